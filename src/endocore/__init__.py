@@ -1,0 +1,1 @@
+"""What `deep2` and `ucmayo` share: video, tables, training, model folders and reports."""

@@ -1,0 +1,156 @@
+"""YAML files and command-line overrides, read into frozen schemas that reject unknown keys."""
+
+import typing
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from endocore.errors import InputError, did_you_mean, some_of
+from endocore.files import write_text
+
+MAX_YAML_BYTES = 1 << 20
+MAX_YAML_DEPTH = 32
+MAX_YAML_VALUES = 100_000
+
+
+class Settings(BaseModel):
+    """Base of every config section and model card."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True
+    )
+
+
+SettingsT = TypeVar("SettingsT", bound=Settings)
+
+
+def _nodes(node: yaml.Node, depth: int = 0) -> Iterator[yaml.Node]:
+    """Every node, aliases expanded."""
+    if depth > MAX_YAML_DEPTH:
+        raise RecursionError
+    yield node
+    if isinstance(node, yaml.CollectionNode):
+        for item in node.value:
+            for child in item if isinstance(item, tuple) else (item,):
+                yield from _nodes(child, depth + 1)
+
+
+def _check_structure(root: yaml.Node, source: str) -> None:
+    for count, node in enumerate(_nodes(root)):
+        if count > MAX_YAML_VALUES:
+            raise InputError(f"{source}: more than the limit of {MAX_YAML_VALUES:,} values.")
+        if isinstance(node, yaml.MappingNode):
+            seen = set()
+            for key, _ in node.value:
+                # YAML readers keep the last of two equal keys without a word.
+                if str(key.value) in seen:
+                    raise InputError(
+                        f"{source}, line {key.start_mark.line + 1}: `{key.value}` is given twice. "
+                        "Keep one."
+                    )
+                seen.add(str(key.value))
+
+
+def _parse_yaml(content: bytes | str, source: str) -> Any:
+    try:
+        if root := yaml.compose(content, yaml.SafeLoader):
+            _check_structure(root, source)
+        return yaml.safe_load(content)
+    except RecursionError:
+        raise InputError(f"{source}: nested deeper than the limit of {MAX_YAML_DEPTH}.") from None
+    except (yaml.YAMLError, ValueError) as error:
+        cause = " ".join(str(error).replace('in "<byte string>",', "at").split())
+        raise InputError(
+            f"{source}: not valid YAML ({cause}). Save it as UTF-8 and indent with spaces."
+        ) from error
+
+
+def read_yaml(path: Path) -> Any:
+    if not path.is_file():
+        raise InputError(f"{path}: no such file. Check the path.")
+    if path.stat().st_size > MAX_YAML_BYTES:
+        raise InputError(f"{path}: larger than the limit of 1 MiB for YAML. Check the path.")
+    return _parse_yaml(path.read_bytes(), str(path))
+
+
+def _apply_override(values: dict[str, Any], override: str) -> None:
+    key, equals, text = override.partition("=")
+    if not equals:
+        raise InputError(f"Override `{override}` has no value. Write it as section.key=value.")
+    *parents, last = key.strip().split(".")
+    place: Any = values
+    try:
+        for part in parents:
+            if isinstance(place, dict) and place.get(part) is None:
+                place[part] = {}
+            place = place[int(part) if isinstance(place, list) else part]
+        place[int(last) if isinstance(place, list) else last] = _parse_yaml(text, override)
+    except (ValueError, IndexError, TypeError):
+        raise InputError(
+            f"Override `{override}`: the config has no place `{key}`. List items count from 0."
+        ) from None
+
+
+def _section(annotation: Any) -> type[BaseModel] | None:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(_section, typing.get_args(annotation))), None)
+
+
+def _known_keys(schema: type[BaseModel], parents: Sequence[int | str]) -> list[str]:
+    for part in parents:
+        if part in schema.model_fields:
+            schema = _section(schema.model_fields[str(part)].annotation) or schema
+    return list(schema.model_fields)
+
+
+def _describe(problem: Any, schema: type[BaseModel]) -> str:
+    place = ".".join(map(str, problem["loc"]))
+    if problem["type"] == "extra_forbidden":
+        known = _known_keys(schema, problem["loc"][:-1])
+        hint = did_you_mean(str(problem["loc"][-1]), known)
+        return f"unknown key `{place}`" + (hint or f"; known keys: {some_of(known, 20)}")
+    if problem["type"] == "missing":
+        return f"`{place}` is missing; add it"
+    cause = problem["msg"].removeprefix("Value error, ")
+    if isinstance(problem["input"], dict):
+        return f"`{place}`: {cause}" if place else cause
+    return f"`{place}` is {problem['input']!r:.60}: {cause[0].lower()}{cause[1:]}"
+
+
+def parse_settings(schema: type[SettingsT], values: Any, source: str) -> SettingsT:
+    """Validate `values`, naming `source` and every problem in one message."""
+    try:
+        return schema.model_validate(values)
+    except ValidationError as error:
+        lines = [f"{source}: {_describe(problem, schema)}" for problem in error.errors()]
+        raise InputError("\n".join(lines)) from None
+
+
+def load_config(schema: type[SettingsT], path: Path, overrides: Sequence[str] = ()) -> SettingsT:
+    """Read a YAML config, then apply overrides such as `train.lr=0.001`."""
+    values = read_yaml(path)
+    if not isinstance(values, dict):
+        raise InputError(f"{path}: expected `key: value` lines. Start from a shipped config.")
+    for override in overrides:
+        _apply_override(values, override)
+    return parse_settings(schema, values, f"{path} with its overrides" if overrides else str(path))
+
+
+def save_config(path: Path, config: Settings) -> None:
+    values = config.model_dump(mode="json")
+    write_text(path, yaml.safe_dump(values, sort_keys=False, allow_unicode=True))
+
+
+def copy_configs(shipped: Path, folder: Path) -> list[Path]:
+    """Copy a tool's shipped configs into `folder`, and never over one that the user changed."""
+    texts = {folder / path.name: path.read_text("utf-8") for path in sorted(shipped.glob("*.yaml"))}
+    for path, text in texts.items():
+        if path.exists() and path.read_bytes() != text.encode():
+            raise InputError(f"{path}: exists with other content. Choose another folder.")
+    for path, text in texts.items():
+        write_text(path, text)
+    return list(texts)
