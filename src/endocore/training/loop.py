@@ -1,0 +1,203 @@
+"""The training loop. Every step is a function of the seed and its number, so resuming is exact."""
+
+import copy
+import logging
+import math
+import os
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+from torch.utils.data import DataLoader, Dataset
+
+from endocore.errors import InputError
+from endocore.terminal import progress
+from endocore.training.checkpoint import TrainState
+from endocore.training.devices import choose_device, has_fast_bf16, join_processes
+from endocore.training.history import write_history
+from endocore.training.settings import TrainSettings
+
+logger = logging.getLogger(__name__)
+Batch = Mapping[str, Tensor]
+
+
+@dataclass(frozen=True)
+class Task:
+    """What a tool brings to the loop.
+
+    make_batch: arrays for one step, drawn with the given generator alone. Must pickle.
+    losses: named terms, which are summed. Runs under mixed precision, on the network's device.
+    validate: named figures of the network in eval mode. The first selects the best weights
+        (higher is better, and the later of equals wins); without it the last weights are kept.
+    on_best: called with the network in eval mode each time that it is the best so far.
+    """
+
+    make_batch: Callable[[np.random.Generator], Mapping[str, np.ndarray]]
+    losses: Callable[[nn.Module, Batch], dict[str, Tensor]]
+    validate: Callable[[nn.Module], dict[str, float]] | None = None
+    on_best: Callable[[nn.Module], object] | None = None
+
+
+@dataclass(frozen=True)
+class FitResult:
+    best_step: int
+    log: pd.DataFrame
+
+
+@dataclass
+class _Batches(Dataset):
+    make_batch: Callable[[np.random.Generator], Mapping[str, np.ndarray]]
+    seed: tuple[int, int]
+
+    def __getitem__(self, step: int) -> Mapping[str, np.ndarray]:
+        return self.make_batch(np.random.default_rng([*self.seed, step]))
+
+
+class _WithLosses(nn.Module):
+    """DDP tracks gradients through `forward` only, so the losses have to be computed there."""
+
+    def __init__(self, network: nn.Module, task: Task) -> None:
+        super().__init__()
+        self.network, self.losses = network, task.losses
+
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
+        return self.losses(self.network, batch)
+
+
+def _make_optimizer(network: nn.Module, settings: TrainSettings) -> torch.optim.Optimizer:
+    members: dict[tuple[float, float], list[Tensor]] = {}
+    for name, parameter in network.named_parameters():
+        if parameter.requires_grad:
+            lr = settings.lr * (settings.backbone_lr_factor if name.startswith("backbone.") else 1)
+            decay = settings.weight_decay if parameter.ndim > 1 else 0.0
+            members.setdefault((lr, decay), []).append(parameter)
+    groups = [
+        {"params": parameters, "lr": lr, "full_lr": lr, "weight_decay": decay}
+        for (lr, decay), parameters in members.items()
+    ]
+    if settings.optimizer == "sgd":
+        return torch.optim.SGD(groups, momentum=settings.momentum)
+    return torch.optim.Adam(groups, decoupled_weight_decay=settings.optimizer == "adamw")
+
+
+@torch.no_grad()
+def _update_average(state: TrainState, decay: float) -> None:
+    # A short memory at first lets the average forget the untrained weights.
+    decay = min(decay, state.step / (state.step + 9))
+    pairs = zip(
+        state.averaged.state_dict().values(), state.network.state_dict().values(), strict=True
+    )
+    for average, current in pairs:
+        if average.is_floating_point():
+            average.lerp_(current, 1 - decay)
+
+
+def _validate(state: TrainState, task: Task) -> dict[str, float]:
+    state.averaged.eval()
+    with torch.no_grad():
+        figures = task.validate(state.averaged) if task.validate else {}
+        score = next((value for value in figures.values()), math.nan)
+        score = -math.inf if math.isnan(score) else score
+        if score >= state.best_score:
+            state.best_score, state.best_step = score, state.step
+            state.best_weights = copy.deepcopy(state.averaged.state_dict())
+            if task.on_best:
+                task.on_best(state.averaged)
+    state.network.train()
+    shown = "".join(f", {name} {value:.3f}" for name, value in figures.items())
+    logger.info("Step %d: loss %.3f%s", state.step, state.log[-1]["loss"], shown)
+    return {f"val_{name}": float(value) for name, value in figures.items()}
+
+
+def _train(state: TrainState, task: Task, settings: TrainSettings, checkpoint: Path) -> None:
+    rank, processes = join_processes()
+    device = next(state.network.parameters()).device
+    on_gpu = device.type == "cuda"
+    bf16 = settings.precision == "bf16" or (settings.precision == "auto" and has_fast_bf16(device))
+    model: nn.Module = _WithLosses(state.network, task).train()
+    if processes > 1:
+        model = DistributedDataParallel(model, find_unused_parameters=True)
+    spare_cores = min(12, (os.cpu_count() or 1) // processes) if on_gpu else 0
+    steps = range(state.step, settings.steps)
+    batches = DataLoader(
+        _Batches(task.make_batch, (settings.seed, rank)),
+        batch_size=None,
+        sampler=steps,
+        num_workers=spare_cores if settings.workers is None else settings.workers,
+        pin_memory=on_gpu,
+    )
+    log_every = max(1, settings.steps // 500)
+    started = time.perf_counter()
+    for batch in progress(batches, "Training", len(steps)):
+        torch.manual_seed(hash((settings.seed, rank, state.step)))
+        for group in state.optimizer.param_groups:
+            group["lr"] = group["full_lr"] * settings.lr_factor(state.step)
+        with torch.autocast(device.type, torch.bfloat16, enabled=bf16):
+            terms = model(
+                {name: part.to(device, non_blocking=True) for name, part in batch.items()}
+            )
+        loss = torch.stack(list(terms.values())).sum()
+        state.optimizer.zero_grad()
+        loss.backward()
+        norm = nn.utils.clip_grad_norm_(model.parameters(), settings.clip_norm or math.inf)
+        if not torch.isfinite(loss + norm):
+            raise InputError(
+                f"{checkpoint.parent}: the loss is not finite at step {state.step + 1}. "
+                f"{_last_good(checkpoint)} Start a new run with a lower `train.lr`."
+            )
+        state.optimizer.step()
+        state.step += 1
+        if state.averaged is not state.network:
+            _update_average(state, settings.average_decay)
+
+        validating = state.step % settings.validate_every == 0 or state.step == settings.steps
+        if validating or state.step % log_every == 0:
+            row = {"step": state.step, "loss": loss.item()}
+            row |= {f"loss_{name}": term.item() for name, term in terms.items() if len(terms) > 1}
+            state.log.append(row | {"step_seconds": time.perf_counter() - started})
+        if rank == 0 and validating:
+            state.log[-1] |= _validate(state, task)
+            write_history(checkpoint.parent, pd.DataFrame(state.log))
+        if rank == 0 and (validating or state.step % settings.checkpoint_every == 0):
+            state.save(checkpoint)
+        started = time.perf_counter()
+
+
+def _last_good(checkpoint: Path) -> str:
+    if checkpoint.exists():
+        return f"The last good checkpoint is {checkpoint}."
+    return "No checkpoint had been written yet."
+
+
+def fit(network: nn.Module, task: Task, settings: TrainSettings, folder: Path) -> FitResult:
+    """Train, continuing from the checkpoint in `folder` if there is one.
+
+    The network is left in eval mode, on the training device, with its best weights. Seed torch
+    before building it. Parameters under `network.backbone` get `backbone_lr_factor`.
+    """
+    if settings.threads:
+        torch.set_num_threads(settings.threads)
+    network.to(choose_device(settings.device), memory_format=torch.channels_last)  # type: ignore[call-overload]
+    averaged = copy.deepcopy(network) if settings.average_decay else network
+    if settings.compile:
+        network.get_submodule("backbone").compile(dynamic=False)
+    state = TrainState(network, averaged, _make_optimizer(network, settings))
+    checkpoint = folder / "checkpoint.safetensors"
+    if checkpoint.exists():
+        state.load(checkpoint)
+        logger.info("Continuing from step %d of %d.", state.step, settings.steps)
+    try:
+        _train(state, task, settings, checkpoint)
+    except (KeyboardInterrupt, OSError):
+        logger.warning("Training stopped. %s Add --resume to continue.", _last_good(checkpoint))
+        raise
+    if state.best_weights:
+        network.load_state_dict(state.best_weights)
+    network.eval()
+    return FitResult(state.best_step, pd.DataFrame(state.log))
