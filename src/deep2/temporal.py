@@ -1,0 +1,76 @@
+"""The k-of-n filter: a frame alerts if it and at least k of the last n frames are raised.
+
+The n frames include the frame itself, and frames before a video's start are not raised.
+"""
+
+from collections import deque
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from endocore.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_WINDOW = 300
+
+
+def check_filter(k: int, n: int) -> None:
+    if not 1 <= k <= n <= MAX_WINDOW:
+        raise InputError(
+            f"No filter alerts on {k} of {n} frames. Choose k and n with 1 ≤ k ≤ n ≤ {MAX_WINDOW}."
+        )
+
+
+class KofN:
+    """The streaming filter. Make a new one for each video, and push every frame."""
+
+    def __init__(self, k: int, n: int) -> None:
+        check_filter(k, n)
+        self.k = k
+        self._recent: deque[bool] = deque(maxlen=n)
+
+    def push(self, raised: bool) -> bool:
+        """Take the next frame and say whether it alerts."""
+        self._recent.append(bool(raised))
+        return bool(raised) and sum(self._recent) >= self.k
+
+
+def alerting(raised_frames: np.ndarray, k: int, n: int) -> np.ndarray:
+    """Which of one video's raised frames, given as ascending frame numbers, alert."""
+    check_filter(k, n)
+    alerts = np.zeros(len(raised_frames), bool)
+    later = raised_frames[k - 1 :]
+    alerts[k - 1 :] = later - raised_frames[: len(later)] < n
+    return alerts
+
+
+def alerting_boxes(boxes: "pd.DataFrame", threshold: float, k: int, n: int) -> "pd.DataFrame":
+    """The rows of a predictions table that reach the threshold in a frame that alerts."""
+    # A plain float is compared at the scores' own precision, so a float32 0.7 reaches 0.7.
+    raised = boxes[boxes["score"].to_numpy() >= float(threshold)]
+    frames = raised["frame"].to_numpy(np.int64)
+    place = raised["video_id"].factorize()[0] * (frames.max(initial=0) + n) + frames
+    places, row_place = np.unique(place, return_inverse=True)
+    return raised[alerting(places, k, n)[row_place]]
+
+
+def alert_levels(frames: np.ndarray, levels: np.ndarray, n: int, most_k: int) -> list[np.ndarray]:
+    """For k = 1 … `most_k`, the highest threshold at which each frame alerts.
+
+    `frames` ascend, and `levels` are their best scores as positive numbers; 0 means never. The
+    answer is the lesser of a frame's own level and the k-th best in its window.
+    """
+    best = [levels.copy()]
+    for lag in range(1, min(n, len(frames))):
+        entering = np.zeros_like(levels)
+        entering[lag:] = levels[:-lag] * (frames[lag:] - frames[:-lag] < n)
+        for kept in best:
+            lower = np.minimum(kept, entering)
+            np.maximum(kept, entering, out=kept)
+            entering = lower
+        if len(best) < most_k:
+            best.append(entering)
+    best += [np.zeros_like(levels) for _ in range(most_k - len(best))]
+    return [np.minimum(kth, levels, out=kth) for kth in best]

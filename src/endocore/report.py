@@ -1,0 +1,139 @@
+"""The frame of every report: one HTML file that loads nothing from outside.
+
+A tool's template starts with `{% extends "page.html" %}`, fills the block `content`, and finds
+tables, tiles, notices and figures in `parts.html`. All values are escaped.
+"""
+
+import base64
+import hashlib
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+
+from endocore.files import atomic_path, write_text
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which stay apart for colour-blind readers.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+GREY = "#8a94a0"
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"  # noqa: E501
+_STYLE: dict[Any, Any] = {
+    "axes.edgecolor": GREY,
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 10,
+    "font.size": 9,
+    "grid.color": "#e6e9ed",
+    "legend.frameon": False,
+    "pdf.fonttype": 42,
+    "svg.hashsalt": "endocore",
+    "text.parse_math": False,  # a user's `$` stays text
+}
+
+
+@contextmanager
+def _style() -> Iterator[None]:
+    import matplotlib
+
+    colours = matplotlib.rcsetup.cycler(color=COLOURS)
+    with matplotlib.rc_context({**_STYLE, "axes.prop_cycle": colours}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        yield
+
+
+@contextmanager
+def drawing(
+    width: float = 7, height: float = 3.4, rows: int = 1, columns: int = 1, **subplots: Any
+) -> Iterator[tuple["Figure", Any]]:
+    """`with drawing() as (figure, axes):` draws in the reports' style. Sizes are in inches."""
+    from matplotlib.figure import Figure
+
+    with _style():
+        figure = Figure((width, height), layout="constrained")
+        yield figure, figure.subplots(rows, columns, **subplots)
+
+
+def _render(figure: "Figure", kind: str) -> bytes:
+    buffer = io.BytesIO()
+    undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(kind)
+    with _style():
+        figure.savefig(buffer, format=kind, dpi=150, metadata=undated)
+    return buffer.getvalue()
+
+
+def _data_uri(media_type: str, content: bytes) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+
+
+def figure_uri(figure: "Figure") -> str:
+    """A figure as the `src` of an image."""
+    return _data_uri("image/svg+xml", _render(figure, "svg"))
+
+
+def save_figure(figure: "Figure", stem: Path, kinds: tuple[str, ...] = ("svg", "pdf")) -> None:
+    """Write `stem.svg` and `stem.pdf`, or other kinds such as "png"."""
+    for kind in kinds:
+        with atomic_path(stem.with_name(f"{stem.name}.{kind}")) as partial:
+            partial.write_bytes(_render(figure, kind))
+
+
+def picture_uri(picture: np.ndarray, longest_side: int = 320) -> str:
+    """An RGB picture as the `src` of an image. Crop it first: side panels carry names."""
+    from PIL import Image
+
+    image, buffer = Image.fromarray(picture), io.BytesIO()
+    image.thumbnail((longest_side, longest_side))
+    image.save(buffer, "JPEG", quality=85)
+    return _data_uri("image/jpeg", buffer.getvalue())
+
+
+def write_report(
+    path: Path,
+    package: str,
+    template: str,
+    *,
+    title: str,
+    subtitle: str = "",
+    synthetic: bool = False,
+    script: str | None = None,
+    **values: Any,
+) -> Path:
+    """Fill `template` from `package`'s `templates` folder with `values`, and write the page.
+
+    `script` names a file in that folder: the only code that the page may run. Such a page may also
+    play video files that lie beside it.
+    """
+    loader = ChoiceLoader([PackageLoader(package), PackageLoader("endocore")])
+    environment = Environment(
+        loader=loader,
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    policy, code = _POLICY, ""
+    if script:
+        code = loader.get_source(environment, script)[0]
+        digest = base64.b64encode(hashlib.sha256(code.encode()).digest()).decode()
+        policy += f"; script-src 'sha256-{digest}'; media-src 'self'"
+    page = environment.get_template(template).render(
+        title=title,
+        subtitle=subtitle,
+        synthetic=synthetic,
+        policy=policy,
+        script=code,
+        maker=f"{package} {version('deep2-ucmayo')}",
+        **values,
+    )
+    write_text(path, page)
+    return path

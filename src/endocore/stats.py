@@ -1,0 +1,202 @@
+"""95% intervals that treat the patient as the unit, and the area under a ROC curve.
+
+Inputs have one row per observation (a polyp, a video, a frame); `patients` labels the rows.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+Z = 1.959963984540054
+RESAMPLES = 2000
+# The Poisson mean under which seeing no event has a chance of 2.5%.
+NO_EVENT_LIMIT = -math.log(0.025)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value with its 95% interval. What is undefined is `None`."""
+
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+    @property
+    def interval(self) -> list[float] | None:
+        return None if self.low is None or self.high is None else [self.low, self.high]
+
+    def text(self, digits: int = 2, percent: bool = False) -> str:
+        """Such as "0.10 (0.06–0.14)" or "87.5% (71.3–100.0)"."""
+        if self.value is None:
+            return "n/a"
+        scale, unit = (100, "%") if percent else (1, "")
+        value = f"{self.value * scale:.{digits}f}{unit}"
+        if self.low is None or self.high is None:
+            return value
+        dash = " to " if self.low < 0 else "–"
+        return f"{value} ({self.low * scale:.{digits}f}{dash}{self.high * scale:.{digits}f})"
+
+    def percent(self, digits: int = 1) -> str:
+        return self.text(digits, percent=True)
+
+
+def _student(degrees: float) -> float:
+    from scipy.special import stdtrit
+
+    return float(stdtrit(degrees, 0.975))
+
+
+def sum_by_patient(values: ArrayLike, patients: ArrayLike) -> np.ndarray:
+    """Sum rows per patient, in an order that does not depend on the rows' own."""
+    values = np.asarray(values, float)
+    names, patient = np.unique(np.asarray(patients), return_inverse=True)
+    sums = np.zeros((len(names), *values.shape[1:]))
+    np.add.at(sums, patient, values)
+    return sums
+
+
+def _pairs(numerators: ArrayLike, denominators: ArrayLike) -> np.ndarray:
+    return np.column_stack(np.broadcast_arrays(numerators, denominators)).astype(float)
+
+
+def wilson(share: float, size: float) -> Estimate:
+    """Wilson's score interval for a share of `size` independent trials."""
+    spread = Z * Z / size
+    centre = (share + spread / 2) / (1 + spread)
+    half = math.sqrt(spread * share * (1 - share) + spread * spread / 4) / (1 + spread)
+    low = centre - half if share > 0 else 0.0
+    return Estimate(share, low, centre + half if share < 1 else 1.0)
+
+
+def clustered_wilson(successes: ArrayLike, patients: ArrayLike, trials: ArrayLike = 1) -> Estimate:
+    """A proportion, with Wilson's interval on the effective sample size.
+
+    That size comes from the variance between patients, shrunk by Student's t where they are few.
+    It lies between the size if each patient's rows always agreed and the number of trials.
+    """
+    sums = sum_by_patient(_pairs(successes, trials), patients)
+    hits, sizes = sums[sums[:, 1] > 0].T
+    count, total = len(sizes), float(sizes.sum())
+    if not count:
+        return Estimate()
+    share = float(hits.sum() / total)
+    if count == total:
+        return wilson(share, total)
+    smallest = float(total**2 / (sizes**2).sum())
+    if count == 1 or share in (0, 1):
+        return wilson(share, smallest)
+    variance = count / (count - 1) * ((hits - share * sizes) ** 2).sum() / total**2
+    size = min(total, share * (1 - share) / variance) if variance else total
+    size *= (_student(total - 1) / _student(count - 1)) ** 2
+    return wilson(share, max(float(size), smallest))
+
+
+def normal_ratio(
+    numerators: ArrayLike, denominators: ArrayLike = 1, most: float = math.inf
+) -> Estimate:
+    """The papers' normal approximation, which takes rows as independent; cut to 0 and `most`."""
+    tops, bottoms = _pairs(numerators, denominators).T
+    if not bottoms.sum():
+        return Estimate()
+    value = float(tops.sum() / bottoms.sum())
+    half = Z * math.sqrt(((tops - value * bottoms) ** 2).sum()) / float(bottoms.sum())
+    return Estimate(value, max(0.0, value - half), min(most, value + half))
+
+
+def _draws(count: int, resamples: int, seed: int) -> Iterator[np.ndarray]:
+    """How often each patient is drawn, as blocks of resamples that keep memory small."""
+    random = np.random.default_rng(seed)
+    block = max(1, 1_000_000 // count)
+    for start in range(0, resamples, block):
+        rows = min(block, resamples - start)
+        drawn = random.integers(count, size=(rows, count)) + count * np.arange(rows)[:, None]
+        yield np.bincount(drawn.ravel(), minlength=rows * count).reshape(rows, count)
+
+
+def _percentiles(value: float, resampled: np.ndarray, count: int) -> Estimate:
+    """Plain percentiles are too narrow with few patients, so widen them as Student's t would."""
+    resampled = resampled[np.isfinite(resampled)]
+    if not len(resampled):
+        return Estimate(value)
+    tail = math.erfc(math.sqrt(count / (count - 1) / 2) * _student(count - 1)) / 2
+    low, high = np.quantile(resampled, [tail, 1 - tail])
+    return Estimate(value, float(low), float(high))
+
+
+def patient_bootstrap(
+    statistic: Callable[[np.ndarray], float | None],
+    patients: ArrayLike,
+    resamples: int = RESAMPLES,
+    seed: int = 0,
+) -> Estimate:
+    """Bootstrap any statistic. It is given row indices, and may return `None` or NaN."""
+    names, patient = np.unique(np.asarray(patients), return_inverse=True)
+    rows = np.arange(len(patient))
+    value = statistic(rows) if len(rows) else None
+    if value is None or not math.isfinite(value):
+        return Estimate()
+    if len(names) < 2:
+        return Estimate(float(value))
+    resampled = [
+        statistic(np.repeat(rows, times[patient]))
+        for block in _draws(len(names), resamples, seed)
+        for times in block
+    ]
+    return _percentiles(float(value), np.array(resampled, float), len(names))
+
+
+def bootstrap_sums(
+    statistic: Callable[[np.ndarray], np.ndarray],
+    counts: ArrayLike,
+    patients: ArrayLike,
+    resamples: int = RESAMPLES,
+    seed: int = 0,
+) -> Estimate:
+    """The quick patient bootstrap, for a statistic of the column sums of `counts`.
+
+    `statistic` maps an array of sums, a row per resample, to a value per resample.
+    """
+    sums = sum_by_patient(counts, patients)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        value = float(statistic(sums.sum(axis=0, keepdims=True))[0])
+        if not math.isfinite(value):
+            return Estimate()
+        if len(sums) < 2:
+            return Estimate(value)
+        resampled = [statistic(block @ sums) for block in _draws(len(sums), resamples, seed)]
+    return _percentiles(value, np.concatenate(resampled), len(sums))
+
+
+def bootstrap_rate(events: ArrayLike, patients: ArrayLike, exposure: ArrayLike = 1) -> Estimate:
+    """Events per unit of exposure. With no event to resample, the upper limit is Poisson's."""
+    pairs = _pairs(events, exposure)
+    rate = bootstrap_sums(lambda sums: sums[:, 0] / sums[:, 1], pairs, patients)
+    if rate.value == 0:
+        return Estimate(0.0, 0.0, NO_EVENT_LIMIT / float(pairs[:, 1].sum()))
+    return rate
+
+
+def paired_p_value(only_first: int, only_second: int) -> float:
+    """The exact two-sided McNemar test, from the counts of the two kinds of discordant pair."""
+    pairs = int(only_first + only_second)
+    tail = sum(math.comb(pairs, count) for count in range(int(min(only_first, only_second)) + 1))
+    return min(1.0, 2 * tail / 2**pairs)
+
+
+def auc_of_counts(positives: np.ndarray, negatives: np.ndarray) -> np.ndarray:
+    """AUC from counts per score level, lowest level first along the last axis; ties count half."""
+    beaten = np.cumsum(negatives, axis=-1) - negatives / 2
+    pairs = positives.sum(axis=-1, dtype=float) * negatives.sum(axis=-1)
+    return (positives * beaten).sum(axis=-1) / pairs
+
+
+def auc(labels: ArrayLike, scores: ArrayLike) -> float | None:
+    """The area under the ROC curve, or `None` unless both classes occur."""
+    positive = np.asarray(labels, bool)
+    if positive.all() or not positive.any():
+        return None
+    _, level = np.unique(np.asarray(scores), return_inverse=True)
+    return float(auc_of_counts(np.bincount(level, positive), np.bincount(level, ~positive)))
