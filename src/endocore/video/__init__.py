@@ -1,0 +1,22 @@
+"""Frame-exact reading of video files, frame folders, stills and live sources, and writing."""
+
+from endocore.video.base import Video
+from endocore.video.container import VIDEO_SUFFIXES
+from endocore.video.frame import MAX_PIXELS, Frame, resize
+from endocore.video.opening import open_video
+from endocore.video.stills import IMAGE_SUFFIXES, list_images, read_image
+from endocore.video.writer import VideoWriter, write_video
+
+__all__ = [
+    "IMAGE_SUFFIXES",
+    "MAX_PIXELS",
+    "VIDEO_SUFFIXES",
+    "Frame",
+    "Video",
+    "VideoWriter",
+    "list_images",
+    "open_video",
+    "read_image",
+    "resize",
+    "write_video",
+]

@@ -1,0 +1,80 @@
+"""What every kind of recording can do."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from endocore.errors import InputError
+from endocore.video.frame import Frame
+
+# Containers such as Matroska round timestamps to the millisecond.
+TIME_TOLERANCE_S = 0.001
+
+
+class Video(ABC):
+    """A recording whose frames count from 0 in presentation order. It holds no file open."""
+
+    path: Path
+    size: tuple[int, int]
+    still = False
+
+    @property
+    @abstractmethod
+    def fps(self) -> float | None:
+        """Mean frames a second, or None where nothing states it."""
+
+    @abstractmethod
+    def frame_count(self) -> int: ...
+
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """A cache key that changes when the content does."""
+
+    @abstractmethod
+    def _read(self, indices: np.ndarray) -> Iterator[Frame]:
+        """Yield the frames at strictly rising, valid indices."""
+
+    def frame_edges(self) -> np.ndarray:
+        """The second at which each frame starts, from 0, and then the end of the last."""
+        if self.fps is None:
+            raise InputError(f"{self.path}: has no frame rate. Give one with `fps`.")
+        return np.arange(self.frame_count() + 1) / self.fps
+
+    def frames(self) -> Iterator[Frame]:
+        return self._read(np.arange(self.frame_count()))
+
+    def frames_at(self, indices: Iterable[int]) -> Iterator[Frame]:
+        """One frame for each of the sorted `indices`: the same that `frames` gives there."""
+        wanted = np.fromiter(indices, np.int64)
+        if (np.diff(wanted) < 0).any():
+            raise ValueError("frame indices must be sorted")
+        outside = wanted[(wanted < 0) | (wanted >= self.frame_count())]
+        if len(outside):
+            raise InputError(
+                f"{self.path}: has frames 0 to {self.frame_count() - 1}, so there is no frame "
+                f"{outside[0]}. Check that frames count from 0 and belong to this video."
+            )
+        distinct, repeats = np.unique(wanted, return_counts=True)
+        for frame, times in zip(self._read(distinct), repeats, strict=True):
+            yield from [frame] * times
+
+    def sample(self, per_second: float) -> Iterator[Frame]:
+        """The frame on display at each multiple of 1 / `per_second` seconds, none of them twice."""
+        if not 0 < per_second < math.inf:
+            raise InputError(f"The sampling rate is {per_second}. Give a number above 0.")
+        if self.still:
+            return self.frames()
+        ticks_before = np.ceil((self.frame_edges() - TIME_TOLERANCE_S) * per_second).clip(0)
+        return self._read(np.flatnonzero(np.diff(ticks_before)))
+
+    def glimpses(self, count: int) -> Iterator[Frame]:
+        """Up to `count` frames spread over the recording, chosen to be quick to read."""
+        return self._read(spread(self.frame_count(), count))
+
+
+def spread(total: int, count: int) -> np.ndarray:
+    """The middles of `count` equal parts of `range(total)`, without repeats."""
+    return np.unique(((np.arange(count) + 0.5) * total / count).astype(np.int64))

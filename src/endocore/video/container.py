@@ -1,0 +1,69 @@
+"""Opening a video file so that FFmpeg reads that file and nothing else."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import av
+from av.container import InputContainer
+from av.stream import Disposition
+
+from endocore.errors import InputError
+from endocore.video.frame import MAX_PIXELS, Orientation, check_picture_size
+
+VIDEO_SUFFIXES = frozenset(
+    {".asf", ".avi", ".dv", ".flv", ".m2ts", ".m2v", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg"}
+    | {".mpg", ".mts", ".mxf", ".ts", ".vob", ".webm", ".wmv"}
+)
+# Containers that hold their own pictures. Playlists and scripts, which name others, are left out.
+_CONTAINERS = "mov,matroska,avi,mpegts,mpeg,mpegvideo,asf,flv,mxf,dv,ogg,nut,yuv4mpegpipe"
+
+
+def damaged(path: Path, cause: object) -> InputError:
+    return InputError(
+        f"{path}: the video is truncated or damaged ({cause}). Copy it again from its source, or "
+        "save what is left as a new video with `ffmpeg -i OLD NEW.mp4` and check its annotations."
+    )
+
+
+@contextmanager
+def open_container(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
+    """Yield the container and its video stream, with FFmpeg's errors turned into InputError."""
+    try:
+        container = av.open(
+            f"file:{path}",
+            container_options={"format_whitelist": _CONTAINERS, "protocol_whitelist": "file"},
+            options={"max_pixels": str(MAX_PIXELS)},
+            metadata_errors="replace",
+        )
+    except av.FFmpegError as error:
+        raise InputError(
+            f"{path}: cannot be read as a video ({error.strerror}). It may be truncated, or a "
+            "playlist or other kind of file. Give a whole MP4, MOV, MKV, AVI, MPEG or WMV file."
+        ) from error
+    with container:
+        try:
+            yield container, video_stream(container, path)
+        except av.FFmpegError as error:
+            raise damaged(path, error.strerror) from error
+
+
+def video_stream(container: InputContainer, source: object) -> av.VideoStream:
+    """The largest moving picture, which passes over cover art and preview tracks."""
+    streams = [
+        stream
+        for stream in container.streams.video
+        if stream.codec_context and not stream.disposition & Disposition.attached_pic
+    ]
+    if not streams:
+        raise InputError(f"{source}: holds no video that can be decoded. Convert it to H.264 MP4.")
+    stream = max(streams, key=lambda stream: stream.width * stream.height)
+    check_picture_size((stream.width, stream.height), source)
+    stream.codec_context.options = {"max_pixels": str(MAX_PIXELS), "err_detect": "explode"}
+    return stream
+
+
+def displayed_size(stream: av.VideoStream, first: av.VideoFrame) -> tuple[int, int]:
+    """Non-square pixels stretch the stored width; then the picture is turned."""
+    width = max(1, round(first.width * (stream.sample_aspect_ratio or 1)))
+    return (first.height, width) if Orientation.of(first).transposed else (width, first.height)

@@ -1,0 +1,139 @@
+"""One frame, and the quick way from a decoder's planes to a small RGB picture."""
+
+from dataclasses import dataclass, field
+from functools import cache
+from typing import TYPE_CHECKING
+
+import av
+import cv2
+import numpy as np
+
+from endocore.errors import InputError
+
+if TYPE_CHECKING:
+    from endocore.crop import Crop
+
+MAX_PIXELS = 8192 * 8192
+
+_PLANAR_BITS = {
+    f"{family}{chroma}p{suffix}": bits
+    for chroma in (411, 420, 422, 444)
+    for family, suffix, bits in [("yuv", "", 8), ("yuvj", "", 8), ("yuv", "10le", 10)]
+}
+# Red's and blue's share of luma, by FFmpeg's colour space number. Untagged video is BT.601.
+_LUMA_SHARES = {1: (0.2126, 0.0722), 7: (0.212, 0.087), 9: (0.2627, 0.0593)}
+_BT601_SHARES = (0.299, 0.114)
+_FULL_RANGE = 2
+
+
+def check_picture_size(size: tuple[int, int], source: object) -> None:
+    if size[0] * size[1] > MAX_PIXELS:
+        raise InputError(
+            f"{source}: a picture of {size[0]}x{size[1]} is past the limit of {MAX_PIXELS:,} "
+            "pixels (8192x8192). Scale it down."
+        )
+
+
+def resize(picture: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """An anti-aliased copy at (width, height).
+
+    OpenCV averages areas quickly only for exact halving, so all else is done by interpolation.
+    """
+    width, height = size
+    while picture.shape[1] >= 4 * width and picture.shape[0] >= 4 * height:
+        rows, columns = picture.shape[0] // 2, picture.shape[1] // 2
+        even = picture[: 2 * rows, : 2 * columns]
+        picture = cv2.resize(even, (columns, rows), interpolation=cv2.INTER_AREA)
+    if picture.shape[1] > 1.25 * width or picture.shape[0] > 1.25 * height:
+        doubled = cv2.resize(picture, (2 * width, 2 * height), interpolation=cv2.INTER_LINEAR)
+        return cv2.resize(doubled, size, interpolation=cv2.INTER_AREA)
+    return cv2.resize(picture, size, interpolation=cv2.INTER_LINEAR)
+
+
+@cache
+def _yuv_to_rgb(colour_space: int, full_range: bool) -> np.ndarray:
+    red, blue = _LUMA_SHARES.get(colour_space, _BT601_SHARES)
+    luma = np.array([red, 1 - red - blue, blue])
+    forward = np.array(
+        [luma, ([0, 0, 1] - luma) / (2 - 2 * blue), ([1, 0, 0] - luma) / (2 - 2 * red)]
+    )
+    matrix = np.linalg.inv(forward) * (1 if full_range else 255 / np.array([219, 224, 224]))
+    return np.column_stack([matrix, -matrix @ [0 if full_range else 16, 128, 128]])
+
+
+@dataclass(frozen=True)
+class Orientation:
+    """How a stored picture is turned and mirrored for display."""
+
+    transposed: bool = False
+    step_x: int = 1
+    step_y: int = 1
+
+    @classmethod
+    def of(cls, decoded: av.VideoFrame) -> "Orientation":
+        matrix = decoded.side_data.get("DISPLAYMATRIX")
+        if matrix is None:
+            return cls()
+        a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+        transposed = abs(b) > abs(a)
+        x, y = (c, b) if transposed else (a, d)
+        return cls(transposed, -1 if x < 0 else 1, -1 if y < 0 else 1)
+
+    def apply(self, stored: np.ndarray) -> np.ndarray:
+        turned = stored.swapaxes(0, 1) if self.transposed else stored
+        return turned[:: self.step_y, :: self.step_x]
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """A picture with its place in a recording. Pixels are converted only when asked for.
+
+    `time_s` is NaN in a frame folder that was given no frame rate.
+    """
+
+    index: int
+    time_s: float
+    size: tuple[int, int]
+    pixels: av.VideoFrame | np.ndarray = field(repr=False)
+    orientation: Orientation = Orientation()
+
+    @classmethod
+    def from_image(cls, image: np.ndarray, index: int = 0, time_s: float = 0.0) -> "Frame":
+        """Wrap an RGB uint8 array."""
+        return cls(index, time_s, (image.shape[1], image.shape[0]), image)
+
+    def image(self) -> np.ndarray:
+        """The whole frame as displayed: a new RGB uint8 array."""
+        return self._cut(self._rgb(), (0, 0, *self.size), self.size)
+
+    def region(self, crop: "Crop", size: tuple[int, int]) -> np.ndarray:
+        """`crop` of the displayed frame, scaled to (width, height): a new RGB uint8 array."""
+        edges = (crop.x1, crop.y1, crop.x2, crop.y2)
+        pixels = self.pixels
+        if isinstance(pixels, np.ndarray) or pixels.format.name not in _PLANAR_BITS:
+            return self._cut(self._rgb(), edges, size)
+        bits = _PLANAR_BITS[pixels.format.name]
+        planes = []
+        for plane in pixels.planes:
+            rows = np.frombuffer(memoryview(plane), "u1" if bits == 8 else "<u2")  # type: ignore[arg-type]
+            planes.append(self._cut(rows.reshape(plane.height, -1)[:, : plane.width], edges, size))
+        yuv = cv2.merge(planes)
+        if bits > 8:
+            yuv = cv2.convertScaleAbs(yuv, alpha=2.0 ** (8 - bits))
+        full_range = pixels.color_range == _FULL_RANGE or pixels.format.name.startswith("yuvj")
+        return cv2.transform(yuv, _yuv_to_rgb(pixels.colorspace, full_range))
+
+    def _rgb(self) -> np.ndarray:
+        if isinstance(self.pixels, np.ndarray):
+            return self.pixels
+        return self.pixels.to_ndarray(format="rgb24", src_color_range=self.pixels.color_range)
+
+    def _cut(
+        self, stored: np.ndarray, edges: tuple[int, int, int, int], size: tuple[int, int]
+    ) -> np.ndarray:
+        """Chroma planes, non-square pixels and a change of size all just stretch over the frame."""
+        shown = self.orientation.apply(stored)
+        across, down = shown.shape[1] / self.size[0], shown.shape[0] / self.size[1]
+        left, top = int(edges[0] * across + 0.49), int(edges[1] * down + 0.49)
+        right, bottom = int(edges[2] * across + 0.51), int(edges[3] * down + 0.51)
+        return resize(shown[top : max(bottom, top + 1), left : max(right, left + 1)], size)

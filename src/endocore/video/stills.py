@@ -1,0 +1,120 @@
+"""Stills, and folders that hold a video's frames as pictures."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from natsort import natsorted, ns
+from PIL import ExifTags, Image, ImageOps
+
+from endocore.errors import InputError
+from endocore.files import file_digest, key_of
+from endocore.video.base import Video
+from endocore.video.frame import MAX_PIXELS, Frame, check_picture_size
+
+IMAGE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
+# Pillow would otherwise hand PostScript, whatever its name, to Ghostscript.
+_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")
+_TRANSPOSING_ORIENTATIONS = (5, 6, 7, 8)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    try:
+        with Image.open(path, formats=_FORMATS) as picture:
+            check_picture_size(picture.size, path)
+            yield picture
+    except Image.DecompressionBombError as error:
+        raise InputError(
+            f"{path}: the picture is past the limit of {MAX_PIXELS:,} pixels. Scale it down."
+        ) from error
+    except (OSError, SyntaxError, ValueError) as error:
+        raise InputError(
+            f"{path}: not a whole JPEG, PNG, BMP, TIFF or WebP picture ({error}). "
+            "Copy or export it again."
+        ) from error
+
+
+def _displayed_size(path: Path) -> tuple[int, int]:
+    with _opened(path) as picture:
+        # The base class's method reads only the header; PNG's own would decode the picture.
+        orientation = Image.Image.getexif(picture).get(ExifTags.Base.Orientation)
+        width, height = picture.size
+        return (height, width) if orientation in _TRANSPOSING_ORIENTATIONS else (width, height)
+
+
+def read_image(path: str | Path) -> np.ndarray:
+    """A picture as displayed, in RGB uint8: turned upright, with transparency over black."""
+    with _opened(Path(path)) as picture:
+        ImageOps.exif_transpose(picture, in_place=True)
+        if picture.mode.startswith("I;16"):
+            picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
+        if picture.has_transparency_data:
+            black = Image.new("RGBA", picture.size, "black")
+            picture = Image.alpha_composite(black, picture.convert("RGBA"))
+        return np.array(picture if picture.mode == "RGB" else picture.convert("RGB"))
+
+
+def list_images(folder: Path) -> list[Path]:
+    """A folder's pictures without hidden files, in number order: 2.jpg comes before 10.jpg."""
+    found = [
+        path
+        for path in sorted(folder.iterdir())
+        if path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith(".")
+    ]
+    return natsorted(found, key=lambda path: path.stem, alg=ns.IGNORECASE)
+
+
+class Still(Video):
+    still = True
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.size = _displayed_size(path)
+
+    @property
+    def fps(self) -> None:
+        return None
+
+    def frame_count(self) -> int:
+        return 1
+
+    def fingerprint(self) -> str:
+        return key_of(file_digest(self.path))
+
+    def _read(self, indices: np.ndarray) -> Iterator[Frame]:
+        return (Frame.from_image(read_image(self.path)) for _ in indices)
+
+
+class FrameFolder(Video):
+    def __init__(self, path: Path, fps: float | None) -> None:
+        self.path = path
+        self._fps = fps
+        self.files = list_images(path)
+        if not self.files:
+            raise InputError(
+                f"{path}: the folder holds no pictures. Give a video file or a folder of frames."
+            )
+        self.size = _displayed_size(self.files[0])
+
+    @property
+    def fps(self) -> float | None:
+        return self._fps
+
+    def frame_count(self) -> int:
+        return len(self.files)
+
+    def fingerprint(self) -> str:
+        return key_of(self.fps, [(path.name, *file_stamp(path)) for path in self.files])
+
+    def _read(self, indices: np.ndarray) -> Iterator[Frame]:
+        for index in map(int, indices):
+            time_s = index / self.fps if self.fps else math.nan
+            yield Frame(index, time_s, self.size, read_image(self.files[index]))
+
+
+def file_stamp(path: Path) -> tuple[int, int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
