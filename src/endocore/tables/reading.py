@@ -1,0 +1,198 @@
+"""CSV files as people and spreadsheets save them, and Parquet files, read into typed columns."""
+
+import csv
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+
+from endocore.errors import InputError, did_you_mean, some_of
+from endocore.tables.cells import BadCellsError, clean_text, convert, unescape_formula
+
+MAX_TABLE_BYTES = 4 << 30
+MAX_COLUMNS = 1_000
+MAX_CELLS = 400_000_000
+
+_HEAD_BYTES = 1 << 20
+_HEADER_SEARCH_LINES = 50
+_CHUNK_CELLS = 2_000_000
+_SURPLUS = "\0surplus"
+
+Columns = Mapping[str, type]
+
+
+def _key(name: str) -> str:
+    """`Video ID`, `videoId` and `video_id` are one name."""
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def _check_size(path: Path, size: int, rows: int, columns: int) -> None:
+    if size > MAX_TABLE_BYTES or columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
+        raise InputError(
+            f"{path}: past the limits for a table ({MAX_TABLE_BYTES >> 30} GiB, "
+            f"{MAX_COLUMNS:,} columns, {MAX_CELLS:,} cells). Split it or drop rows."
+        )
+
+
+def _column_names(
+    path: Path, header: Sequence[str], known: Columns, required: Columns
+) -> list[str]:
+    """Known columns take their own spelling, and unnamed ones their position."""
+    by_key = {_key(name): name for name in known}
+    written = [unescape_formula(clean_text(name)) for name in header]
+    names = [
+        by_key.get(_key(name), name or f"unnamed_{place}") for place, name in enumerate(written, 1)
+    ]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"{path}: more than one column is named {some_of(repeated)}. Keep one.")
+    if missing := [name for name in required if name not in names]:
+        others = [name for name in names if name not in known]
+        wanted = ", ".join(f"`{name}`" for name in missing)
+        raise InputError(
+            f"{path}: no column {wanted}{did_you_mean(missing[0], others) or '.'} The header "
+            f"needs {', '.join(required)}, and has {some_of((n[:40] for n in written), 12)}."
+        )
+    return names
+
+
+def _first_lines(path: Path) -> tuple[list[str], str]:
+    from charset_normalizer import from_bytes
+
+    with path.open("rb") as file:
+        head = file.read(_HEAD_BYTES)
+    if len(head) == _HEAD_BYTES:
+        head = head[: max(head.rfind(b"\n"), head.rfind(b"\r"))]
+    text = from_bytes(head, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if text is None:
+        raise InputError(f"{path}: not text in a known encoding. Save it as CSV UTF-8.")
+    if not str(text).strip():
+        raise InputError(f"{path}: the file is empty, without even a header. Export it again.")
+    return re.split(r"\r\n|\r|\n", str(text))[:_HEADER_SEARCH_LINES], text.encoding
+
+
+def _find_header(lines: Sequence[str], known: Columns) -> int:
+    """The first line with the most known names: titles and export details may stand above it."""
+    keys = {_key(name) for name in known}
+
+    def known_names(line: str) -> tuple[int, bool]:
+        return len(keys & set(map(_key, re.split(r"[,;\t|]", line)))), bool(line.strip())
+
+    return lines.index(max(lines, key=known_names))
+
+
+def _csv_chunks(
+    path: Path, known: Columns, required: Columns
+) -> Iterator[tuple[pd.DataFrame, str]]:
+    """Rows, indexed as a spreadsheet numbers them, with the separator."""
+    from clevercsv import Sniffer
+
+    lines, encoding = _first_lines(path)
+    above = _find_header(lines, known)
+    dialect = Sniffer().sniff(lines[above][:2000], delimiters=[",", ";", "\t", "|"])
+    separator = (dialect and dialect.delimiter) or ","
+    header = next(csv.reader([lines[above]], delimiter=separator, skipinitialspace=True))
+    _check_size(path, 0, 0, len(header))
+    names = [*_column_names(path, header, known, required), _SURPLUS]
+    # Where a point may group thousands, whole numbers must be seen as they were written.
+    parsed = (float, int) if separator == "," else (float,)
+    with path.open(encoding=encoding) as file:
+        for _ in range(above + 1):
+            file.readline()
+        rows = above + 1
+        for chunk in pd.read_csv(
+            file,
+            sep=separator,
+            names=names,
+            header=None,
+            dtype={name: "category" for name in names if known.get(name) not in parsed},
+            keep_default_na=False,
+            na_values=[""],
+            skipinitialspace=True,
+            skip_blank_lines=False,
+            float_precision="round_trip",
+            low_memory=False,
+            chunksize=_CHUNK_CELLS // len(names),
+        ):
+            shifted = not isinstance(chunk.index, pd.RangeIndex) and len(chunk) > 0
+            chunk.index = pd.RangeIndex(rows + 1, rows + 1 + len(chunk))
+            rows += len(chunk)
+            _check_size(path, 0, rows, len(header))
+            surplus = chunk.pop(_SURPLUS).notna() | shifted
+            if surplus.any():
+                raise InputError(
+                    f"{path}, row {surplus.idxmax()}: more cells than the header's {len(header)}. "
+                    f"Put quotes around values that contain {separator!r}."
+                )
+            yield _without_blank_rows(chunk), separator
+
+
+def _without_blank_rows(chunk: pd.DataFrame) -> pd.DataFrame:
+    lone = chunk.iloc[:, 0][chunk.iloc[:, 1:].isna().all(axis=1)]
+    blank = lone.isna() | lone.astype(str).str.strip().isin(["", "```"])
+    return chunk.drop(lone.index[blank]) if blank.any() else chunk
+
+
+def _parquet_chunks(
+    path: Path, known: Columns, required: Columns
+) -> Iterator[tuple[pd.DataFrame, str]]:
+    import pyarrow.parquet as pq
+
+    with path.open("rb") as stream:
+        about = pq.read_metadata(stream)
+        unpacked = sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups))
+        _check_size(path, unpacked, about.num_rows, about.num_columns)
+        flat = [f.name for f in about.schema.to_arrow_schema() if not pa.types.is_nested(f.type)]
+        table = pq.ParquetFile(stream, read_dictionary=flat).read(flat)
+    table = table.rename_columns(_column_names(path, flat, known, required))
+    frame = table.to_pandas(ignore_metadata=True, split_blocks=True, self_destruct=True)
+    yield frame.set_axis(pd.RangeIndex(1, len(frame) + 1)), ""
+
+
+def _typed(
+    path: Path, chunk: pd.DataFrame, separator: str, known: Columns, required: Columns
+) -> pd.DataFrame:
+    columns, problems = {}, []
+    for name, cells in chunk.items():
+        try:
+            columns[name] = convert(cells, known.get(name, str), name in required, separator)
+        except BadCellsError as bad:
+            first, rows = bad.cells.iloc[0], bad.cells.index
+            value = "an empty cell" if pd.isna(first) or first == "" else repr(str(first)[:40])
+            others = f" Likewise row {some_of(rows[1:])}." if len(rows) > 1 else ""
+            problems.append(f"{path}, row {rows[0]}, `{name}`: {value} {bad.cause}.{others}")
+    if problems:
+        raise InputError("\n".join(problems))
+    return pd.DataFrame(columns, copy=False)
+
+
+def read_table(
+    path: str | Path, required: Columns, optional: Columns | None = None
+) -> pd.DataFrame:
+    """Read a table whose columns are `str`, `int`, `float` or `bool`.
+
+    Every cell of a required column has a value. An optional column may be absent; its empty cells
+    are "", NaN or `pd.NA`. Other columns are kept as text, under the names that the file gives.
+    """
+    path, known = Path(path), {**required, **(optional or {})}
+    if not path.is_file():
+        raise InputError(f"{path}: no such file. Check the path.")
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".gz", ".zip"):
+        raise InputError(f"{path}: workbooks and archives are not read. Save it as CSV UTF-8.")
+    _check_size(path, path.stat().st_size, 0, 0)
+    read = _parquet_chunks if path.suffix.lower() == ".parquet" else _csv_chunks
+    try:
+        chunks = [_typed(path, *part, known, required) for part in read(path, known, required)]
+    except UnicodeError as error:
+        raise InputError(f"{path}: mixes text encodings. Save it as CSV UTF-8.") from error
+    except (pd.errors.ParserError, csv.Error, pa.ArrowException) as error:
+        raise InputError(
+            f"{path}: not a readable table ({str(error).strip()}). Look for an unclosed quote or a "
+            "row with too many cells, or export it again."
+        ) from error
+    table = pd.concat(chunks, ignore_index=True)
+    unnamed = [name for name in table if re.fullmatch(r"unnamed_\d+", name)]
+    return table.drop(columns=[name for name in unnamed if (table[name] == "").all()])
