@@ -1,5 +1,6 @@
 """Finding the endoscope's picture among borders, side panels and thumbnails."""
 
+import logging
 from dataclasses import dataclass
 
 import cv2
@@ -7,9 +8,21 @@ import numpy as np
 
 from endocore.video import Video
 
-_GLIMPSES = 5
+logger = logging.getLogger(__name__)
+
+# The second, slower look is for recordings that are dark most of the time.
+_GLIMPSES = (5, 40)
 _WORKING_SIDE = 480
-_ABOVE_BLACK = 10
+# Grey levels by which a pixel must differ from the background to be picture.
+_CONTRAST = 10
+_REDNESS = 6
+# Black is stored as 16 where a limited range was read as a full one.
+_BRIGHTEST_BLACK = 20
+# Shares of the frame's shorter side: the thickest lettering, and the smallest picture.
+_STROKE = 0.025
+_SMALLEST_PICTURE = 0.3
+# Width over height.
+_NARROWEST_PICTURE = 0.8
 
 
 @dataclass(frozen=True)
@@ -31,16 +44,80 @@ class Crop:
 
 
 def find_crop(video: Video) -> Crop:
+    """The rectangle around the endoscope's picture, or the whole frame if none is seen."""
     width, height = video.size
     whole = Crop(0, 0, width, height)
     scale = min(1, _WORKING_SIDE / max(width, height))
     size = (max(1, round(width * scale)), max(1, round(height * scale)))
-    brightest = np.max([frame.region(whole, size) for frame in video.glimpses(_GLIMPSES)], axis=0)
-    lit = (brightest.max(axis=2) > 2 * _ABOVE_BLACK).astype(np.uint8)
-    solid = cv2.morphologyEx(lit, cv2.MORPH_OPEN, np.ones((9, 9), np.uint8))
-    count, _, stats, _ = cv2.connectedComponentsWithStats(solid)
-    if count < 2:
-        return whole
-    x, y, w, h, _ = stats[1 + stats[1:, 4].argmax()].tolist()
-    across, down = width / size[0], height / size[1]
-    return Crop(round(x * across), round(y * down), round((x + w) * across), round((y + h) * down))
+    for count in _GLIMPSES:
+        masks = [_foreground(frame.region(whole, size)) for frame in video.glimpses(count)]
+        if found := _picture(masks):
+            edges = np.multiply(found, [width / size[0], height / size[1]] * 2)
+            return Crop(*np.round(edges).astype(int).tolist())
+        if video.frame_count() <= count:
+            break
+    if not video.still:
+        logger.warning("%s: found no endoscope picture, so the whole frame is used.", video.path)
+    return whole
+
+
+def _largest_channel(image: np.ndarray) -> np.ndarray:
+    red, green, blue = cv2.split(image)
+    return cv2.max(cv2.max(red, green), blue)
+
+
+def _foreground(image: np.ndarray) -> np.ndarray:
+    """Where a frame shows something solid that is neither black nor its panel's colour."""
+    rim = np.concatenate([image[0], image[-1], image[:, 0], image[:, -1]])
+    black = min(np.percentile(rim.max(axis=1), 10), _BRIGHTEST_BLACK)
+    lit = _largest_channel(image) > black + _CONTRAST
+    # Lumen can be as dark as the border, but it is redder.
+    lit |= cv2.subtract(image[..., 0], image[..., 2]) > _REDNESS
+    panel = np.median(rim, axis=0)
+    is_tissue = panel[0] > panel[2] + _REDNESS
+    if not is_tissue and np.mean(np.abs(rim - panel).max(axis=1) <= _CONTRAST / 2) > 0.4:
+        lit &= _largest_channel(cv2.absdiff(image, np.array([*panel, 0]))) > _CONTRAST / 2
+    stroke = 2 * round(_STROKE * min(lit.shape) / 2) + 1
+    return cv2.morphologyEx(lit.view(np.uint8), cv2.MORPH_OPEN, np.ones((stroke, stroke), np.uint8))
+
+
+def _picture(masks: list[np.ndarray]) -> tuple[int, int, int, int] | None:
+    useful = [mask for mask in masks if _main_shape(mask)]
+    if not useful:
+        return None
+    # A full-screen menu or test card, seen once, must not pull the side panel into the crop.
+    votes = 2 if len(useful) >= 4 else 1
+    return _main_shape((np.sum(useful, axis=0, dtype=np.uint8) >= votes).view(np.uint8))
+
+
+def _main_shape(lit: np.ndarray) -> tuple[int, int, int, int] | None:
+    """The edges of the largest lit shape, without thumbnails that touch its sides."""
+    outlines, _ = cv2.findContours(lit, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    if not outlines:
+        return None
+    outline = max(outlines, key=cv2.contourArea)
+    left, top, width, height = cv2.boundingRect(outline)
+    if min(width, height) < _SMALLEST_PICTURE * min(lit.shape):
+        return None
+    filled = cv2.drawContours(np.zeros_like(lit), [outline], 0, (1,), cv2.FILLED)
+    shape = filled[:, left : left + width]
+    start, stop = _thumbnail_width(shape), width - _thumbnail_width(shape[:, ::-1])
+    if stop - start < _NARROWEST_PICTURE * height:
+        start, stop = 0, width
+    rows = np.flatnonzero(shape[:, start:stop].any(axis=1))
+    return left + start, int(rows[0]), left + stop, int(rows[-1]) + 1
+
+
+def _thumbnail_width(shape: np.ndarray) -> int:
+    """How many of a shape's first columns are a low block with a level top and bottom.
+
+    The picture's own edge is tall or tapers, and tissue beside a dark lumen is not level.
+    """
+    tops, bottoms = shape.argmax(axis=0), len(shape) - shape[::-1].argmax(axis=0)
+    heights = bottoms - tops
+    width = int(np.argmax(heights > 0.55 * heights.max()))
+    if width < 0.05 * heights.max():
+        return 0
+    ends = np.stack([tops[:width], bottoms[:width]])
+    level = (np.abs(ends - np.median(ends, axis=1, keepdims=True)) <= 1).all(axis=0)
+    return int(np.flatnonzero(level)[-1]) + 1 if level.mean() > 0.5 else 0
