@@ -87,7 +87,8 @@ def _parse_numbers(cells: pd.Series, whole: bool, separator: str) -> pd.Series:
 
 def to_numbers(cells: pd.Series, whole: bool, required: bool, separator: str) -> pd.Series:
     if pd.api.types.is_numeric_dtype(cells):
-        numbers = cells.astype(float)
+        # Widened, a stored score of 0.7 would fall just short of a threshold of 0.7.
+        numbers = cells if cells.dtype == np.float32 else cells.astype(float)
     else:
         numbers = _parse_numbers(cells, whole, separator)
     if required:

@@ -1,0 +1,1 @@
+"""One module per annotation format, each with `recognises(path)` and `read(path) -> Draft`."""

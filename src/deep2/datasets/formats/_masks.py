@@ -1,0 +1,51 @@
+"""Boxes from segmentation masks."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from deep2.datasets.draft import Collector
+from endocore.video import read_image
+
+SPECK_PIXELS = 50
+MASK_RULE = f"Each connected region of a mask is a box; specks under {SPECK_PIXELS} pixels are not."
+
+
+def mask_boxes(mask: Path) -> tuple[list[tuple[int, int, int, int]], tuple[int, int]]:
+    """The boxes and the mask's size."""
+    image = read_image(mask)
+    level = np.maximum(np.maximum(image[..., 0], image[..., 1]), image[..., 2])
+    # Half the brightest value suits lossy 0/255 masks and also those that hold only 0 and 1.
+    lossy = mask.suffix.lower() in (".jpg", ".jpeg")
+    foreground = level > (127 if lossy else int(level.max()) // 2)
+    regions = cv2.connectedComponentsWithStats(foreground.view(np.uint8), connectivity=8)[2][1:]
+    boxes = [(x, y, x + w, y + h) for x, y, w, h, area in regions.tolist() if area >= SPECK_PIXELS]
+    return boxes, (level.shape[1], level.shape[0])
+
+
+def add_still(found: Collector, name: str, image: Path, mask: Path | None, **columns: str) -> None:
+    if mask is None:
+        found.video(name, image, **columns)
+        found.unannotated(name, [0])
+        found.notes.append("Pictures without a mask are ignored, not counted as polyp-free.")
+        return
+    boxes, (width, height) = mask_boxes(mask)
+    found.video(name, image, width=width, height=height, **columns)
+    for box in boxes:
+        found.box(name, 0, box)
+
+
+def add_clip(
+    found: Collector, name: str, pairs: list[tuple[Path, Path | None]], **columns: object
+) -> None:
+    """A clip of (picture, mask) pairs that shows at most one polyp."""
+    masks = {frame: mask for frame, (_, mask) in enumerate(pairs) if mask}
+    found.unannotated(name, set(range(len(pairs))) - masks.keys())
+    for frame, mask in masks.items():
+        boxes, size = mask_boxes(mask)
+        columns.setdefault("width", size[0])
+        columns.setdefault("height", size[1])
+        for box in boxes:
+            found.box(name, frame, box, polyp_id=1)
+    found.video(name, [image for image, _ in pairs], **columns)
