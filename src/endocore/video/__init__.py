@@ -3,7 +3,7 @@
 from endocore.video.base import Video
 from endocore.video.container import VIDEO_SUFFIXES
 from endocore.video.frame import MAX_PIXELS, Frame, resize
-from endocore.video.opening import open_video
+from endocore.video.opening import open_frames, open_video
 from endocore.video.stills import IMAGE_SUFFIXES, list_images, read_image
 from endocore.video.writer import VideoWriter, write_video
 
@@ -15,6 +15,7 @@ __all__ = [
     "Video",
     "VideoWriter",
     "list_images",
+    "open_frames",
     "open_video",
     "read_image",
     "resize",

@@ -15,7 +15,7 @@ from endocore.video.timeline import Timeline, scan
 
 
 class VideoFile(Video):
-    def __init__(self, path: Path, fps: float | None) -> None:
+    def __init__(self, path: Path) -> None:
         self.path = path
         with open_container(path) as (container, stream):
             first = next(container.decode(stream), None)

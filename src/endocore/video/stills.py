@@ -1,7 +1,7 @@
 """Stills, and folders that hold a video's frames as pictures."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -89,15 +89,11 @@ class Still(Video):
 
 
 class FrameFolder(Video):
-    def __init__(self, path: Path, fps: float | None) -> None:
-        self.path = path
+    def __init__(self, files: Sequence[Path], fps: float | None) -> None:
+        self.path = files[0].parent
+        self.files = files
+        self.size = _displayed_size(files[0])
         self._fps = fps
-        self.files = list_images(path)
-        if not self.files:
-            raise InputError(
-                f"{path}: the folder holds no pictures. Give a video file or a folder of frames."
-            )
-        self.size = _displayed_size(self.files[0])
 
     @property
     def fps(self) -> float | None:
