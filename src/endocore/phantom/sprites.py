@@ -51,6 +51,12 @@ def bubble(rng: np.random.Generator) -> np.ndarray:
     return layers((30, shadow), (235, film), (245, rim), (300, highlight(rng, 0.16)))
 
 
+def foam(rng: np.random.Generator) -> np.ndarray:
+    cells = smooth_noise(rng, (SIDE, SIDE), 9)
+    colour = np.array([225, 205, 190]) * (0.8 + 0.3 * np.exp(-np.square(cells / 0.35)))[..., None]
+    return layers((colour, 0.85 * inside(outline(rng, 0.25) + 0.07 * cells, 0.2)))
+
+
 def stool_colour(rng: np.random.Generator) -> np.ndarray:
     return rng.uniform(140, 205) * np.array([1, rng.uniform(0.7, 0.86), rng.uniform(0.15, 0.35)])
 
