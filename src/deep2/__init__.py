@@ -1,1 +1,23 @@
 """Train and evaluate video polyp detectors."""
+
+from endocore.errors import InputError
+from endocore.lazy import lazy_names
+
+_MODULES = {
+    "Dataset": "datasets",
+    "TrainConfig": "training.config",
+    "detect": "detection",
+    "evaluate": "evaluation",
+    "evaluate_predictions": "evaluation",
+    "load_dataset": "datasets",
+    "load_detector": "inference",
+    "make_phantom": "phantom",
+    "mine": "mining",
+    "predict": "prediction",
+    "read_predictions": "predictions",
+    "run_demo": "demo",
+    "size_curve": "training.size_study",
+    "train": "training.run",
+}
+__all__ = ["InputError", *_MODULES]
+__getattr__ = lazy_names(__name__, _MODULES)

@@ -1,0 +1,82 @@
+"""Commands that make models: `init`, `train`, `mine`, `size-curve` and `demo`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import deep2
+from deep2.cli.options import DatasetArgument, FormatOption, FpsOption
+from deep2.cli.running import ModelOption
+from endocore.terminal import print_table, stdout
+
+app = typer.Typer()
+
+ConfigOption = Annotated[Path, typer.Option(help="A YAML config; `deep2 init` writes some.")]
+OverridesArgument = Annotated[
+    list[str] | None, typer.Argument(help="Keys to change, such as train.lr=0.001.")
+]
+ResumeOption = Annotated[bool, typer.Option("--resume", help="Continue the run in `out`.")]
+
+
+@app.command()
+def init(folder: Annotated[Path, typer.Argument()] = Path("configs/deep2")) -> None:
+    """Copy the shipped training configs into a folder."""
+    from endocore.config import copy_configs
+
+    for path in copy_configs(Path(deep2.__file__).with_name("configs"), folder):
+        stdout.print(str(path))
+
+
+@app.command()
+def train(
+    config: ConfigOption, overrides: OverridesArgument = None, resume: ResumeOption = False
+) -> None:
+    """Train a detector, and choose its operating point on the validation videos."""
+    result = deep2.train(config, overrides or (), resume=resume)
+    stdout.print(f"Model: {result.model}" + (" (synthetic)" if result.card.synthetic else ""))
+    stdout.print(f"Validation AP50: {result.card.validation['ap50']:.3f}")
+    stdout.print(f"Operating point: {result.card.operating_point or 'none'}")
+
+
+@app.command()
+def mine(
+    dataset: DatasetArgument,
+    out: Annotated[Path, typer.Option(help="Folder for mined.csv and the contact sheet.")],
+    model: ModelOption = None,
+    count: Annotated[int, typer.Option(help="How many frames to pick.")] = 1000,
+    spacing: Annotated[float, typer.Option(help="Least seconds between two picks.")] = 0.0,
+    layout: FormatOption = None,
+    fps: FpsOption = None,
+) -> None:
+    """Find the polyp-free training frames that a model scores highest."""
+    picks = deep2.mine(
+        dataset, out, model=model, count=count, spacing_s=spacing, format=layout, fps=fps
+    )
+    stdout.print(f"Mined {len(picks):,} frames. Contact sheet: {out / 'mined.html'}")
+
+
+@app.command()
+def size_curve(
+    config: ConfigOption,
+    overrides: OverridesArgument = None,
+    fraction: Annotated[
+        list[float], typer.Option(help="A share of the training patients. Repeatable.")
+    ] = [0.125, 0.25, 0.5, 1.0],  # noqa: B006 (Typer copies it)
+    resume: ResumeOption = False,
+) -> None:
+    """Train on growing shares of the patients, and plot validation figures against them."""
+    curve = deep2.size_curve(config, overrides or (), fractions=fraction, resume=resume)
+    print_table(list(curve.columns), curve.round(3).to_numpy(object))
+
+
+@app.command()
+def demo(
+    out: Annotated[Path | None, typer.Option(help="By default a new folder under runs/.")] = None,
+) -> None:
+    """Generate synthetic videos, train on some and evaluate on others. Downloads nothing."""
+    from deep2.cli.evaluation import print_evaluation
+
+    result = deep2.run_demo(out)
+    print_evaluation(result.evaluation)
+    stdout.print(f"Report: {result.report}")

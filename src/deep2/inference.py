@@ -1,0 +1,162 @@
+"""Runs a model folder over videos."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from deep2.card import DetectorCard, model_folder
+from deep2.datasets import Dataset
+from deep2.models.boxes import Detections, anchors_by_level, decode
+from deep2.models.spec import ModelSpec
+from deep2.predictions import Predictions
+from endocore.crop import find_crop
+from endocore.files import key_of
+from endocore.jobs import run_jobs
+from endocore.model_folder import read_card
+from endocore.preprocess import Letterbox
+from endocore.runtime import Runner, load_runner
+from endocore.video import Frame, Video
+
+if TYPE_CHECKING:
+    from torch import nn
+
+SAMPLED_BYTES = 1 << 20
+
+
+@cache
+def _anchors(spec: ModelSpec) -> np.ndarray:
+    return np.concatenate(anchors_by_level(spec))
+
+
+def empty_state(spec: ModelSpec) -> list[np.ndarray]:
+    return [np.zeros(shape, np.float32) for shape in spec.state_shapes()]
+
+
+class FrameScorer:
+    """Scores the frames of one video in order. `state` is all that it remembers."""
+
+    def __init__(self, runner: Runner, spec: ModelSpec, letterbox: Letterbox) -> None:
+        self.runner, self.anchors, self.letterbox = runner, _anchors(spec), letterbox
+        self.state = empty_state(spec)
+
+    def score(self, frame: Frame) -> Detections:
+        return self.score_square(self.letterbox.apply(frame))
+
+    def score_square(self, square: np.ndarray) -> Detections:
+        logits, offsets, *self.state = self.runner.run(square[None], *self.state)
+        found = decode(logits[0], offsets[0], self.anchors)
+        boxes = self.letterbox.to_source(found.boxes)
+        inside_picture = (boxes[:, 2:] - boxes[:, :2]).min(axis=1) >= 1
+        # Rounded here, so that a live alert and one replayed from a stored table always agree.
+        boxes, scores = boxes.astype(float).round(2), found.scores.astype(float).round(5)
+        return Detections(boxes, scores, found.labels)[inside_picture]
+
+
+def boxes_table(found: Iterable[tuple[int, Detections]], classes: Sequence[str]) -> pd.DataFrame:
+    """A row per box, with a `label` column only for a model of several classes."""
+    rows = [np.zeros((0, 7))]
+    rows += [
+        np.c_[np.full(len(d), index), d.boxes, d.scores, d.labels] for index, d in found if len(d)
+    ]
+    table = pd.DataFrame(
+        np.concatenate(rows), columns=["frame", "x1", "y1", "x2", "y2", "score", "label"]
+    )
+    table = table.astype({"frame": int})
+    labels = np.array(classes)[table.pop("label").astype(int)]
+    return table.assign(label=labels) if len(classes) > 1 else table
+
+
+def content_key(video: Video) -> str:
+    """Recognises a video under any name or path, from the start and the middle of its bytes."""
+    files = getattr(video, "files", [video.path])
+    digest = hashlib.sha256()
+    for path in (files[0], files[len(files) // 2]):
+        with path.open("rb") as file:
+            digest.update(file.read(SAMPLED_BYTES))
+            file.seek(path.stat().st_size // 2)
+            digest.update(file.read(SAMPLED_BYTES))
+    return digest.hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Detector:
+    card: DetectorCard
+    runner: Runner
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        return {
+            "model": self.card.weights_sha256,
+            "runtime": self.runner.runtime,
+            "precision": self.runner.precision,
+            "synthetic": self.card.synthetic,
+            "release": version("deep2-ucmayo"),
+        }
+
+    def result_key(self, video: Video, *settings: object) -> str:
+        return key_of(self.provenance, self.card.model.model_dump(), video.fingerprint(), settings)
+
+    def stream(
+        self, video: Video, frames: Sequence[int] | None = None
+    ) -> Iterator[tuple[Frame, Detections]]:
+        """Each frame, or each of the ascending `frames`, with its boxes in full-frame pixels."""
+        spec = self.card.model
+        scorer = FrameScorer(self.runner, spec, Letterbox(find_crop(video), spec.size))
+        wanted = None if frames is None else set(frames)
+        # A model with memory has to see the frames in between, too.
+        for frame in (
+            video.frames() if frames is None or spec.memory_strides else video.frames_at(frames)
+        ):
+            found = scorer.score(frame)
+            if wanted is None or frame.index in wanted:
+                yield frame, found
+
+    def predict_video(self, video: Video) -> pd.DataFrame:
+        found = ((frame.index, detections) for frame, detections in self.stream(video))
+        return boxes_table(found, self.card.model.classes)
+
+    def predict(self, dataset: Dataset, keep_in: Path | None = None) -> Predictions:
+        """Boxes down to a low score for every video. With `keep_in`, a rerun skips finished ones."""
+        videos = {video_id: dataset.open(video_id) for video_id in dataset.videos["video_id"]}
+        jobs = {
+            self.result_key(video, video_id): partial(self.predict_video, video)
+            for video_id, video in videos.items()
+        }
+        tables = dict(zip(videos, run_jobs(jobs, keep_in, "Predicting"), strict=True))
+        boxes = pd.concat(tables, names=["video_id"]).reset_index(0).reset_index(drop=True)
+        return Predictions(boxes, self.provenance | {"videos": list(videos)})
+
+    def trained_on(self, dataset: Dataset) -> list[str]:
+        """The ids of the dataset's videos that this model has seen in training."""
+        seen = set(self.card.trained_on)
+        return [i for i in dataset.videos["video_id"] if content_key(dataset.open(i)) in seen]
+
+
+def _build(spec: ModelSpec) -> "nn.Module":
+    from deep2.models.network import DetectorNetwork
+
+    return DetectorNetwork(spec)
+
+
+def load_detector(
+    model: str | Path | None = None, *, runtime: str = "auto", precision: str = "auto"
+) -> Detector:
+    """Load a model folder, or without one the starter model."""
+    folder = model_folder(model)
+    card = read_card(folder, DetectorCard)
+    spec = card.model
+    inputs = {"images": np.zeros((1, spec.size, spec.size, 3), np.uint8)}
+    inputs |= {
+        f"state_{s}": zeros for s, zeros in zip(spec.memory_strides, empty_state(spec), strict=True)
+    }
+    runner = load_runner(
+        folder, card, partial(_build, spec), inputs, runtime=runtime, precision=precision
+    )
+    return Detector(card, runner)

@@ -1,0 +1,1 @@
+"""Detector networks. `spec` and `boxes` describe and decode them without importing torch."""

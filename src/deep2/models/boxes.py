@@ -1,0 +1,63 @@
+"""Anchors, and the way from a network's raw output to boxes."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from deep2.models.spec import ModelSpec
+
+MIN_SCORE = 0.01
+MAX_BOXES = 100
+MAX_CANDIDATES = 300
+NMS_IOU = 0.5
+MAX_LOG_SCALE = 4.0  # keeps exp() finite for an untrained network
+
+
+@dataclass(frozen=True)
+class Detections:
+    """Boxes of one frame as x1, y1, x2, y2, best first. `labels` index the model's classes."""
+
+    boxes: np.ndarray
+    scores: np.ndarray
+    labels: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def __getitem__(self, chosen: np.ndarray) -> "Detections":
+        return Detections(self.boxes[chosen], self.scores[chosen], self.labels[chosen])
+
+
+def anchors_by_level(spec: ModelSpec) -> list[np.ndarray]:
+    """Anchors as centre x, centre y, width, height, ordered by row, column and shape."""
+    shapes = np.array(
+        [
+            (scale / ratio**0.5, scale * ratio**0.5)
+            for scale in spec.anchor_scales
+            for ratio in spec.anchor_ratios
+        ]
+    )
+    levels = []
+    for stride in spec.strides:
+        side = spec.map_side(stride)
+        centres = (np.arange(side) + 0.5) * spec.size / side
+        anchors = np.empty((side, side, len(shapes), 4), np.float32)
+        anchors[..., 0] = centres[None, :, None]
+        anchors[..., 1] = centres[:, None, None]
+        anchors[..., 2:] = shapes * stride
+        levels.append(anchors.reshape(-1, 4))
+    return levels
+
+
+def decode(logits: np.ndarray, offsets: np.ndarray, anchors: np.ndarray) -> Detections:
+    """One frame's boxes in the network's pixels. Overlapping boxes of any class count as one."""
+    best = logits.max(axis=1)
+    kept = np.flatnonzero(best > np.log(MIN_SCORE / (1 - MIN_SCORE)))
+    kept = kept[np.argsort(-best[kept], kind="stable")[:MAX_CANDIDATES]]
+    scores = 1 / (1 + np.exp(-best[kept]))
+    sides = anchors[kept, 2:] * np.exp(np.minimum(offsets[kept, 2:], MAX_LOG_SCALE))
+    corners = anchors[kept, :2] + offsets[kept, :2] * anchors[kept, 2:] - sides / 2
+    distinct = cv2.dnn.NMSBoxes(np.hstack([corners, sides]), scores, 0.0, NMS_IOU)  # type: ignore[arg-type]
+    found = Detections(np.hstack([corners, corners + sides]), scores, logits[kept].argmax(axis=1))
+    return found[np.asarray(distinct, int)[:MAX_BOXES]]

@@ -1,0 +1,51 @@
+"""The `model` section of a config, which also rebuilds a stored network."""
+
+from typing import Literal, Self
+
+from pydantic import Field, PositiveFloat, model_validator
+
+from endocore.config import Settings
+
+Stride = Literal[4, 8, 16, 32, 64, 128]
+
+
+class ModelSpec(Settings):
+    """The defaults are the RetinaNet of the DEEP2 paper."""
+
+    architecture: Literal["retinanet", "ssd"] = "retinanet"
+    backbone: str = "resnet50.a1_in1k"
+    size: int = Field(640, ge=32, le=2048, multiple_of=32)
+    classes: tuple[str, ...] = Field(("polyp",), min_length=1, max_length=100)
+    strides: tuple[Stride, ...] = Field((8, 16, 32, 64, 128), min_length=1)
+    channels: int = Field(256, ge=8, le=1024, multiple_of=8)
+    head_depth: int = Field(4, ge=0, le=8)
+    anchor_scales: tuple[PositiveFloat, ...] = Field(
+        (4.0, 5.04, 6.35), min_length=1, max_length=8, description="Anchor sides, in strides."
+    )
+    anchor_ratios: tuple[PositiveFloat, ...] = Field((0.5, 1.0, 2.0), min_length=1, max_length=8)
+    memory_strides: tuple[Stride, ...] = Field((), description="Maps with a Bottleneck-LSTM.")
+    batch_norm_momentum: float = Field(0.1, gt=0, le=1)
+
+    @model_validator(mode="after")
+    def _check_strides(self) -> Self:
+        doubling = tuple(self.strides[0] << level for level in range(len(self.strides)))
+        if self.strides != doubling or self.strides[0] > 32:
+            raise ValueError("`strides` must start at 32 or less and double, as in [8, 16, 32]")
+        if (
+            tuple(s for s in self.backbone_strides if s in self.memory_strides)
+            != self.memory_strides
+        ):
+            raise ValueError("`memory_strides` must be some of `strides` up to 32, in order")
+        return self
+
+    @property
+    def backbone_strides(self) -> tuple[int, ...]:
+        return tuple(stride for stride in self.strides if stride <= 32)
+
+    def map_side(self, stride: int) -> int:
+        return -(-self.size // stride)
+
+    def state_shapes(self, batch: int = 1) -> list[tuple[int, int, int, int]]:
+        """One array per LSTM, with its cell and hidden state stacked along the channels."""
+        sides = map(self.map_side, self.memory_strides)
+        return [(batch, self.channels, side, side) for side in sides]

@@ -1,0 +1,1 @@
+"""Training detectors from a config: data, augmentation, validation and mining rounds."""

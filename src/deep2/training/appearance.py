@@ -1,0 +1,47 @@
+"""Augmentation for what differs between scopes and recorders: colour, light, blur, compression."""
+
+import cv2
+import numpy as np
+
+LUMA = np.array([0.299, 0.587, 0.114])
+# The cross product with the grey axis: adding a little of it turns every hue.
+HUE_TURN = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / np.sqrt(3)
+
+
+def recoloured(pictures: list[np.ndarray], rng: np.random.Generator) -> list[np.ndarray]:
+    """One draw of white balance, hue, saturation, exposure and gamma for all the pictures."""
+    saturation = np.exp(rng.uniform(-0.6, 0.4))
+    mixing = saturation * np.eye(3) + (1 - saturation) * LUMA + rng.normal(0, 0.12) * HUE_TURN
+    mixing *= np.exp(rng.uniform(-0.3, 0.25) + rng.normal(0, 0.06, (3, 1)))
+    curve = (255 * np.linspace(0, 1, 256) ** np.exp(rng.uniform(-0.35, 0.35))).astype(np.uint8)
+    return [cv2.LUT(cv2.transform(picture, mixing), curve) for picture in pictures]
+
+
+def motion_blurred(picture: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    reach = int(rng.integers(1, max(2, len(picture) // 40) + 1))
+    angle = rng.uniform(0, np.pi)
+    x, y = round(reach * np.cos(angle)), round(reach * np.sin(angle))
+    kernel = np.zeros((2 * reach + 1, 2 * reach + 1), np.float32)
+    cv2.line(kernel, (reach - x, reach - y), (reach + x, reach + y), (1.0,))
+    return cv2.filter2D(picture, -1, kernel / kernel.sum())
+
+
+def _defocused(picture: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return cv2.GaussianBlur(picture, (0, 0), rng.uniform(0.4, 1.5) * len(picture) / 256)
+
+
+def _sharpened(picture: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    amount = rng.uniform(0.3, 1.2)
+    return cv2.addWeighted(picture, 1 + amount, _defocused(picture, rng), -amount, 0)
+
+
+def _compressed(picture: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    _, encoded = cv2.imencode(
+        ".jpg", picture, (cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(30, 85)))
+    )
+    return np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR))
+
+
+def degraded(picture: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    changes = (motion_blurred, _defocused, _sharpened, _compressed)
+    return changes[rng.integers(len(changes))](picture, rng)

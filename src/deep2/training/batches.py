@@ -1,0 +1,126 @@
+"""Draws augmented batches of frames, or of clips for a model with memory."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from deep2.datasets import Dataset
+from deep2.models.boxes import MAX_BOXES
+from deep2.training.appearance import degraded, motion_blurred, recoloured
+from deep2.training.config import TrainConfig
+from deep2.training.frame_cache import CachedVideo, cache_frames
+from deep2.training.geometry import Clip, drifting, mosaic, place
+from endocore.terminal import progress
+
+NO_BOXES = np.zeros((0, 5))
+STILL_BLUR_SHARE = 0.3
+
+
+class _TrainingVideo:
+    """The cached frames of one video, and the truth of those where it is known."""
+
+    def __init__(
+        self, cached: CachedVideo, boxes: np.ndarray, polyp_free: np.ndarray, still: bool
+    ) -> None:
+        """`boxes` has rows of frame, x1, y1, x2, y2, class, ordered by frame."""
+        self.cached, self.polyp_free, self.still = cached, polyp_free, still
+        corners = cached.letterbox.from_source(boxes[:, 1:5]) - np.tile(cached.letterbox.offset, 2)
+        self.frames, self.boxes = boxes[:, 0], np.column_stack([corners, boxes[:, 5]])
+
+    def truth(self, frame: int) -> np.ndarray | None:
+        start, stop = np.searchsorted(self.frames, [frame, frame + 1])
+        if stop > start:
+            return self.boxes[start:stop]
+        return NO_BOXES if self.polyp_free[frame] else None
+
+    def clip(self, last_frame: int, length: int, rng: np.random.Generator) -> Clip:
+        if self.still and length > 1:
+            clip = drifting(self.clip(0, 1, rng), length, rng)
+            pictures = [
+                motion_blurred(picture, rng) if rng.random() < STILL_BLUR_SHARE else picture
+                for picture in clip.pictures
+            ]
+            return Clip(pictures, clip.truths)
+        frames = np.arange(last_frame - length + 1, last_frame + 1).clip(min=0)
+        return Clip([self.cached.picture(f) for f in frames], [self.truth(f) for f in frames])
+
+
+class Batches:
+    """Called with a generator, returns `clips` (frames, batch, side, side, RGB), and flat over
+    frames and batch `truth` (padded with class -1) and `known`."""
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        negatives: Mapping[str, np.ndarray],
+        config: TrainConfig,
+        cache: Path,
+    ) -> None:
+        self.config = config
+        self.length = config.data.clip_frames if config.model.memory_strides else 1
+        classes = config.model.classes
+        labels = dataset.boxes["label"].map(classes.index) if len(classes) > 1 else 0
+        boxes = dataset.boxes.assign(label=labels).sort_values("frame", kind="stable")
+        columns = ["frame", "x1", "y1", "x2", "y2", "label"]
+        boxes_of = {key: rows[columns].to_numpy(float) for key, rows in boxes.groupby("video_id")}
+        self.videos: list[_TrainingVideo] = []
+        samples = []
+        for row in progress(dataset.videos.itertuples(), "Caching frames", len(dataset.videos)):
+            own_boxes = boxes_of.get(row.video_id, np.zeros((0, 6)))
+            boxed = np.unique(own_boxes[:, 0]).astype(int)
+            frames = np.concatenate([boxed, negatives.get(row.video_id, [])]).astype(int)
+            if len(frames) == 0:
+                continue
+            with_context = (frames[:, None] - np.arange(self.length)).clip(min=0).ravel()
+            cached = cache_frames(
+                cache, dataset.open(row.video_id), with_context, config.model.size
+            )
+            polyp_free = np.zeros(row.frames, bool)
+            polyp_free[dataset.negative_frames(row.video_id)] = True
+            fields = (len(self.videos), frames, polyp_free[frames], row.sampling_weight)
+            samples.append(np.column_stack(np.broadcast_arrays(*fields)))
+            self.videos.append(_TrainingVideo(cached, own_boxes, polyp_free, row.still))
+        table = np.concatenate(samples)
+        self.samples = table[:, :2].astype(int)
+        self.cumulative_chance = _cumulative_chance(table[:, 3], table[:, 2] > 0, config)
+
+    def _tile(self, side: int, rng: np.random.Generator) -> Clip:
+        video, frame = self.samples[np.searchsorted(self.cumulative_chance, rng.random(), "right")]
+        settings = self.config.augment
+        clip = place(self.videos[video].clip(frame, self.length, rng), side, settings, rng)
+        pictures = clip.pictures
+        if rng.random() < settings.colour:
+            pictures = recoloured(pictures, rng)
+        pictures = [degraded(p, rng) if rng.random() < settings.degrade else p for p in pictures]
+        return Clip(pictures, clip.truths)
+
+    def _sample(self, rng: np.random.Generator) -> Clip:
+        side = self.config.model.size
+        if rng.random() < self.config.augment.mosaic:
+            return mosaic([self._tile(side // 2, rng) for _ in range(4)])
+        return self._tile(side, rng)
+
+    def __call__(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        clips = [self._sample(rng) for _ in range(self.config.train.batch_size)]
+        truths = [clip.truths[frame] for frame in range(self.length) for clip in clips]
+        rows = [NO_BOXES if truth is None else truth[:MAX_BOXES] for truth in truths]
+        padded = np.full((len(rows), max(1, *map(len, rows)), 5), -1, np.float32)
+        for place_of_frame, boxes in zip(padded, rows, strict=True):
+            place_of_frame[: len(boxes)] = boxes
+        return {
+            "clips": np.stack([clip.pictures for clip in clips], axis=1),
+            "truth": padded,
+            "known": np.array([truth is not None for truth in truths]),
+        }
+
+
+def _cumulative_chance(
+    weights: np.ndarray, negative: np.ndarray, config: TrainConfig
+) -> np.ndarray:
+    share = config.data.negative_share
+    if share is not None and negative.any():
+        totals = np.where(negative, weights[negative].sum(), weights[~negative].sum())
+        weights = weights / totals * np.where(negative, share, 1 - share)
+    cumulative = np.cumsum(weights)
+    return cumulative / cumulative[-1]

@@ -1,0 +1,67 @@
+"""AP50 during training, on cached validation frames."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from torch import nn
+
+from deep2.datasets import Dataset
+from deep2.evaluation import ap50
+from deep2.inference import FrameScorer, boxes_table
+from deep2.predictions import Predictions
+from deep2.training.config import TrainConfig
+from deep2.training.frame_cache import cache_frames
+from endocore.preprocess import pad_square
+from endocore.runtime import torch_runner
+from endocore.terminal import progress
+
+STRETCH_FRAMES = 25
+
+
+def _stretches(dataset: Dataset, most_frames: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Cut the videos into short stretches, and return those kept and those left out.
+
+    Stretches, unlike lone frames, let a model use its memory. Half of the allowance goes to
+    stretches with boxes, which are rare in whole procedures.
+    """
+    boxed = set(
+        zip(dataset.boxes["video_id"], dataset.boxes["frame"] // STRETCH_FRAMES, strict=True)
+    )
+    stretches = pd.DataFrame(
+        [
+            (video_id, first, min(first + STRETCH_FRAMES, frames) - 1, (video_id, number) in boxed)
+            for video_id, frames in dataset.videos[["video_id", "frames"]].to_numpy()
+            for number, first in enumerate(range(0, frames, STRETCH_FRAMES))
+        ],
+        columns=["video_id", "first_frame", "last_frame", "boxed"],
+    )
+    shuffled = stretches.sample(frac=1, random_state=0)
+    lengths = shuffled["last_frame"] - shuffled["first_frame"] + 1
+    before = lengths.groupby(shuffled["boxed"]).cumsum() - lengths
+    kept = ((before < most_frames / 2) | (lengths.sum() <= most_frames)).sort_index()
+    return stretches[kept], stretches[~kept].drop(columns="boxed")
+
+
+class Validator:
+    def __init__(self, dataset: Dataset, config: TrainConfig, cache: Path) -> None:
+        self.spec = config.model
+        kept, left_out = _stretches(dataset, config.data.val_frames)
+        self.dataset = replace(dataset, ignore=pd.concat([dataset.ignore, left_out]))
+        self.videos = {}
+        for video_id, spans in progress(list(kept.groupby("video_id")), "Caching validation"):
+            frames = [f for s in spans.itertuples() for f in range(s.first_frame, s.last_frame + 1)]
+            cached = cache_frames(cache, dataset.open(video_id), frames, self.spec.size)
+            self.videos[video_id] = cached, frames
+
+    def __call__(self, network: nn.Module) -> dict[str, float]:
+        runner = torch_runner(network)
+        tables = []
+        for video_id, (cached, frames) in self.videos.items():
+            scorer = FrameScorer(runner, self.spec, cached.letterbox)
+            squares = (pad_square(cached.picture(frame), self.spec.size) for frame in frames)
+            found = zip(frames, map(scorer.score_square, squares), strict=True)
+            tables.append(boxes_table(found, self.spec.classes).assign(video_id=video_id))
+        score = ap50(self.dataset, Predictions(pd.concat(tables, ignore_index=True), {}))
+        return {"ap50": np.nan if score is None else score}
