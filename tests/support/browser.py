@@ -23,7 +23,7 @@ FLAGS = (
 
 @contextmanager
 def chromium(folder):
-    """Yield a Selenium driver whose profile and `downloads` are under `folder`, or skip the test."""
+    """Yield a driver whose profile and `downloads` are under `folder`, or skip the test."""
     program = shutil.which("chromium") or shutil.which("chromium-browser")
     driver_program = shutil.which("chromedriver")
     if not program or not driver_program:

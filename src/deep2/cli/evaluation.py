@@ -1,0 +1,277 @@
+"""`deep2 eval`, `deep2 compare` and `deep2 review`."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from deep2.cli.options import (
+    DatasetArgument,
+    FormatOption,
+    FpsOption,
+    LabelsOption,
+    PredictionFormatOption,
+)
+from endocore.errors import InputError
+from endocore.terminal import print_json, print_table, stderr, stdout
+
+if TYPE_CHECKING:
+    from deep2.evaluation import Budget, Protocol
+
+app = typer.Typer()
+
+_POINT, _COUNTING = "Operating point", "Counting"
+
+
+def _option(text: str, panel: str | None = None) -> typer.models.OptionInfo:
+    return typer.Option(help=text, rich_help_panel=panel)
+
+
+Model = Annotated[Path | None, _option("A model folder; by default the starter model.")]
+Stored = Annotated[Path | None, _option("Any detector's stored boxes, in place of a model.")]
+Split = Annotated[str | None, _option("A split, or all. By default test, else val, else all.")]
+Out = Annotated[Path | None, _option("A folder for the report, tables and figures.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
+Threshold = Annotated[float | None, _option("A box at this score or above raises a frame.", _POINT)]
+K = Annotated[int | None, _option("A raised frame alerts if k of the last n are raised.", _POINT)]
+N = Annotated[int | None, _option("The filter's window, in frames.", _POINT)]
+ChooseOn = Annotated[str | None, _option("The split on which to choose the point.", _POINT)]
+MaxAlarms = Annotated[float, _option("The budget of false alarms per video.", _POINT)]
+MaxFalseFrames = Annotated[float, _option("The budget of false frames; 0.01 is 1%.", _POINT)]
+ProtocolName = Annotated[
+    str,
+    _option(
+        "deep2, urban, duration-0.5, duration-1, duration-2, iou, centre, sustained or early.",
+        _COUNTING,
+    ),
+]
+MergeGap = Annotated[float | None, _option("Seconds over which alarms are one.", _COUNTING)]
+Hit = Annotated[str | None, _option("The box that finds a polyp: any, iou or centre.", _COUNTING)]
+MinHit = Annotated[float | None, _option("Seconds that a hit must last.", _COUNTING)]
+Deadline = Annotated[float | None, _option("Seconds from first appearance to hit.", _COUNTING)]
+MinAlarm = Annotated[float | None, _option("Seconds that a false alarm must last.", _COUNTING)]
+IntervalMethod = Annotated[str, _option("patient, or normal for the paper's.", _COUNTING)]
+
+
+def _protocol(
+    name: str,
+    hit: str | None,
+    min_hit: float | None,
+    deadline: float | None,
+    min_alarm: float | None,
+) -> "Protocol":
+    from deep2.evaluation.protocols import find_protocol
+
+    return find_protocol(name).changed(
+        hit=hit, min_hit_s=min_hit, deadline_s=deadline, min_alarm_s=min_alarm
+    )
+
+
+def _budget(alarms: float, false_frames: float) -> "Budget":
+    from deep2.operating_point import Budget
+    from endocore.config import parse_settings
+
+    values = {"alarms_per_video": alarms, "false_frame_rate": false_frames}
+    return parse_settings(Budget, values, "budget")
+
+
+def _close(notes: Iterable[str], synthetic: bool, report: Path | None, as_json: bool) -> None:
+    console = stderr if as_json else stdout
+    if synthetic:
+        console.print("Synthetic: these results say nothing about real patients.")
+    for note in notes:
+        console.print(f"Note: {note}")
+    if report:
+        console.print(f"Report: {report}")
+    elif not as_json:
+        console.print("Add --out FOLDER for the report, curves and tables.")
+
+
+@app.command("eval")
+def evaluate_command(
+    dataset: DatasetArgument,
+    model: Model = None,
+    predictions: Stored = None,
+    split: Split = None,
+    out: Out = None,
+    as_json: Json = False,
+    threshold: Threshold = None,
+    k: K = None,
+    n: N = None,
+    choose_on: ChooseOn = None,
+    max_alarms: MaxAlarms = 5,
+    max_false_frames: MaxFalseFrames = 0.01,
+    protocol: ProtocolName = "deep2",
+    merge_gap: MergeGap = None,
+    hit: Hit = None,
+    min_hit: MinHit = None,
+    deadline: Deadline = None,
+    min_alarm: MinAlarm = None,
+    intervals: IntervalMethod = "patient",
+    by: Annotated[list[str] | None, _option("A subgroup column. Repeatable.", _COUNTING)] = None,
+    significant: Annotated[
+        list[str] | None, _option("A clinically significant histology. Repeatable.", _COUNTING)
+    ] = None,
+    format: FormatOption = None,
+    fps: FpsOption = None,
+    labels: LabelsOption = None,
+    prediction_format: PredictionFormatOption = None,
+) -> None:
+    """Score a model or stored predictions: polyps found, false alarms, latency and AP50."""
+    from deep2.evaluation import evaluate
+    from deep2.reports import tables
+
+    result = evaluate(
+        dataset,
+        model=model,
+        predictions=predictions,
+        split=split,
+        threshold=threshold,
+        k=k,
+        n=n,
+        protocol=_protocol(protocol, hit, min_hit, deadline, min_alarm),
+        merge_gap=merge_gap,
+        budget=_budget(max_alarms, max_false_frames),
+        choose_on=choose_on,
+        intervals=intervals,
+        by=by or (),
+        significant=significant or (),
+        prediction_format=prediction_format,
+        out=out,
+        format=format,
+        fps=fps,
+        labels=labels,
+    )
+    summary = result.summary
+    (stderr if as_json else stdout).print(tables.describe_data(summary))
+    if as_json:
+        print_json(summary)
+    else:
+        stdout.print(f"Operating point: {tables.describe_point(summary)}")
+        stdout.print(f"Protocol: {result.protocol}")
+        print_table(*tables.headline(summary))
+        if result.point and summary["polyps"]:
+            print_table(*tables.time_in_view(summary))
+        if by:
+            print_table(*tables.subgroups(summary))
+    _close(summary["notes"], summary["synthetic"], result.report, as_json)
+
+
+@app.command("compare")
+def compare_command(
+    dataset: DatasetArgument,
+    detectors: Annotated[
+        list[Path], typer.Argument(help="Two or more predictions files or model folders.")
+    ],
+    split: Split = None,
+    out: Out = None,
+    as_json: Json = False,
+    choose_on: ChooseOn = None,
+    max_alarms: MaxAlarms = 5,
+    max_false_frames: MaxFalseFrames = 0.01,
+    protocol: ProtocolName = "deep2",
+    merge_gap: MergeGap = None,
+    hit: Hit = None,
+    min_hit: MinHit = None,
+    deadline: Deadline = None,
+    min_alarm: MinAlarm = None,
+    format: FormatOption = None,
+    fps: FpsOption = None,
+    labels: LabelsOption = None,
+    prediction_format: PredictionFormatOption = None,
+) -> None:
+    """Compare detectors on the same videos at a matched alarm budget."""
+    from deep2.evaluation import compare
+    from deep2.reports import tables
+
+    result = compare(
+        dataset,
+        detectors,
+        split=split,
+        protocol=_protocol(protocol, hit, min_hit, deadline, min_alarm),
+        merge_gap=merge_gap,
+        budget=_budget(max_alarms, max_false_frames),
+        choose_on=choose_on,
+        prediction_format=prediction_format,
+        out=out,
+        format=format,
+        fps=fps,
+        labels=labels,
+    )
+    if as_json:
+        print_json(result.summary)
+    else:
+        stdout.print(tables.describe_data(result.first.summary))
+        stdout.print(f"Protocol: {result.first.protocol}\nBudgets: {result.first.budget}")
+        print_table(*tables.detectors(result.summary["detectors"]))
+        if result.differences:
+            print_table(*tables.differences(result.differences))
+    _close(result.notes, result.synthetic, result.report, as_json)
+
+
+@app.command("review")
+def review_command(
+    dataset: Annotated[
+        Path, typer.Argument(help="A dataset; with --answers, the review's folder instead.")
+    ],
+    out: Annotated[Path | None, _option("A folder for the page and its clips.")] = None,
+    answers: Annotated[Path | None, _option("The CSV saved from the page, to count.")] = None,
+    model: Model = None,
+    predictions: Stored = None,
+    split: Split = None,
+    procedures: Annotated[int, _option("How many polyp-free procedures to sample.")] = 200,
+    seed: Annotated[int, _option("The sample's seed.")] = 0,
+    as_json: Json = False,
+    threshold: Threshold = None,
+    k: K = None,
+    n: N = None,
+    protocol: ProtocolName = "deep2",
+    merge_gap: MergeGap = None,
+    intervals: IntervalMethod = "patient",
+    format: FormatOption = None,
+    fps: FpsOption = None,
+    labels: LabelsOption = None,
+    prediction_format: PredictionFormatOption = None,
+) -> None:
+    """Look for subtle polyps among the false alarms of polyp-free procedures."""
+    from deep2.reports import tables
+    from deep2.review import make_review, read_review
+    from deep2.review.record import PAGE_FILE
+
+    if answers and not out:
+        findings = read_review(dataset, answers, intervals)
+        summary, page = findings.summary, findings.report
+    elif out and not answers:
+        review = make_review(
+            dataset,
+            out,
+            model=model,
+            predictions=predictions,
+            split=split,
+            threshold=threshold,
+            k=k,
+            n=n,
+            protocol=protocol,
+            merge_gap=merge_gap,
+            procedures=procedures,
+            seed=seed,
+            prediction_format=prediction_format,
+            format=format,
+            fps=fps,
+            labels=labels,
+        )
+        summary, page = review.summary, out / PAGE_FILE
+    else:
+        raise InputError(
+            "Start a review with `deep2 review DATASET --out FOLDER`, and count its answers with "
+            "`deep2 review FOLDER --answers FILE.csv`."
+        )
+    if as_json:
+        print_json(summary)
+    else:
+        stdout.print(tables.describe_review(summary))
+        stdout.print(f"Operating point: {tables.describe_point(summary)}")
+        if answers:
+            print_table(*tables.findings(summary["rates"]))
+    _close(summary["notes"], summary["synthetic"], page, as_json)

@@ -1,0 +1,108 @@
+"""Predicted boxes on the timeline, their overlap with true ones, and AP50."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from deep2.datasets.dataset import CORNERS
+from deep2.evaluation.timeline import FREE, IN_VIEW, Timeline, expand
+
+COCO_BOXES_PER_FRAME = 100
+COCO_RECALLS = np.linspace(0, 1, 101)
+
+
+@dataclass(frozen=True)
+class PlacedBoxes:
+    """The predictions for a timeline's videos, ordered by position. `rows` point into `table`."""
+
+    table: pd.DataFrame
+    rows: np.ndarray
+    positions: np.ndarray
+    scores: np.ndarray
+
+    @classmethod
+    def on(cls, timeline: Timeline, table: pd.DataFrame) -> "PlacedBoxes":
+        positions = timeline.positions(table)
+        rows = np.argsort(positions, kind="stable")[np.count_nonzero(positions < 0) :]
+        scores = table["score"].to_numpy()
+        scores = scores if scores.dtype == np.float32 else scores.astype(float, copy=False)
+        return cls(table, rows, positions[rows], scores[rows])
+
+    def corners(self, boxes: np.ndarray) -> np.ndarray:
+        rows = self.rows[boxes]
+        return np.array([self.table[name].to_numpy()[rows] for name in CORNERS], float).T
+
+    def at(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Every box at each position, as (index into `positions`, box)."""
+        first = np.searchsorted(self.positions, positions)
+        return expand(first, np.searchsorted(self.positions, positions, "right"))
+
+
+def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Intersection over union, row by row."""
+    sides = np.minimum(first[:, 2:], second[:, 2:]) - np.maximum(first[:, :2], second[:, :2])
+    shared = sides.clip(0).prod(axis=1)
+    areas = [(boxes[:, 2:] - boxes[:, :2]).prod(axis=1) for boxes in (first, second)]
+    return shared / np.maximum(areas[0] + areas[1] - shared, np.finfo(float).tiny)
+
+
+def centred_in(found: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    centre = (found[:, :2] + found[:, 2:]) / 2
+    return ((truth[:, :2] <= centre) & (centre <= truth[:, 2:])).all(axis=1)
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """The boxes that AP counts, best first: each one's position and whether it matched."""
+
+    positions: np.ndarray
+    matched: np.ndarray
+    truth_positions: np.ndarray
+
+    @property
+    def ap50(self) -> float | None:
+        if not len(self.truth_positions):
+            return None
+        ranks = np.flatnonzero(self.matched) + 1
+        found = np.arange(1, len(ranks) + 1)
+        return average_precision(found, ranks, len(self.truth_positions))
+
+
+def average_precision(found: np.ndarray, tried: np.ndarray, wanted: float) -> float:
+    """COCO's 101-point AP, from running totals of matched boxes and of all boxes."""
+    precision = np.append(found / np.maximum(tried, 1), 0)
+    best_from_here = np.maximum.accumulate(precision[::-1])[::-1]
+    return float(best_from_here[np.searchsorted(found / wanted, COCO_RECALLS)].mean())
+
+
+def _within_coco_limit(boxes: PlacedBoxes) -> np.ndarray:
+    kept, limit = np.ones(len(boxes.rows), bool), COCO_BOXES_PER_FRAME
+    crowded = boxes.positions[limit:][boxes.positions[limit:] == boxes.positions[:-limit]]
+    frame, box = boxes.at(np.unique(crowded))
+    place = pd.Series(-boxes.scores[box]).groupby(frame).rank(method="first")
+    kept[box] = place.to_numpy() <= limit
+    return kept
+
+
+def rank_boxes(timeline: Timeline, boxes: PlacedBoxes) -> Ranking:
+    """Match as COCO does at IoU 0.5: each box, best first, takes the closest free true box."""
+    truth = timeline.dataset.boxes
+    truth_positions = timeline.positions(truth)
+    annotated = timeline.state[truth_positions] == IN_VIEW
+    truth_positions, corners = truth_positions[annotated], truth[CORNERS].to_numpy(float)[annotated]
+    target, box = boxes.at(truth_positions)
+    counted = timeline.state[boxes.positions] == FREE
+    counted[box] = True
+    counted &= _within_coco_limit(boxes)
+
+    overlap = iou(boxes.corners(box), corners[target])
+    pairs = np.lexsort((-target, -overlap, box, -boxes.scores[box]))
+    pairs = pairs[(overlap[pairs] >= 0.5) & counted[box[pairs]]]
+    matched, taken = np.zeros(len(counted), bool), set()
+    for candidate, true_box in zip(box[pairs].tolist(), target[pairs].tolist(), strict=True):
+        if true_box not in taken and not matched[candidate]:
+            matched[candidate] = True
+            taken.add(true_box)
+    order = np.flatnonzero(counted)[np.argsort(-boxes.scores[counted], kind="stable")]
+    return Ranking(boxes.positions[order], matched[order], truth_positions)

@@ -1,0 +1,200 @@
+"""Several detectors on the same videos, each at its best point within one budget."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from deep2.datasets import Dataset
+from deep2.evaluation.curve import FILTERS
+from deep2.evaluation.intervals import flat
+from deep2.evaluation.protocols import Protocol, find_protocol
+from deep2.evaluation.scoring import Evaluation, check_output_folder, evaluate_predictions
+from deep2.evaluation.sources import FrameDetector, Source, open_dataset, videos_to_score
+from deep2.operating_point import Budget
+from deep2.predictions import Predictions
+from endocore.errors import InputError
+from endocore.files import write_json
+from endocore.model_folder import CARD_FILE
+from endocore.stats import bootstrap_sums, paired_p_value
+from endocore.tables import write_table
+
+Entry = str | Path | Predictions | FrameDetector
+_OUTCOMES = {"sensitivity": "detected", "localised_sensitivity": "localised"}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`differences` are first minus second, for each pair of detectors that both have a point.
+
+    `polyps` lists those that some detector found or localised and another did not.
+    """
+
+    evaluations: dict[str, Evaluation]
+    differences: list[dict[str, Any]]
+    polyps: pd.DataFrame
+    report: Path | None = None
+
+    @property
+    def first(self) -> Evaluation:
+        return next(iter(self.evaluations.values()))
+
+    @property
+    def synthetic(self) -> bool:
+        return any(one.summary["synthetic"] for one in self.evaluations.values())
+
+    @property
+    def detectors(self) -> pd.DataFrame:
+        """A row of figures per detector."""
+        rows = [
+            {"detector": name}
+            | {
+                key: value
+                for key, value in one.summary.items()
+                if not isinstance(value, list | dict)
+            }
+            for name, one in self.evaluations.items()
+        ]
+        return pd.DataFrame(rows)
+
+    @property
+    def notes(self) -> list[str]:
+        """Notes on all detectors come once; the others carry their detector's name."""
+        own = {name: one.summary["notes"] for name, one in self.evaluations.items()}
+        shared = [
+            note
+            for note in self.first.summary["notes"]
+            if all(note in notes for notes in own.values())
+        ]
+        return shared + [
+            f"{name}: {note}" for name, notes in own.items() for note in notes if note not in shared
+        ]
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        detectors = {name: one.summary for name, one in self.evaluations.items()}
+        return {"detectors": detectors, "differences": self.differences}
+
+    def save(self, folder: str | Path) -> Path:
+        """Write the tables, figures and report, and return the report's path."""
+        from deep2.reports.comparison import write_comparison_report
+
+        folder = Path(folder)
+        fronts = {name: one.frontier for name, one in self.evaluations.items()}
+        write_table(folder / "frontiers.csv", pd.concat(fronts, names=["detector"]).reset_index(0))
+        write_table(folder / "detectors.csv", self.detectors)
+        write_table(folder / "differences.csv", pd.DataFrame(self.differences))
+        write_table(folder / "disputed_polyps.csv", self.polyps)
+        write_json(folder / "comparison.json", self.summary)
+        return write_comparison_report(self, folder)
+
+
+def _mean_difference(first: pd.DataFrame, second: pd.DataFrame, column: str) -> dict[str, Any]:
+    """Both detectors are scored on each draw of patients, which is what pairs them."""
+    gain = first[column].astype(int) - second[column].astype(int)
+    counts = np.column_stack([gain, np.ones(len(gain))])
+    mean = bootstrap_sums(lambda sums: sums[:, 0] / sums[:, 1], counts, first["patient_id"])
+    return flat(difference=mean)
+
+
+def _differences(evaluations: dict[str, Evaluation]) -> list[dict[str, Any]]:
+    rows = []
+    for (first_name, first), (second_name, second) in combinations(evaluations.items(), 2):
+        pair = {"first": first_name, "second": second_name}
+        for measure, column in _OUTCOMES.items():
+            one, other = first.polyps[column], second.polyps[column]
+            only = {
+                "only_first": int((one & ~other).sum()),
+                "only_second": int((other & ~one).sum()),
+            }
+            difference = _mean_difference(first.polyps, second.polyps, column)
+            rows.append(
+                {
+                    **pair,
+                    "measure": measure,
+                    **difference,
+                    **only,
+                    "p_value": paired_p_value(**only),
+                }
+            )
+        alarms = _mean_difference(first.videos, second.videos, "false_alarms")
+        rows.append({**pair, "measure": "false_alarms_per_video", **alarms})
+    return rows
+
+
+def _disputed(evaluations: dict[str, Evaluation], polyps: pd.DataFrame) -> pd.DataFrame:
+    outcomes = pd.DataFrame(index=polyps.index)
+    for name, evaluation in evaluations.items():
+        found = [evaluation.polyps["localised"], evaluation.polyps["detected"]]
+        outcomes[f"by {name}"] = np.select(found, ["localised", "detected"], "missed")
+    where = polyps[["video_id", "polyp_id", "first_frame", "last_frame", "time_in_view_s"]]
+    return where.join(outcomes)[outcomes.nunique(axis=1) > 1].reset_index(drop=True)
+
+
+def _named(detectors: Sequence[str | Path] | Mapping[str, Entry]) -> dict[str, Entry]:
+    if isinstance(detectors, Mapping):
+        return dict(detectors)
+    paths = [Path(path) for path in detectors]
+    for names in ([path.stem for path in paths], [str(path) for path in paths]):
+        if len(set(names)) == len(paths):
+            return dict(zip(names, paths, strict=True))
+    raise InputError("One detector was given twice. Give each of them once.")
+
+
+def _source(dataset: Dataset, entry: Entry, prediction_format: str | None) -> Source:
+    if isinstance(entry, Predictions):
+        return Source(dataset, predictions=entry)
+    if callable(entry) or (Path(entry) / CARD_FILE).is_file():
+        return Source(dataset, model=entry)
+    return Source(dataset, predictions=entry, prediction_format=prediction_format)
+
+
+def compare(
+    dataset: str | Path | Dataset,
+    detectors: Sequence[str | Path] | Mapping[str, Entry],
+    *,
+    split: str | None = None,
+    protocol: str | Protocol = "deep2",
+    merge_gap: float | None = None,
+    budget: Budget | None = None,
+    choose_on: str | None = None,
+    prediction_format: str | None = None,
+    out: str | Path | None = None,
+    **reading: Any,
+) -> Comparison:
+    """Compare predictions files or model folders; a mapping names them, and may hold functions.
+
+    To match the budget, every detector's point is chosen afresh on the same videos: the split
+    `choose_on`, else val when test is scored and all cover val, else the scored videos.
+    """
+    entries = _named(detectors)
+    if len(entries) < 2:
+        raise InputError("A comparison needs two or more detectors. For one, use `deep2 eval`.")
+    protocol, budget = find_protocol(protocol).changed(merge_gap_s=merge_gap), budget or Budget()
+    if out is not None:
+        check_output_folder(Path(out))
+    whole = open_dataset(dataset, **reading)
+    scored = videos_to_score(whole, split)
+    sources = {name: _source(whole, entry, prediction_format) for name, entry in entries.items()}
+    if not choose_on and all(source.choosing_split(scored) for source in sources.values()):
+        choose_on = "val"
+    evaluations = {}
+    for name, source in sources.items():
+        notes = source.check_unseen(scored, asked_by_split=bool(split))
+        point = (
+            source.choose_on(choose_on, budget, protocol, list(FILTERS)) or False
+            if choose_on
+            else None
+        )
+        predictions = source.predictions(scored)
+        evaluations[name] = evaluate_predictions(
+            scored, predictions, point, protocol, budget, notes=notes
+        )
+    fitted = {name: one for name, one in evaluations.items() if one.point}
+    polyps = next(iter(evaluations.values())).polyps
+    comparison = Comparison(evaluations, _differences(fitted), _disputed(fitted, polyps))
+    return comparison if out is None else replace(comparison, report=comparison.save(out))

@@ -1,0 +1,80 @@
+"""Named counting rules: what finds a polyp, and what is one false alarm."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from endocore.config import Settings, parse_settings
+from endocore.errors import InputError, did_you_mean
+
+LOCALISED_IOU = 0.2
+_HITS = {
+    "any": "any box",
+    "iou": f"a box with IoU ≥ {LOCALISED_IOU}",
+    "centre": "a box centred in the polyp's",
+}
+
+
+class Protocol(Settings):
+    """Durations are in seconds.
+
+    hit: which box in an alerting frame finds the polyp.
+    min_hit_s: how long hits must last without a break.
+    deadline_s: only frames that start less than this long after the polyp first shows can hit.
+    min_alarm_s: shorter false alarms are not counted, though their false frames are.
+    merge_gap_s: runs of false frames at most this far apart are one alarm.
+    """
+
+    name: str = "custom"
+    hit: Literal["any", "iou", "centre"] = "any"
+    min_hit_s: float = Field(0, ge=0)
+    deadline_s: float | None = Field(None, gt=0)
+    min_alarm_s: float = Field(0, ge=0)
+    merge_gap_s: float = Field(0, ge=0)
+
+    @property
+    def hit_rule(self) -> str:
+        length = f"for {self.min_hit_s:g} s" if self.min_hit_s else "in one frame"
+        deadline = f", in the first {self.deadline_s:g} s" if self.deadline_s else ""
+        return f"{_HITS[self.hit]} {length}{deadline}"
+
+    @property
+    def alarm_rule(self) -> str:
+        length = f"{self.min_alarm_s:g} s or more" if self.min_alarm_s else "any length"
+        return f"{length}, merge gap {self.merge_gap_s:g} s"
+
+    def __str__(self) -> str:
+        return f"{self.name} (hit: {self.hit_rule}; alarm: {self.alarm_rule})"
+
+    def changed(self, **settings: Any) -> "Protocol":
+        """A copy with the settings that are not `None`. Any but the merge gap marks its name."""
+        values = self.model_dump()
+        new = {key: value for key, value in settings.items() if value not in (None, values[key])}
+        if new.keys() - {"merge_gap_s"}:
+            new["name"] = f"{self.name}, changed"
+        return parse_settings(Protocol, values | new, "protocol")
+
+
+PROTOCOLS = {
+    protocol.name: protocol
+    for protocol in (
+        Protocol(name="deep2"),
+        Protocol(name="urban", min_alarm_s=1),
+        Protocol(name="duration-0.5", min_alarm_s=0.5),
+        Protocol(name="duration-1", min_alarm_s=1),
+        Protocol(name="duration-2", min_alarm_s=2),
+        Protocol(name="iou", hit="iou"),
+        Protocol(name="centre", hit="centre"),
+        Protocol(name="sustained", hit="iou", min_hit_s=0.5, min_alarm_s=0.5),
+        Protocol(name="early", hit="iou", deadline_s=3),
+    )
+}
+
+
+def find_protocol(protocol: str | Protocol) -> Protocol:
+    if isinstance(protocol, Protocol):
+        return protocol
+    if protocol.lower() not in PROTOCOLS:
+        hint = did_you_mean(protocol, PROTOCOLS) or "."
+        raise InputError(f"Unknown protocol `{protocol}`{hint} Known: {', '.join(PROTOCOLS)}.")
+    return PROTOCOLS[protocol.lower()]

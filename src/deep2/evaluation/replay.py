@@ -1,0 +1,146 @@
+"""Predictions reduced to what any threshold, filter and protocol can be replayed from."""
+
+import numpy as np
+import pandas as pd
+
+from deep2.datasets.dataset import CORNERS, POLYP_KEY
+from deep2.evaluation.boxes import PlacedBoxes, centred_in, iou
+from deep2.evaluation.protocols import LOCALISED_IOU, Protocol
+from deep2.evaluation.runs import Runs
+from deep2.evaluation.timeline import (
+    FREE,
+    IN_VIEW,
+    Timeline,
+    expand,
+    run_bounds,
+    seconds,
+)
+
+IOU_SLACK = 1e-9
+
+
+class Replay:
+    """Only frames that have a box are kept. Scores become *levels*: ranks in `thresholds`, from 1.
+
+    positions, video, state, levels: per such frame; its level is that of its best box.
+    sightings: a row per polyp and such frame with it in view, by polyp and time: `polyp`, `frame`
+        (an index into `positions`), and the best level of a box by each hit rule, or 0.
+    """
+
+    def __init__(self, timeline: Timeline, predicted: pd.DataFrame) -> None:
+        self.timeline = timeline
+        self.boxes = PlacedBoxes.on(timeline, predicted)
+        self.thresholds, ranks = np.unique(self.boxes.scores, return_inverse=True)
+        box_levels = ranks.astype(np.int32) + 1
+        first, _ = run_bounds(np.diff(self.boxes.positions) == 0, len(ranks))
+        self.positions = self.boxes.positions[first]
+        self.levels = np.maximum.reduceat(box_levels, first)
+        self.video = timeline.video_at(self.positions)
+        self.state = timeline.state[self.positions]
+        self.video_levels = self.levels * ~timeline.still[self.video]
+        self.free = np.flatnonzero((self.state == FREE) & (self.video_levels > 0))
+        self.sightings = self._match(box_levels)
+
+    def level_of(self, threshold: float) -> int:
+        """The lowest level that reaches `threshold`, compared at the scores' own precision."""
+        with np.errstate(over="ignore"):
+            return int(np.searchsorted(self.thresholds, self.thresholds.dtype.type(threshold))) + 1
+
+    def thresholds_of(self, levels: np.ndarray) -> np.ndarray:
+        """As the shortest decimals that name the scores, so a float32 0.7 reads 0.7."""
+        return self.thresholds[levels - 1].astype(str).astype(float)
+
+    def _match(self, box_levels: np.ndarray) -> pd.DataFrame:
+        spans = self.timeline.appearances
+        bounds = (np.searchsorted(self.positions, spans[edge]) for edge in ("start", "stop"))
+        appearance, frame = expand(*bounds)
+        annotated = self.state[frame] == IN_VIEW
+        appearance, frame = appearance[annotated], frame[annotated]
+        sighting, truth = _true_boxes(self.timeline, appearance, self.positions[frame])
+        pair, box = self.boxes.at(self.positions[frame[sighting]])
+        found, truth = self.boxes.corners(box), truth[pair]
+        table = {"polyp": spans["polyp"].to_numpy()[appearance], "frame": frame}
+        table["any"] = self.levels[frame]
+        for rule, hit in (
+            ("iou", iou(found, truth) >= LOCALISED_IOU - IOU_SLACK),
+            ("centre", centred_in(found, truth)),
+        ):
+            table[rule] = np.zeros(len(frame), np.int32)
+            np.maximum.at(table[rule], sighting[pair[hit]], box_levels[box[hit]])
+        return pd.DataFrame(table)
+
+
+def _true_boxes(
+    timeline: Timeline, appearance: np.ndarray, positions: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The polyp's boxes at each sighting, as (sighting, corners).
+
+    A boxed frame has its own boxes. Between two of one appearance the outline of those boxes moves
+    linearly, and beyond the first and last it stays where it was.
+    """
+    spans, stride = timeline.appearances, len(timeline.state)
+    drawn = timeline.dataset.boxes.assign(position=timeline.positions(timeline.dataset.boxes))
+    drawn = drawn[[*POLYP_KEY, "position", *CORNERS]].merge(
+        spans[[*POLYP_KEY, "polyp"]].drop_duplicates()
+    )
+    # One sortable number per polyp and position keeps the polyps of a video apart.
+    keys = (drawn["polyp"] * stride + drawn["position"]).to_numpy(np.int64)
+    corners, keys = drawn[CORNERS].to_numpy(float)[np.argsort(keys)], np.sort(keys)
+    base = spans["polyp"].to_numpy(np.int64) * stride
+    wanted = base[appearance] + positions
+    own, own_box = expand(np.searchsorted(keys, wanted), np.searchsorted(keys, wanted, "right"))
+
+    knots, first = np.unique(keys, return_index=True)
+    outlines = np.hstack(
+        [np.minimum.reduceat(corners[:, :2], first), np.maximum.reduceat(corners[:, 2:], first)]
+    )
+    low, high = (
+        np.searchsorted(knots, base + spans[edge])[appearance] for edge in ("start", "stop")
+    )
+    between = low < high
+    between[own] = False
+    wanted, low, high = wanted[between], low[between], high[between]
+    after = np.searchsorted(knots, wanted)
+    before, after = np.maximum(after - 1, low), np.minimum(after, high - 1)
+    share = (wanted - knots[before]) / np.maximum(knots[after] - knots[before], 1)
+    moved = outlines[before] + share[:, None] * (outlines[after] - outlines[before])
+    return np.append(own, np.flatnonzero(between)), np.vstack([corners[own_box], moved])
+
+
+class Hits:
+    """A protocol's deadline and minimum hit length, applied to a replay's sightings."""
+
+    def __init__(self, replay: Replay, protocol: Protocol) -> None:
+        timeline, sightings = replay.timeline, replay.sightings
+        self.count = len(timeline.polyps)
+        positions = replay.positions[sightings["frame"]]
+        appeared = timeline.clock[timeline.polyps["start"].to_numpy()[sightings["polyp"]]]
+        self.delays = seconds(timeline.clock[positions] - appeared)
+        in_time = self.delays < (protocol.deadline_s or np.inf)
+        self.sightings, positions = sightings[in_time], positions[in_time]
+        self.delays, self.polyp = self.delays[in_time], self.sightings["polyp"].to_numpy()
+        self._runs = None
+        if protocol.min_hit_s:
+            broken = (np.diff(positions, prepend=0) != 1) | (np.diff(self.polyp, prepend=-1) != 0)
+            durations = timeline.clock[positions + 1] - timeline.clock[positions]
+            ends = np.cumsum(durations)
+            self._runs = Runs(ends - durations, ends, np.cumsum(broken), 0, protocol.min_hit_s)
+
+    def _levels(self, alert_levels: np.ndarray, rule: str) -> np.ndarray:
+        alerts = alert_levels[self.sightings["frame"].to_numpy()]
+        levels = np.minimum(alerts, self.sightings[rule].to_numpy())
+        return self._runs.lasting(levels) if self._runs else levels
+
+    def polyp_levels(self, alert_levels: np.ndarray, rule: str) -> np.ndarray:
+        """The level up to which each polyp is found."""
+        levels = np.zeros(self.count, np.int32)
+        np.maximum.at(levels, self.polyp, self._levels(alert_levels, rule))
+        return levels
+
+    def latencies(self, alert_levels: np.ndarray, rule: str, level: int) -> np.ndarray:
+        """Seconds from each polyp's first frame to the one that completes its hit; NaN if none."""
+        hits = np.flatnonzero(self._levels(alert_levels, rule) >= level)
+        latencies = np.full(self.count, np.nan)
+        completed = self._runs.long_at[hits] if self._runs else hits
+        np.fmin.at(latencies, self.polyp[hits], self.delays[completed])
+        return latencies

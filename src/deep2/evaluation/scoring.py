@@ -1,0 +1,241 @@
+"""Every result for one set of predictions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import pandas as pd
+
+from deep2.datasets import Dataset
+from deep2.datasets.dataset import POLYP_KEY
+from deep2.evaluation import breakdowns
+from deep2.evaluation.boxes import PlacedBoxes, rank_boxes
+from deep2.evaluation.choosing import data_name, point_from, was_chosen_on
+from deep2.evaluation.curve import FILTERS, frontier, sweep
+from deep2.evaluation.events import (
+    Events,
+    describe_polyps,
+    polyp_attributes,
+    spans,
+    subgroup_columns,
+)
+from deep2.evaluation.frames import frame_metrics
+from deep2.evaluation.intervals import Intervals
+from deep2.evaluation.protocols import PROTOCOLS, Protocol, find_protocol
+from deep2.evaluation.replay import Replay
+from deep2.evaluation.timeline import Timeline
+from deep2.operating_point import Budget, OperatingPoint
+from deep2.predictions import Predictions
+from endocore.errors import InputError, some_of
+from endocore.files import write_json
+from endocore.tables import write_table
+
+BREAKDOWNS = ("time_in_view", "latency", "endoscopist", "subgroups", "protocols")
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """`summary` is what `metrics.json` holds; the tables have a row per item that they name.
+
+    `point` is `None` if none fits the budgets. `spans` holds the runs that timelines draw.
+    """
+
+    summary: dict[str, Any]
+    point: OperatingPoint | None
+    protocol: Protocol
+    budget: Budget
+    curve: pd.DataFrame
+    polyps: pd.DataFrame
+    alarms: pd.DataFrame
+    videos: pd.DataFrame
+    spans: pd.DataFrame
+    report: Path | None = None
+
+    def __repr__(self) -> str:
+        return f"<Evaluation of the {self.summary['data']} at {self.point or 'no point'}>"
+
+    @property
+    def frontier(self) -> pd.DataFrame:
+        """The rows of `curve` with the fewest false alarms for their sensitivity."""
+        return frontier(self.curve, self.budget)
+
+    def table(self, name: str) -> pd.DataFrame:
+        """One of `time_in_view`, `latency`, `endoscopist`, `subgroups` and `protocols`."""
+        return pd.DataFrame(self.summary[name])
+
+    def save(self, folder: str | Path) -> Path:
+        """Write the metrics, tables, figures and report, and return the report's path."""
+        from deep2.reports.evaluation import write_evaluation_report
+
+        folder = Path(folder)
+        check_output_folder(folder)
+        # polyps.csv and videos.csv are a dataset's names, which results must never replace.
+        tables = {"per_polyp": self.polyps, "per_alarm": self.alarms, "per_video": self.videos}
+        tables |= {"curve": self.curve, "frontier": self.frontier}
+        for name, table in tables.items():
+            write_table(folder / f"{name}.csv", table)
+        for name in BREAKDOWNS:
+            if self.summary[name]:
+                write_table(folder / f"by_{name}.csv", self.table(name))
+            else:
+                (folder / f"by_{name}.csv").unlink(missing_ok=True)
+        write_json(folder / "metrics.json", self.summary)
+        return write_evaluation_report(self, folder)
+
+
+def check_output_folder(folder: Path) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder}: is a file, but results need a folder. Choose another name.")
+
+
+def ap50(dataset: Dataset, predictions: Predictions) -> float | None:
+    """COCO's AP at IoU 0.5, or `None` if the dataset has no box."""
+    timeline = Timeline(dataset)
+    return rank_boxes(timeline, PlacedBoxes.on(timeline, predictions.boxes)).ap50
+
+
+def _protocol_rows(
+    events: Events, polyps: pd.DataFrame, own: Protocol, intervals: Intervals
+) -> list[dict[str, Any]]:
+    protocols = [named.changed(merge_gap_s=own.merge_gap_s) for named in PROTOCOLS.values()]
+    return [
+        protocol.model_dump()
+        | breakdowns.found(polyps[["patient_id"]].join(events.polyps(protocol)), intervals)
+        | breakdowns.false_alarms(events.videos(events.alarms(protocol)), intervals)
+        for protocol in dict.fromkeys([*protocols, own])
+    ]
+
+
+def _notes(timeline: Timeline, summary: dict[str, Any], budget: Budget) -> list[str]:
+    notes = list(timeline.dataset.notes)
+    if not summary["videos"]:
+        notes.append("There is no annotated video, so only frame metrics are given.")
+    elif summary["threshold"] is None:
+        notes.append(
+            f"No operating point finds polyps within the budgets of {budget}. "
+            "Give a threshold, or wider budgets."
+        )
+    elif not summary["within_budget"]:
+        notes.append(f"On these videos the operating point exceeds the budgets of {budget}.")
+    if summary["chosen_on_scored_data"]:
+        notes.append(
+            "The operating point was chosen on the data that it scores, so the results at it are "
+            "optimistic. For publication, choose it on validation videos and score others."
+        )
+    if silent := summary["videos_without_predictions"]:
+        notes.append(
+            f"{len(silent)} of {len(timeline.videos)} videos and stills have no prediction, and "
+            f"count as showing no box: {some_of(silent)}."
+        )
+    boxed = timeline.dataset.boxes[POLYP_KEY].drop_duplicates()
+    if unboxed := len(timeline.polyps) - len(timeline.polyps.merge(boxed, on=POLYP_KEY)):
+        notes.append(f"Polyps that have no box, and so can never count as localised: {unboxed}.")
+    return notes
+
+
+def _amounts(replay: Replay) -> dict[str, Any]:
+    timeline = replay.timeline
+    footage, videos = timeline.footage, timeline.counted
+    silent = ~timeline.videos.index.isin(pd.unique(replay.video))
+    return {
+        "data": data_name(timeline.dataset),
+        "videos": len(videos),
+        "stills": int(timeline.still.sum()),
+        "patients": timeline.videos["patient_id"].nunique(),
+        "minutes": float(videos["minutes"].sum()),
+        "fps": timeline.fps,
+        "in_view_frames": int(footage["in_view_frames"].sum()),
+        "polyp_free_frames": int(videos["polyp_free_frames"].sum()),
+        "videos_without_predictions": timeline.videos["video_id"][silent].tolist(),
+    }
+
+
+def _point_values(point: OperatingPoint | None) -> dict[str, Any]:
+    return {name: getattr(point, name, None) for name in ("threshold", "k", "n", "chosen_on")}
+
+
+def evaluate_predictions(
+    dataset: Dataset,
+    predictions: Predictions,
+    point: OperatingPoint | Literal[False] | None = None,
+    protocol: str | Protocol = "deep2",
+    budget: Budget | None = None,
+    *,
+    filters: Sequence[tuple[int, int]] = FILTERS,
+    intervals: str = "patient",
+    by: Sequence[str] = (),
+    significant: Sequence[str] = (),
+    notes: Sequence[str] = (),
+) -> Evaluation:
+    """Score every video of `dataset`; predictions for other videos are left aside.
+
+    Without `point`, the best one among `filters` is chosen on this data, and the result says so.
+    With `False`, none is. `by` names subgroup columns, `significant` the `histology` values that
+    are clinically significant, and `notes` further lines for the report.
+    """
+    protocol, budget, method = find_protocol(protocol), budget or Budget(), Intervals(intervals)
+    timeline = Timeline(dataset)
+    replay = Replay(timeline, predictions.boxes)
+    curve = sweep(
+        replay, protocol, budget, [*FILTERS, *filters, *([(point.k, point.n)] if point else [])]
+    )
+    chosen_here = point is None
+    if point is None:
+        point = point_from(curve.merge(pd.DataFrame(filters, columns=["k", "n"])), timeline)
+    point = point or None
+
+    events = Events(replay, point) if point else None
+    polyps, videos = describe_polyps(timeline), timeline.counted
+    alarms = pd.DataFrame(columns=["video_id", "patient_id", "first_frame", "last_frame"])
+    if events:
+        polyps, alarms = polyps.join(events.polyps(protocol)), events.alarms(protocol)
+        videos = events.videos(alarms)
+    attributes = polyp_attributes(timeline)
+    taken = {*polyps, *videos, "detected", "localised", "false_alarms", "false_frames"}
+    renamed = {name: f"{name}_given" for name in attributes if name in taken}
+    attributes = attributes.rename(columns=renamed)
+    polyps = polyps.join(attributes)
+    of_videos = timeline.videos[subgroup_columns(timeline.videos)].replace("", None)
+    of_videos = of_videos.rename(columns={name: f"{name}_of_video" for name in dataset.polyps})
+    videos = videos.join(of_videos.rename(columns=renamed)).reset_index(drop=True)
+
+    time_in_view = breakdowns.by_time_in_view(polyps, method)
+    summary = _point_values(point) | breakdowns.found(polyps, method)
+    summary |= breakdowns.false_alarms(videos, method)
+    summary |= frame_metrics(replay, point, budget, method) | _amounts(replay)
+    summary |= {
+        "chosen_on_scored_data": bool(point and (chosen_here or was_chosen_on(point, timeline))),
+        "provisional": bool(point and point.cautions(timeline.fps)),
+        "within_budget": (
+            (summary["false_alarms_per_video"] or 0) <= budget.alarms_per_video
+            and (summary["false_frame_rate"] or 0) <= budget.false_frame_rate
+        )
+        if point
+        else None,
+        "budget": budget.model_dump(),
+        "protocol": protocol.model_dump(),
+        "intervals": intervals,
+        "synthetic": bool(dataset.synthetic or predictions.provenance.get("synthetic")),
+        "provenance": {
+            name: value
+            for name, value in predictions.provenance.items()
+            if not isinstance(value, list | tuple | dict)
+        },
+        "fleeting": [
+            {"under_s": limit, "polyps": row["polyps"], "detected": row["detected"]}
+            for limit, row in zip(breakdowns.FLEETING_S, time_in_view, strict=False)
+        ],
+        "time_in_view": time_in_view,
+        "latency": breakdowns.latency(polyps, method),
+        "endoscopist": breakdowns.against_endoscopist(polyps, videos, method),
+        "clinically_significant": breakdowns.clinical_significance(polyps, significant, method),
+        "subgroups": breakdowns.by_subgroup(polyps, videos, list(attributes), by, method),
+        "protocols": _protocol_rows(events, polyps, protocol, method) if events else [],
+    }
+    cautions = point.cautions(timeline.fps) if point else []
+    summary["notes"] = [*notes, *_notes(timeline, summary, budget), *cautions]
+    summary["notes"] += predictions.provenance.get("notes", [])
+    return Evaluation(
+        summary, point, protocol, budget, curve, polyps, alarms, videos, spans(timeline, events)
+    )

@@ -1,0 +1,92 @@
+"""The figures of the evaluation and comparison reports."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, PercentFormatter
+
+from deep2.evaluation.curve import frontier
+from deep2.evaluation.scoring import Evaluation
+from endocore.report import COLOURS, GREY, drawing, figure_uri, save_figure
+
+_MEASURES = {"detected": "sensitivity", "localised": "localised_sensitivity"}
+
+
+def publish(figure: Figure, stem: Path, synthetic: bool) -> str:
+    """Save a figure for a paper, and return it for a page."""
+    if synthetic:
+        figure.suptitle("Synthetic data", x=0.995, ha="right", fontsize=8, color="#5b3a9b")
+    save_figure(figure, stem)
+    return figure_uri(figure)
+
+
+def _share_axis(axes: Axes, title: str) -> None:
+    axes.set(title=title, ylim=(0, 1.04))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.grid(axis="y")
+    axes.set_axisbelow(True)
+
+
+def curves(evaluations: Mapping[str, Evaluation]) -> Figure:
+    """Sensitivity against false alarms, a line per detector, with each operating point."""
+    first = next(iter(evaluations.values()))
+    budget, summary = first.budget, first.summary
+    at_points = [one.summary["false_alarms_per_video"] or 0 for one in evaluations.values()]
+    reach = max(2 * budget.alarms_per_video, 1.1 * max(at_points), 0.1)
+    minutes = summary["minutes"] / summary["videos"]
+    with drawing(10, 3.7, columns=2) as (figure, panels):
+        for axes, (count, share) in zip(panels, _MEASURES.items(), strict=True):
+            lines = []
+            for place, one in enumerate(evaluations.values()):
+                colour, front = COLOURS[place % len(COLOURS)], frontier(one.curve, budget, count)
+                alarms = [0, *front["false_alarms_per_video"]]
+                shares = [0, *front[share]]
+                ends = [*alarms, max(reach, alarms[-1])], [*shares, shares[-1]]
+                lines += axes.step(*ends, where="post", color=colour)
+                if one.point:
+                    point = one.summary["false_alarms_per_video"], one.summary[share]
+                    axes.plot(*point, "o", color=colour, markeredgecolor="white", markersize=8)
+            axes.axvline(budget.alarms_per_video, color=GREY, linestyle="--", linewidth=1)
+            axes.set(xlim=(-0.02 * reach, reach), xlabel="False alarms per video (per minute)")
+            axes.xaxis.set_major_formatter(
+                FuncFormatter(lambda x, _: f"{x:g}\n({x / minutes:.3g})")
+            )
+            _share_axis(axes, share.replace("_", " ").capitalize())
+        if len(evaluations) > 1:
+            panels[1].legend(lines, list(evaluations), loc="lower right")
+    return figure
+
+
+def _bars(axes: Axes, rows: list[dict[str, Any]], series: Mapping[str, str], title: str) -> None:
+    """A bar with its interval for each series in each duration bin."""
+    rows = [row for row in rows if row["time_in_view"] != "all"]
+    for place, (name, label) in enumerate(series.items()):
+        value, low, high = np.array(
+            [[row[name + end] for row in rows] for end in ("", "_low", "_high")], float
+        )
+        where = np.arange(len(rows)) + 0.38 * (place - 0.5)
+        axes.bar(where, value, 0.36, label=label)
+        axes.vlines(where, low, high, color="#1c2733", linewidth=1)
+    names = [f"{row['time_in_view']}\nn = {row['polyps']:,}" for row in rows]
+    axes.set_xticks(range(len(rows)), names)
+    axes.set_xlim(-0.6, len(rows) - 0.4)
+    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderaxespad=0)
+    _share_axis(axes, title)
+
+
+def fleeting(summary: Mapping[str, Any]) -> Figure:
+    with drawing(8, 3) as (figure, axes):
+        series = {"sensitivity": "Detected", "localised_sensitivity": "Localised"}
+        _bars(axes, summary["time_in_view"], series, "Sensitivity by time in view")
+    return figure
+
+
+def against_endoscopist(summary: Mapping[str, Any]) -> Figure:
+    with drawing(8, 3) as (figure, axes):
+        series = {"detector": "Detector", "endoscopist": "Endoscopist"}
+        _bars(axes, summary["endoscopist"], series, "Sensitivity on the same polyps")
+    return figure

@@ -1,0 +1,200 @@
+"""Results as rows of text, for the terminal and for pages."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from deep2.evaluation.intervals import estimate_of
+from deep2.evaluation.protocols import Protocol
+
+Row = Mapping[str, Any]
+FRONTIER_ROWS = 40
+
+
+class Table(NamedTuple):
+    header: list[str]
+    rows: list[list[object]]
+
+
+def percent(row: Row, name: str, digits: int = 1) -> str:
+    return estimate_of(row, name).percent(digits)
+
+
+def number(row: Row, name: str, digits: int = 2) -> str:
+    return estimate_of(row, name).text(digits)
+
+
+def out_of(count: int | None, total: int) -> str:
+    return "" if count is None else f"{count:,} of {total:,}"
+
+
+def p_value(value: float | None) -> str:
+    return "" if value is None else f"{value:.2g}" if value > 1e-300 else "< 1e-300"
+
+
+def describe_data(summary: Row) -> str:
+    amounts = [
+        f"{name} {summary[name]:,}"
+        for name in ("videos", "stills", "patients", "polyps")
+        if summary[name] or name == "polyps"
+    ]
+    return f"The {summary['data']}: {', '.join(amounts)}, minutes {summary['minutes']:,.1f}"
+
+
+def describe_review(summary: Row) -> str:
+    return (
+        f"Polyp-free {summary['data']}: procedures {summary['procedures']:,}, "
+        f"false alarms {summary['false_alarms']:,}"
+    )
+
+
+def describe_point(summary: Row) -> str:
+    if summary["threshold"] is None:
+        return "none"
+    origin = "given" if summary["chosen_on"] == "given" else f"chosen on {summary['chosen_on']}"
+    return f"threshold {summary['threshold']}, {summary['k']} of {summary['n']} frames ({origin})"
+
+
+def headline(summary: Row) -> Table:
+    polyps, alarms = summary["polyps"], summary["false_alarms"]
+    false_frames = out_of(summary["false_frames"], summary["polyp_free_frames"])
+    rows: list[list[object]] = [
+        ["Sensitivity", percent(summary, "sensitivity"), out_of(summary["detected"], polyps)],
+        [
+            "Localised sensitivity",
+            percent(summary, "localised_sensitivity"),
+            out_of(summary["localised"], polyps),
+        ],
+        [
+            "False alarms per video",
+            number(summary, "false_alarms_per_video"),
+            "" if alarms is None else f"{alarms:,}",
+        ],
+        ["False alarms per minute", number(summary, "false_alarms_per_minute"), ""],
+        ["False frames", percent(summary, "false_frame_rate", 2), false_frames],
+        ["Frame sensitivity", percent(summary, "frame_sensitivity"), ""],
+        ["Frame specificity", percent(summary, "frame_specificity", 2), ""],
+        ["Frame AUC", number(summary, "frame_auc", 3), ""],
+        ["AP50", number(summary, "ap50", 3), ""],
+    ]
+    return Table(["Metric", "Value (95% interval)", "Count"], rows)
+
+
+_FOUND = ["Detected", "Sensitivity", "Localised sensitivity"]
+
+
+def _found(row: Row) -> list[object]:
+    count = out_of(row["detected"], row["polyps"]) or f"n/a of {row['polyps']:,}"
+    return [count, percent(row, "sensitivity"), percent(row, "localised_sensitivity")]
+
+
+def time_in_view(summary: Row) -> Table:
+    rows = [[row["time_in_view"], *_found(row)] for row in summary["time_in_view"]]
+    return Table(["Time in view", *_FOUND], rows)
+
+
+def latency(summary: Row) -> Table:
+    rows = [
+        [
+            row["hit"].capitalize(),
+            row["polyps"],
+            number(row, "median_s"),
+            f"{row['q1_s']:.2f}–{row['q3_s']:.2f}" if row["polyps"] else "n/a",
+            percent(row, "within_1_s"),
+            percent(row, "within_3_s"),
+        ]
+        for row in summary["latency"]
+    ]
+    return Table(["Hit", "Polyps", "Median, s", "Quartiles, s", "Within 1 s", "Within 3 s"], rows)
+
+
+def endoscopist(summary: Row) -> Table:
+    cells = ["both", "detector_only", "endoscopist_only", "neither"]
+    rows = [
+        [
+            row["time_in_view"],
+            percent(row, "detector"),
+            percent(row, "endoscopist"),
+            *(row[cell] for cell in cells),
+            p_value(row["p_value"]),
+            number(row, "extra_per_video"),
+        ]
+        for row in summary["endoscopist"]
+    ]
+    names = [cell.replace("_", " ").capitalize() for cell in cells]
+    return Table(["Time in view", "Detector", "Endoscopist", *names, "p", "Extra per video"], rows)
+
+
+def subgroups(summary: Row) -> Table:
+    rows = [
+        [
+            row["column"],
+            row["value"],
+            *_found(row),
+            number(row, "false_alarms_per_video") if "videos" in row else "",
+        ]
+        for row in summary["subgroups"]
+    ]
+    return Table(["Column", "Value", *_FOUND, "False alarms per video"], rows)
+
+
+def protocols(summary: Row) -> Table:
+    rows: list[list[object]] = []
+    for row in summary["protocols"]:
+        protocol = Protocol(**{name: row[name] for name in Protocol.model_fields})
+        rules = [protocol.name, protocol.hit_rule, protocol.alarm_rule]
+        rows.append([*rules, percent(row, "sensitivity"), number(row, "false_alarms_per_video")])
+    return Table(["Protocol", "Hit", "Alarm", "Sensitivity", "False alarms per video"], rows)
+
+
+def frontier(front: pd.DataFrame) -> Table:
+    picked = np.linspace(0, len(front) - 1, min(len(front), FRONTIER_ROWS)).astype(int)
+    rows: list[list[object]] = [
+        [
+            f"{row.sensitivity:.1%}",
+            f"{row.localised_sensitivity:.1%}",
+            f"{row.false_alarms_per_video:.2f}",
+            f"{row.false_alarms_per_minute:.3f}",
+            "n/a" if math.isnan(row.false_frame_rate) else f"{row.false_frame_rate:.2%}",
+            row.threshold,
+            f"{row.k} of {row.n}",
+        ]
+        for row in front.iloc[picked].itertuples()
+    ]
+    alarms = ["False alarms per video", "Per minute", "False frames"]
+    return Table(["Sensitivity", "Localised", *alarms, "Threshold", "Filter"], rows)
+
+
+def detectors(summaries: Mapping[str, Row]) -> Table:
+    """The headline table with a column per detector."""
+    columns = [headline(summary).rows for summary in summaries.values()]
+    rows = [[cells[0][0], *(cell[1] for cell in cells)] for cells in zip(*columns, strict=True)]
+    points = [
+        "none" if one["threshold"] is None else f"{one['threshold']}, {one['k']} of {one['n']}"
+        for one in summaries.values()
+    ]
+    return Table(["Metric", *summaries], [["Operating point", *points], *rows])
+
+
+def differences(pairs: list[dict[str, Any]]) -> Table:
+    rows = []
+    for row in pairs:
+        of_polyps = "p_value" in row
+        rows.append(
+            [
+                f"{row['first']} − {row['second']}",
+                row["measure"].replace("_", " "),
+                percent(row, "difference") if of_polyps else number(row, "difference"),
+                f"{row['only_first']} / {row['only_second']}" if of_polyps else "",
+                p_value(row.get("p_value")),
+            ]
+        )
+    return Table(["Pair", "Measure", "Difference (95% interval)", "Only first / second", "p"], rows)
+
+
+def findings(rates: list[dict[str, Any]]) -> Table:
+    rows = [[row["class"], row["findings"], number(row, "per_procedure")] for row in rates]
+    return Table(["Class", "Findings", "Per procedure (95% interval)"], rows)

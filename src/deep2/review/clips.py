@@ -1,0 +1,43 @@
+"""A short clip of each alarm. It shows only the endoscope's picture, as panels carry names."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from deep2.review.record import Alarm
+from endocore.crop import find_crop
+from endocore.preprocess import Letterbox
+from endocore.video import Video, write_video
+
+SIDE = 640
+CONTEXT_S = 1.0
+MOST_ALARM_S = 4.0
+BOX_COLOUR = (0, 255, 0)
+BOX_MARGIN = 4
+
+
+def _shown_frames(edges: np.ndarray, alarm: Alarm) -> range:
+    """The alarm, or the part of a long one around its best frame, with context on both sides."""
+    start, end = edges[alarm.first_frame], edges[alarm.last_frame + 1]
+    start = max(start, min(edges[alarm.peak_frame] - MOST_ALARM_S / 2, end - MOST_ALARM_S))
+    end = min(end, start + MOST_ALARM_S)
+    return range(*np.searchsorted(edges[:-1], [start - CONTEXT_S, end + CONTEXT_S]))
+
+
+def write_clips(video: Video, edges: np.ndarray, alarms: Mapping[Path, Alarm]) -> None:
+    letterbox = Letterbox(find_crop(video), SIDE)
+    for path, alarm in alarms.items():
+        shown, boxes = _shown_frames(edges, alarm), {box[0]: box[1:] for box in alarm.boxes}
+        fps = len(shown) / (edges[shown.stop] - edges[shown.start])
+        with write_video(path, fps, letterbox.size) as writer:
+            for frame in video.frames_at(shown):
+                picture = np.ascontiguousarray(letterbox.picture(frame))
+                if frame.index in boxes:
+                    corners = letterbox.from_source([boxes[frame.index]]).reshape(2, 2)
+                    # The line goes outside the box, so that it hides none of the finding.
+                    corners = corners - letterbox.offset + [[-BOX_MARGIN], [BOX_MARGIN]]
+                    top_left, bottom_right = corners.round().astype(int).tolist()
+                    cv2.rectangle(picture, top_left, bottom_right, BOX_COLOUR, 2)
+                writer.write(picture, edges[frame.index] - edges[shown.start])
