@@ -96,7 +96,7 @@ def _main_shape(lit: np.ndarray) -> tuple[int, int, int, int] | None:
     if not outlines:
         return None
     outline = max(outlines, key=cv2.contourArea)
-    left, top, width, height = cv2.boundingRect(outline)
+    left, _, width, height = cv2.boundingRect(outline)
     if min(width, height) < _SMALLEST_PICTURE * min(lit.shape):
         return None
     filled = cv2.drawContours(np.zeros_like(lit), [outline], 0, (1,), cv2.FILLED)

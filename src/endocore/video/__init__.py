@@ -5,6 +5,7 @@ from endocore.video.container import VIDEO_SUFFIXES
 from endocore.video.frame import MAX_PIXELS, Frame, resize
 from endocore.video.opening import open_frames, open_video
 from endocore.video.stills import IMAGE_SUFFIXES, list_images, read_image
+from endocore.video.stream import open_stream
 from endocore.video.writer import VideoWriter, write_video
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "VideoWriter",
     "list_images",
     "open_frames",
+    "open_stream",
     "open_video",
     "read_image",
     "resize",

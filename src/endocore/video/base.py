@@ -78,3 +78,9 @@ class Video(ABC):
 def spread(total: int, count: int) -> np.ndarray:
     """The middles of `count` equal parts of `range(total)`, without repeats."""
     return np.unique(((np.arange(count) + 0.5) * total / count).astype(np.int64))
+
+
+def file_stamp(path: Path) -> tuple[int, int, int]:
+    """Changes with any write, even one whose modification time is then set back."""
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns

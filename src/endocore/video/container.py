@@ -1,7 +1,8 @@
 """Opening a video file so that FFmpeg reads that file and nothing else."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain, dropwhile
 from pathlib import Path
 
 import av
@@ -16,7 +17,8 @@ VIDEO_SUFFIXES = frozenset(
     | {".mpg", ".mts", ".mxf", ".ts", ".vob", ".webm", ".wmv"}
 )
 # Containers that hold their own pictures. Playlists and scripts, which name others, are left out.
-_CONTAINERS = "mov,matroska,avi,mpegts,mpeg,mpegvideo,asf,flv,mxf,dv,ogg,nut,yuv4mpegpipe"
+CONTAINERS = "mov,matroska,avi,mpegts,mpeg,mpegvideo,asf,flv,mxf,dv,ogg,nut,yuv4mpegpipe"
+_PIXELS_WORTH_THREADS = 640 * 360
 
 
 def damaged(path: Path, cause: object) -> InputError:
@@ -27,12 +29,14 @@ def damaged(path: Path, cause: object) -> InputError:
 
 
 @contextmanager
-def open_container(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
+def open_container(
+    path: Path, threads: bool = True
+) -> Iterator[tuple[InputContainer, av.VideoStream]]:
     """Yield the container and its video stream, with FFmpeg's errors turned into InputError."""
     try:
         container = av.open(
             f"file:{path}",
-            container_options={"format_whitelist": _CONTAINERS, "protocol_whitelist": "file"},
+            container_options={"format_whitelist": CONTAINERS, "protocol_whitelist": "file"},
             options={"max_pixels": str(MAX_PIXELS)},
             metadata_errors="replace",
         )
@@ -43,7 +47,12 @@ def open_container(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]
         ) from error
     with container:
         try:
-            yield container, video_stream(container, path)
+            stream = video_stream(container, path)
+            if threads and stream.width * stream.height > _PIXELS_WORTH_THREADS:
+                stream.codec_context.thread_type = "AUTO"
+            else:
+                stream.codec_context.thread_count = 1
+            yield container, stream
         except av.FFmpegError as error:
             raise damaged(path, error.strerror) from error
 
@@ -59,7 +68,10 @@ def video_stream(container: InputContainer, source: object) -> av.VideoStream:
         raise InputError(f"{source}: holds no video that can be decoded. Convert it to H.264 MP4.")
     stream = max(streams, key=lambda stream: stream.width * stream.height)
     check_picture_size((stream.width, stream.height), source)
-    stream.codec_context.options = {"max_pixels": str(MAX_PIXELS), "err_detect": "explode"}
+    # H.264 marks the frames that it patches up. If strict, it would also refuse recorders' harmless
+    # side messages, whereas other decoders hide damage unless they are strict.
+    strictness = "0" if stream.codec_context.name == "h264" else "explode"
+    stream.codec_context.options = {"max_pixels": str(MAX_PIXELS), "err_detect": strictness}
     return stream
 
 
@@ -67,3 +79,30 @@ def displayed_size(stream: av.VideoStream, first: av.VideoFrame) -> tuple[int, i
     """Non-square pixels stretch the stored width; then the picture is turned."""
     width = max(1, round(first.width * (stream.sample_aspect_ratio or 1)))
     return (first.height, width) if Orientation.of(first).transposed else (width, first.height)
+
+
+def numbered_packets(
+    container: InputContainer, stream: av.VideoStream, first: int = 0, position: int | None = None
+) -> Iterator[tuple[int, av.Packet]]:
+    """Packets from the first keyframe on, or from the one at a byte position, counted from `first`."""
+
+    def is_before(packet: av.Packet) -> bool:
+        return not packet.is_keyframe if position is None else packet.pos != position
+
+    filled = (packet for packet in container.demux(stream) if packet.size)
+    return enumerate(dropwhile(is_before, filled), first)
+
+
+def decode(
+    path: Path, stream: av.VideoStream, packets: Iterable[tuple[int, av.Packet]]
+) -> Iterator[av.VideoFrame]:
+    """Decode packets to the last frame. A frame's `pts` is its packet's number, not a time."""
+    codec = stream.codec_context
+    for number, packet in chain(packets, [(0, None)]):
+        if packet is not None:
+            packet.pts = number
+        for frame in codec.decode(packet):
+            if frame.is_corrupt or frame.pts is None:
+                raise damaged(path, f"decoding fails near frame {frame.pts}")
+            yield frame
+    codec.flush_buffers()

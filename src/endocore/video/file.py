@@ -1,37 +1,64 @@
-"""Reading video files."""
+"""Reading video files, and decoding no more of them than the wanted frames need."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from contextlib import suppress
+from functools import cached_property, lru_cache
 from pathlib import Path
 
+import av
 import numpy as np
+from av.container import InputContainer
 
-from endocore.files import key_of
-from endocore.video.base import Video
-from endocore.video.container import damaged, displayed_size, open_container
+from endocore.errors import InputError
+from endocore.files import file_digest, key_of
+from endocore.video.base import Video, file_stamp, spread
+from endocore.video.container import (
+    damaged,
+    decode,
+    displayed_size,
+    numbered_packets,
+    open_container,
+)
 from endocore.video.frame import Frame, Orientation, check_picture_size
-from endocore.video.stills import file_stamp
 from endocore.video.timeline import Timeline, scan
+
+_LARGEST_HASHED_BYTES = 16 << 20
+_SEEKABLE = ("mov", "matroska")
+_WITHOUT_STATED_LENGTH = ("mpegts", "mpeg", "mpegvideo")
+# Codecs in which a frame marked as no reference is certain to affect no other.
+_DROPPABLE = ("h264", "mpeg1video", "mpeg2video")
+_PACKETS_WORTH_A_SEEK = 100
+
+
+@lru_cache(maxsize=8)
+def _scan_once(path: Path, fingerprint: str, interlaced: bool) -> Timeline:
+    """Checking a dataset, predicting and reporting each open the same video."""
+    return scan(path, interlaced)
 
 
 class VideoFile(Video):
     def __init__(self, path: Path) -> None:
         self.path = path
-        with open_container(path) as (container, stream):
-            first = next(container.decode(stream), None)
+        with open_container(path, threads=False) as (container, stream):
+            first = next(decode(path, stream, numbered_packets(container, stream)), None)
             if first is None:
                 raise damaged(path, "it has no frames")
             self.size = displayed_size(stream, first)
             self._orientation = Orientation.of(first)
+            self._interlaced = bool(first.interlaced_frame)
         check_picture_size(self.size, path)
 
     @cached_property
     def _timeline(self) -> Timeline:
-        return scan(self.path)
+        timeline = _scan_once(self.path, self.fingerprint(), self._interlaced)
+        if timeline.container in _WITHOUT_STATED_LENGTH and not timeline.was_decoded:
+            # Only an incomplete last frame shows that such a file was cut short.
+            list(self._checked(timeline, timeline.packet_of_frame.argmax(keepdims=True)))
+        return timeline
 
     @property
     def fps(self) -> float:
-        return round(self.frame_count() / float(self._timeline.edges[-1]), 6)
+        return self._timeline.fps
 
     def frame_count(self) -> int:
         return len(self._timeline.packet_of_frame)
@@ -40,15 +67,108 @@ class VideoFile(Video):
         return self._timeline.edges.copy()
 
     def fingerprint(self) -> str:
-        return key_of(file_stamp(self.path))
+        if self.path.stat().st_size <= _LARGEST_HASHED_BYTES:
+            return key_of(file_digest(self.path))
+        return key_of(self.path.resolve(), file_stamp(self.path))
+
+    def glimpses(self, count: int) -> Iterator[Frame]:
+        entries = self._timeline.entries
+        if len(entries) < count:
+            return super().glimpses(count)
+        return self._read(entries[spread(len(entries), count)])
 
     def _read(self, indices: np.ndarray) -> Iterator[Frame]:
-        wanted = set(indices.tolist())
+        return self._checked(self._timeline, indices)
+
+    def _checked(self, timeline: Timeline, indices: np.ndarray) -> Iterator[Frame]:
+        """Take shortcuts while they work. Only decoding from the start can prove damage."""
+        given = -1
+        if 0 < len(indices) < len(timeline.packet_of_frame):
+            with suppress(InputError):
+                for frame in self._decoded(timeline, indices, shortcuts=True):
+                    given = frame.index
+                    yield frame
+                return
+        if len(indices):
+            # The last frame given is decoded again, since its references may be what failed.
+            rest = self._decoded(timeline, indices[np.searchsorted(indices, given) :], False)
+            yield from (frame for frame in rest if frame.index > given)
+
+    def _decoded(self, timeline: Timeline, indices: np.ndarray, shortcuts: bool) -> Iterator[Frame]:
+        runs = _runs(timeline, indices, shortcuts)
+        wanted = np.zeros(timeline.packet_count, bool)
+        wanted[timeline.packet_of_frame[indices]] = True
+        done = 0
         with open_container(self.path) as (container, stream):
-            for index, decoded in enumerate(container.decode(stream)):
-                if index in wanted:
-                    time_s = float(self._timeline.edges[index])
+            codec = stream.codec_context
+            drops = shortcuts and codec.name in _DROPPABLE and not timeline.was_decoded
+            cursor = _Cursor(container, stream, timeline)
+            for start, stop in runs:
+                packets = cursor.between(start, stop)
+                if drops:
+                    packets = _dropping_unwanted(packets, wanted, stream)
+                is_sound = start == 0
+                for decoded in decode(self.path, stream, packets):
+                    is_sound |= decoded.pts == start and bool(decoded.key_frame)
+                    if done == len(indices) or not wanted[decoded.pts]:
+                        continue
+                    index = int(indices[done])
+                    if not is_sound or decoded.pts != timeline.packet_of_frame[index]:
+                        raise damaged(self.path, f"frame {index:,} cannot be decoded")
+                    time_s = float(timeline.edges[index])
                     yield Frame(index, time_s, self.size, decoded, self._orientation)
-                    wanted.remove(index)
-                if not wanted:
-                    return
+                    done += 1
+        if done < len(indices):
+            raise damaged(self.path, f"frame {indices[done]:,} cannot be decoded")
+
+
+def _runs(timeline: Timeline, indices: np.ndarray, shortcuts: bool) -> list[list[int]]:
+    """The half-open ranges of packets that the frames at `indices` need."""
+    own = timeline.packet_of_frame[indices]
+    # A frame's second field lies between its own packet and the next frame's.
+    firsts = np.append(np.sort(timeline.packet_of_frame), timeline.packet_count)
+    if not shortcuts:
+        return [[0, int(firsts[np.searchsorted(firsts, own.max(), "right")])]]
+    stops = np.maximum.accumulate(firsts[np.searchsorted(firsts, own, "right")])
+    entry_packets = np.append(0, timeline.packet_of_frame[timeline.entries])
+    starts = entry_packets[np.searchsorted(timeline.entries, indices, "right")]
+    gaps = starts[1:] > stops[:-1]
+    return np.column_stack([starts[np.append(True, gaps)], stops[np.append(gaps, True)]]).tolist()
+
+
+def _dropping_unwanted(
+    packets: Iterator[tuple[int, av.Packet]], wanted: np.ndarray, stream: av.VideoStream
+) -> Iterator[tuple[int, av.Packet]]:
+    """Let the decoder pass over frames that are neither wanted nor referred to."""
+    for number, packet in packets:
+        stream.codec_context.skip_frame = "DEFAULT" if wanted[number] else "NONREF"
+        yield number, packet
+
+
+class _Cursor:
+    """Moves forward through a file's packets, always knowing their numbers."""
+
+    def __init__(
+        self, container: InputContainer, stream: av.VideoStream, timeline: Timeline
+    ) -> None:
+        self._container, self._stream, self._timeline = container, stream, timeline
+        self._entry_packets = timeline.packet_of_frame[timeline.entries]
+        self._packets = numbered_packets(container, stream)
+        self._next = 0
+
+    def between(self, start: int, stop: int) -> Iterator[tuple[int, av.Packet]]:
+        if start - self._next > _PACKETS_WORTH_A_SEEK and self._timeline.container in _SEEKABLE:
+            self._packets = self._from_entry(start)
+        self._next = stop
+        for number, packet in self._packets:
+            if number >= start:
+                yield number, packet
+            if number + 1 >= stop:
+                return
+
+    def _from_entry(self, number: int) -> Iterator[tuple[int, av.Packet]]:
+        """A seek lands only near its aim, so the packet is recognised by its byte position."""
+        entry = np.searchsorted(self._entry_packets, number)
+        position = self._timeline.entry_positions[entry]
+        self._container.seek(int(self._timeline.entry_stamps[entry]), stream=self._stream)
+        return numbered_packets(self._container, self._stream, number, position)

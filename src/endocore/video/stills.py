@@ -11,7 +11,7 @@ from PIL import ExifTags, Image, ImageOps
 
 from endocore.errors import InputError
 from endocore.files import file_digest, key_of
-from endocore.video.base import Video
+from endocore.video.base import Video, file_stamp
 from endocore.video.frame import MAX_PIXELS, Frame, check_picture_size
 
 IMAGE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
@@ -103,14 +103,9 @@ class FrameFolder(Video):
         return len(self.files)
 
     def fingerprint(self) -> str:
-        return key_of(self.fps, [(path.name, *file_stamp(path)) for path in self.files])
+        return key_of(self.fps, self.path.resolve(), [(p.name, *file_stamp(p)) for p in self.files])
 
     def _read(self, indices: np.ndarray) -> Iterator[Frame]:
         for index in map(int, indices):
             time_s = index / self.fps if self.fps else math.nan
             yield Frame(index, time_s, self.size, read_image(self.files[index]))
-
-
-def file_stamp(path: Path) -> tuple[int, int, int]:
-    status = path.stat()
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
