@@ -68,6 +68,7 @@ def _render(figure: "Figure", kind: str) -> bytes:
     undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(kind)
     with _style():
         figure.savefig(buffer, format=kind, dpi=150, metadata=undated)
+    figure.set_layout_engine("none")  # laying out is half the work, and once serves every format
     return buffer.getvalue()
 
 

@@ -10,8 +10,8 @@ from endocore.errors import InputError, did_you_mean
 LOCALISED_IOU = 0.2
 _HITS = {
     "any": "any box",
-    "iou": f"a box with IoU ≥ {LOCALISED_IOU}",
-    "centre": "a box centred in the polyp's",
+    "iou": f"IoU ≥ {LOCALISED_IOU}",
+    "centre": "box centre",
 }
 
 

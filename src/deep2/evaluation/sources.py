@@ -47,6 +47,8 @@ def _checked_boxes(returned: Any, place: str) -> np.ndarray:
             cause = f"an array of shape {boxes.shape}"
         elif not np.isfinite(boxes).all():
             cause = "a value that is not finite"
+        elif not ((boxes[:, 4] >= 0) & (boxes[:, 4] <= 1)).all():
+            cause = "a score outside 0 to 1"
         elif (boxes[:, 2:4] < boxes[:, :2]).any():
             cause = "a box that ends before it starts, as width and height would"
         else:
@@ -151,6 +153,8 @@ class Source:
         """The user's values over the model's stored point; `None` if there is no threshold."""
         if (k is None) != (n is None):
             raise InputError("The filter needs both k and n, such as --k 2 --n 3.")
+        if threshold is not None and not 0 <= threshold <= 1:
+            raise InputError(f"The threshold is {threshold:g}. Give a score between 0 and 1.")
         stored = self.detector.card.operating_point if self.detector else None
         given = {"threshold": threshold, "k": k, "n": n}
         given = {name: value for name, value in given.items() if value is not None}

@@ -1,0 +1,168 @@
+"""`deep2 eval` and `deep2 compare` from files to reports, and detectors given as code."""
+
+import json
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from support.studies import ON, boxes_at, dataset_of, predictions_of, write_study
+from typer.testing import CliRunner
+
+from deep2.cli.evaluation import app
+from deep2.evaluation import OperatingPoint, evaluate, predict_with
+from deep2.reports import evaluation as report
+from endocore.errors import InputError
+from endocore.tables import read_table
+from endocore.video import write_video
+
+FIXED_KEYS = (
+    "threshold k n polyps detected sensitivity localised_sensitivity false_alarms ap50 fleeting "
+    "false_alarms_per_video false_alarms_per_minute false_frame_rate chosen_on"
+)
+
+
+def run(*words):
+    return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+
+
+@pytest.fixture
+def study(tmp_path):
+    dataset = dataset_of({"<script>": 400, "=1+1": 400}, [("<script>", "@p", 5, 9)], site="$<b>$")
+    rows = boxes_at("<script>", [6, 7]) + boxes_at("=1+1", [50, 51, 53])
+    return tmp_path, write_study(tmp_path, dataset, predictions_of(rows))
+
+
+def test_results_are_saved_with_names_kept_as_text(study):
+    folder, predictions = study
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    printed = run("eval", folder, "--predictions", predictions, "--json", "--out", folder).stdout
+    summary = json.loads(printed)
+    assert summary == json.loads((folder / "metrics.json").read_text())
+    assert set(FIXED_KEYS.split()) <= set(summary)
+    assert (summary["detected"], summary["false_alarms"], summary["n"]) == (1, 2, 1)
+    assert all(path.read_bytes() == content for path, content in before.items())
+
+    page = (folder / "report.html").read_text("utf-8")
+    assert "<script>" not in page and "&lt;script&gt;" in page and "$<b>$" not in page
+    assert "\n'=1+1," in (folder / "per_alarm.csv").read_text()
+    assert set(read_table(folder / "per_alarm.csv", {"video_id": str})["video_id"]) == {"=1+1"}
+    assert len(pd.read_csv(folder / "curve.csv").groupby(["k", "n"])) == 25
+    assert (folder / "curve.pdf").exists() and (folder / "time_in_view.svg").exists()
+
+
+def test_terminal_states_the_data_the_point_and_the_protocol(study):
+    folder, predictions = study
+    options = ["--threshold", 0.5, "--k", 2, "--n", 3, "--protocol", "urban", "--merge-gap", 0.2]
+    printed = run("eval", folder, "--predictions", predictions, *options).stdout
+    for words in ("videos 2", "threshold 0.5, 2 of 3", "1 s or more, merge gap 0.2 s", "1 of 1"):
+        assert words in printed
+
+
+@pytest.mark.parametrize("frames", [1, 50])
+def test_a_report_is_written_even_with_nothing_to_show(tmp_path, frames):
+    (tmp_path / "curve.svg").write_text("from an earlier run")
+    predictions = predictions_of([], synthetic=True)
+    result = evaluate(dataset_of({"v": frames}), predictions=predictions, out=tmp_path)
+    assert "Synthetic." in result.report.read_text("utf-8")
+    assert not (tmp_path / "curve.svg").exists()
+
+
+def test_timelines_stay_small_however_many_the_alerts(tmp_path, monkeypatch):
+    monkeypatch.setattr(report, "MOST_TIMELINES", 1)
+    predictions = predictions_of(boxes_at("busy", range(0, 20_000, 2)))
+    dataset = dataset_of({"calm": 50, "busy": 20_000})
+    page = evaluate(dataset, predictions=predictions, threshold=0.5, out=tmp_path).report.read_text(
+        "utf-8"
+    )
+    assert 'class="false-alert" d="M0 3H400"' in page and "<b>calm" not in page
+
+
+def test_compare_writes_its_tables_and_figures(study):
+    folder, predictions = study
+    rival = folder / "_rival.csv"
+    predictions_of(boxes_at("=1+1", [9])).boxes.to_csv(rival, index=False)
+    printed = run("compare", folder, predictions, rival, "--out", folder / "out").stdout
+    assert "_rival" in printed and "<script>" not in (folder / "out/comparison.html").read_text(
+        "utf-8"
+    )
+    disputed = pd.read_csv(folder / "out/disputed_polyps.csv")
+    assert disputed[["by predictions", "by _rival"]].to_numpy().tolist() == [
+        ["localised", "missed"]
+    ]
+    assert pd.read_csv(folder / "out/differences.csv")["difference"].tolist() == [1, 1, 1]
+    assert (folder / "out/curves.pdf").exists()
+
+
+def test_stored_predictions_are_evaluated_without_torch(study):
+    code = "import sys; from deep2.evaluation import evaluate; "
+    code += "evaluate(sys.argv[1], predictions=sys.argv[2]); sys.exit('torch' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code, *study], check=True)
+
+
+@pytest.fixture
+def flashes(tmp_path):
+    """A video that turns red in frames 3 and 4, where its polyp is, and in frame 8."""
+    with write_video(tmp_path / "v.mp4", 10, (64, 48)) as writer:
+        for frame in range(10):
+            writer.write(np.full((48, 64, 3), (200 * (frame in (3, 4, 8)), 0, 0), np.uint8))
+    return dataset_of({"v": 10}, [("v", "p", 3, 4)], path=str(tmp_path / "v.mp4"))
+
+
+def test_any_function_from_frame_to_boxes_can_be_evaluated(flashes):
+    resets = []
+
+    def redness(image):
+        return [[*ON, 0.9]] if image[0, 0, 0] > 100 else []
+
+    redness.reset = lambda: resets.append(True)
+    summary = evaluate(flashes, model=redness, threshold=0.5).summary
+    assert (summary["localised"], summary["false_alarms"], len(resets)) == (1, 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("returned", "message"),
+    [
+        ([ON], r"frame 0: .* shape \(1, 4\)"),
+        ({"boxes": []}, "no array of numbers"),
+        ([[*ON, np.nan]], "not finite"),
+        ([[100, 100, 20, 20, 0.9]], "width and height"),
+        ([[0.1, 0.1, 0.5, 0.5, 0.9]], "Return pixels"),
+        ([[*ON, 90]], "score outside 0 to 1"),
+    ],
+)
+def test_a_function_that_returns_something_else_is_told_so(flashes, returned, message):
+    with pytest.raises(InputError, match=message):
+        predict_with(lambda image: returned, flashes)
+
+
+def test_a_models_stored_point_applies_and_its_training_videos_are_refused(monkeypatch):
+    point = OperatingPoint(threshold=0.8, k=2, n=3, chosen_on="val videos of elsewhere")
+    detector = SimpleNamespace(
+        card=SimpleNamespace(operating_point=point),
+        trained_on=lambda dataset: [i for i in dataset.videos["video_id"] if i == "seen"],
+        predict=lambda dataset: predictions_of(boxes_at("new", [1, 2], 0.7)),
+    )
+    stand_in = SimpleNamespace(load_detector=lambda model, precision: {"fp32": detector}[precision])
+    monkeypatch.setitem(sys.modules, "deep2.inference", stand_in)
+    dataset = dataset_of({"seen": 9, "new": 9}, [("new", "p", 1, 2)], split=["train", "other"])
+
+    unseen = evaluate(dataset, split="other")
+    assert unseen.point == point and unseen.summary["detected"] == 0
+    lowered = evaluate(dataset, split="other", threshold=0.6)
+    assert lowered.point == OperatingPoint(threshold=0.6, k=2, n=3)
+    with pytest.raises(InputError, match="trained on seen"):
+        evaluate(dataset)
+    assert "trained on 1 of" in evaluate(dataset, split="train").summary["notes"][0]
+
+
+def test_the_rivals_published_figures(real_data):
+    predictions = real_data / "rival-predictions" / "val.csv"
+    summary = evaluate(
+        real_data / "polypgen-clips", predictions=predictions, threshold=0.5, k=2, n=3
+    ).summary
+    assert summary["ap50"] == pytest.approx(0.534, abs=0.002)
+    names = ("polyps", "detected", "localised", "false_alarms", "false_frames", "polyp_free_frames")
+    assert [summary[name] for name in names] == [8, 7, 7, 5, 7, 256]

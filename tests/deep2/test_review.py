@@ -1,0 +1,163 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from support.browser import chromium, page_errors
+from support.studies import boxes_at, dataset_of, predictions_of, write_study
+from typer.testing import CliRunner
+
+from deep2.cli.evaluation import app
+from deep2.datasets import load_dataset
+from deep2.evaluation import evaluate
+from deep2.review import Review, make_review, read_review
+from deep2.review.record import Alarm
+from endocore.errors import InputError
+from endocore.files import write_json
+from endocore.tables import read_table
+from endocore.video import open_video, write_video
+
+NAMES = ["</script><script>", "=1+1", 'a "quoted", name']
+BOX = (150, 60, 200, 120)
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    """Five alarms in three polyp-free videos, whose side panel has blue text; and two others."""
+    folder = tmp_path_factory.mktemp("study")
+    random = np.random.default_rng(0)
+    with write_video(folder / "v.mp4", 10, (320, 180)) as writer:
+        for _ in range(40):
+            image = np.zeros((180, 320, 3), np.uint8)
+            image[10:170, 110:310] = np.array([190, 90, 70]) + random.integers(-30, 30)
+            image[20:26, 10:70] = (0, 0, 255)
+            writer.write(image)
+    frames = dict.fromkeys([*NAMES, "quiet", "with-polyp"], 40)
+    dataset = dataset_of(
+        frames, [("with-polyp", "p", 0, 0)], [("with-polyp", 0, "p", *BOX)], path="v.mp4"
+    )
+    alarms = zip([*NAMES, "with-polyp"], [[0, 1, 20], [5, 39], [7], [30]], strict=True)
+    rows = [row for name, found in alarms for row in boxes_at(name, found, box=BOX)]
+    predictions = write_study(folder, dataset, predictions_of(rows))
+    options = [
+        "--predictions",
+        str(predictions),
+        "--threshold",
+        "0.5",
+        "--out",
+        str(folder / "review"),
+    ]
+    CliRunner().invoke(app, ["review", str(folder), *options], catch_exceptions=False)
+    return folder
+
+
+def test_clips_show_the_box_and_nothing_of_the_side_panel(study):
+    images = [frame.image() for frame in open_video(study / "review/clips/00002.mp4").frames()]
+    assert len(images) == 21
+    assert not any(((image[..., 2] > 200) & (image[..., 0] < 60)).any() for image in images)
+    green = [np.argwhere((image[..., 1] > 180) & (image[..., 0] < 120)) for image in images]
+    assert [len(pixels) > 0 for pixels in green] == [frame == 10 for frame in range(21)]
+    assert green[10].mean(axis=0) == pytest.approx([80 * 3.2, 65 * 3.2], abs=12)
+
+
+def test_from_the_first_key_to_csv_and_back(study, tmp_path):
+    with chromium(tmp_path) as driver:
+        from selenium.webdriver import ActionChains, Keys
+        from selenium.webdriver.support.wait import WebDriverWait
+
+        def press(*keys):
+            ActionChains(driver).send_keys(*keys).perform()
+
+        wait = WebDriverWait(driver, 60, 0.05)
+        driver.get((study / "review/review.html").as_uri())
+        wait.until(lambda _: driver.execute_script("return clip.loop && clip.currentTime > 0"))
+        assert driver.find_element("id", "place").text.startswith(NAMES[0])
+        press("9", "1", "9", "5")  # a video's first alarm cannot repeat an earlier one
+        driver.refresh()
+        assert driver.find_element("id", "count").text == "3 of 5 answered"
+        assert driver.find_element("id", "number").text == "Alarm 4 of 5"
+        press(Keys.ARROW_LEFT, "2", Keys.ARROW_RIGHT, "6", "u", "3", "s")
+        saved = wait.until(lambda _: next((tmp_path / "downloads").glob("*.csv"), None))
+        assert page_errors(driver) == []
+
+    assert '"\'=1+1"' in saved.read_text("utf-8")
+    assert read_table(saved, {"video_id": str})["video_id"].unique().tolist() == NAMES
+    printed = CliRunner().invoke(
+        app, ["review", str(study / "review"), "--answers", str(saved), "--json"]
+    )
+    rates = {row["class"]: row["per_procedure"] for row in json.loads(printed.stdout)["rates"]}
+    assert {name: rate for name, rate in rates.items() if rate} == {
+        "adenoma": 0.25,
+        "hyperplastic": 0.25,
+        "second look": 0.25,
+        "fold": 0.25,
+        "clinically relevant": 0.75,
+    }
+
+    findings = study / "review" / f"findings-{saved.stem}"
+    assert "<script>" not in (findings / "findings.html").read_text("utf-8")
+    (tmp_path / "videos.csv").write_text((study / "videos.csv").read_text())
+    for name in ("polyps.csv", "boxes.csv"):
+        tables = [pd.read_csv(study / name), pd.read_csv(findings / f"new_{name}")]
+        pd.concat(tables).to_csv(tmp_path / name, index=False)
+    summary = evaluate(tmp_path, predictions=study / "predictions.csv", threshold=0.5).summary
+    assert (summary["polyps"], summary["localised"], summary["false_alarms"]) == (3, 2, 3)
+
+
+def test_the_sample_is_seeded_and_never_replaces_another_review(study, tmp_path):
+    dataset, options = load_dataset(study), {"predictions": predictions_of([]), "threshold": 0.5}
+
+    def sample(folder, procedures, seed):
+        review = make_review(
+            dataset, tmp_path / folder, procedures=procedures, seed=seed, **options
+        )
+        return frozenset(review.patients)
+
+    assert sample("two", 2, 0) == sample("two", 2, 0) < sample("three", 3, 0)
+    assert len({sample(f"seed{seed}", 2, seed) for seed in range(4)}) > 1
+    with pytest.raises(InputError, match="holds another review"):
+        sample("two", 3, 0)
+
+
+def answered(folder, classes, key=None):
+    """A review of 200 procedures with an alarm in each of the first few, and its answers."""
+    place = {"first_frame": 0, "last_frame": 0, "peak_frame": 0, "start_s": 0, "duration_s": 1}
+    review = Review(
+        data="videos",
+        seed=0,
+        point={"threshold": 0.5},
+        protocol="deep2",
+        synthetic=False,
+        notes=[],
+        patients={f"v{number}": f"p{number}" for number in range(200)},
+        alarms=[Alarm(video_id=f"v{number}", boxes=[], **place) for number in range(len(classes))],
+    )
+    write_json(folder / "review.json", review.model_dump(mode="json"))
+    table = pd.DataFrame(
+        {"review": key or review.key, "alarm": range(1, len(classes) + 1), "class": classes}
+    )
+    table[::-1].to_csv(folder / "answers.csv", sep=";", index=False)
+    return folder, folder / "answers.csv"
+
+
+def test_the_papers_figure_4(tmp_path):
+    classes = ["Adenoma"] * 20 + ["hyperplastic"] * 24 + ["second_look"] * 42
+    findings = read_review(*answered(tmp_path, classes), intervals="normal")
+    page = findings.report.read_text("utf-8")
+    for printed in ("0.10 (0.06–0.14)", "0.12 (0.07–0.17)", "0.21 (0.15–0.27)", "0.43 ("):
+        assert printed in page
+    assert len(findings.polyps) == 44
+
+
+@pytest.mark.parametrize(
+    ("classes", "key", "message"),
+    [
+        (["fold", ""], None, "no class for alarm 2"),
+        (["buble"], None, "did you mean `bubble`"),
+        (["fold", "same as previous"], None, "alarm 2 .* comes first in its video"),
+        (["fold"], "r0", "answers another review"),
+    ],
+)
+def test_answers_that_would_give_wrong_rates_are_refused(tmp_path, classes, key, message):
+    with pytest.raises(InputError, match=message):
+        read_review(*answered(tmp_path, classes, key))
