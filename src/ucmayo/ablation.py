@@ -1,0 +1,116 @@
+"""`compare`: the paper's two ablations, replayed from one frame table."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from endocore.errors import InputError, some_of
+from endocore.files import write_json
+from endocore.stats import Estimate
+from ucmayo.agreement import Agreement, flatten, kappa_difference, measure_agreement
+from ucmayo.evaluation import unfair_notes
+from ucmayo.frames import resample
+from ucmayo.readers import pair_with_readers
+from ucmayo.replay import Thresholds, choose_rule, open_frames, score_all
+from ucmayo.rule import ScoreRule
+from ucmayo.scoring import score_table
+
+PAPER_RATES = (30.0, 15.0, 5.0, 1.0)
+AS_SCORED, UNFILTERED = "As scored", "No informative filter"
+# A table sampled at 29.97 a second stands for 30.
+_RATE_TOLERANCE = 1.01
+
+
+@dataclass(frozen=True)
+class Arm:
+    agreement: Agreement
+    kappa_change: Estimate  # from the table as it was scored, on the same patients
+
+
+@dataclass(frozen=True)
+class Comparison:
+    arms: dict[str, Arm]
+    rule: ScoreRule
+    notes: list[str]
+    synthetic: bool
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        arms = [
+            {"arm": name} | arm.agreement.summary | flatten({"kappa_change": arm.kappa_change})
+            for name, arm in self.arms.items()
+        ]
+        rule = self.rule.model_dump(mode="json")
+        return {"arms": arms, "rule": rule, "notes": self.notes, "synthetic": self.synthetic}
+
+
+def _arms(
+    frames: pd.DataFrame, rates: Sequence[float], notes: list[str]
+) -> Iterator[tuple[str, pd.DataFrame]]:
+    yield AS_SCORED, frames
+    if frames["mayo"][~frames["excluded"]].notna().all():
+        yield UNFILTERED, frames.assign(informative=True)
+    else:
+        notes.append("Rejected frames have no grade. Score with --grade-all to test the filter.")
+    step_s = frames["step_s"].max()
+    if too_fast := [f"{rate:g}" for rate in rates if rate * step_s > _RATE_TOLERANCE]:
+        notes.append(
+            f"The table has as few as {1 / step_s:.3g} frames a second. Score with a higher --fps "
+            f"to test {some_of(too_fast)}."
+        )
+    for rate in rates:
+        if rate * step_s <= _RATE_TOLERANCE:
+            yield f"{rate:g} a second", resample(frames, rate)
+
+
+def compare(
+    frames: str | Path,
+    readers: str | Path,
+    *,
+    rates: Sequence[float] | None = None,
+    model: str | Path | None = None,
+    thresholds: Thresholds = None,
+    share: str | None = None,
+    min_informative_s: float | None = None,
+    out: str | Path | None = None,
+) -> Comparison:
+    """Agreement without the informative filter and at lower sampling rates, under one rule.
+
+    All arms are judged on the same videos: those that every arm can grade.
+    """
+    rates = rates or PAPER_RATES
+    if not all(rate > 0 for rate in rates):
+        raise InputError(f"Sampling rates must be above 0, and are {some_of(rates)}. Correct them.")
+    table, scorer = open_frames(frames, model)
+    rule = choose_rule(scorer, thresholds, share, min_informative_s)
+    notes: list[str] = []
+    scored = {
+        name: score_table(score_all(rows, rule, scorer)).set_index("video_id")
+        for name, rows in _arms(table, rates, notes)
+    }
+    by_arm = pd.DataFrame({name: scores["mayo"] for name, scores in scored.items()})
+    common = scored[AS_SCORED].assign(mayo=by_arm[AS_SCORED].mask(by_arm.isna().any(axis=1)))
+    paired = pair_with_readers(common.reset_index(), readers)
+    truth, patients = paired.videos["reader"], paired.videos["patient_id"]
+    by_arm = by_arm.loc[paired.videos["video_id"]].astype(int)
+    comparison = Comparison(
+        arms={
+            name: Arm(
+                measure_agreement(truth, scores, patients),
+                kappa_difference(truth, scores, by_arm[AS_SCORED], patients),
+            )
+            for name, scores in by_arm.items()
+        },
+        rule=rule,
+        notes=notes + paired.notes + unfair_notes(paired.videos),
+        synthetic=bool(paired.videos["synthetic"].any()),
+    )
+    if out is not None:
+        from ucmayo.reports.evaluation import write_comparison_report
+
+        write_json(Path(out) / "comparison.json", comparison.summary)
+        write_comparison_report(Path(out), comparison)
+    return comparison

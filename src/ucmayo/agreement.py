@@ -1,0 +1,104 @@
+"""Agreement between two sets of Mayo scores, with intervals that treat the patient as the unit."""
+
+from dataclasses import asdict, dataclass
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from endocore.stats import Estimate, bootstrap_sums, clustered_wilson
+from ucmayo.rule import FIRST_ACTIVE_GRADE, GRADES
+
+_DISTANCE = abs(np.subtract.outer(GRADES, GRADES))
+DISAGREEMENT = {"linear": _DISTANCE, "quadratic": _DISTANCE**2}
+
+Weights = Literal["linear", "quadratic"]
+
+
+def _cells(reference: ArrayLike, predicted: ArrayLike) -> np.ndarray:
+    """Each pair of grades as a flattened confusion matrix of its own."""
+    cell = np.asarray(reference, int) * len(GRADES) + np.asarray(predicted, int)
+    return np.eye(len(GRADES) ** 2, dtype=int)[cell]
+
+
+def confusion(reference: ArrayLike, predicted: ArrayLike) -> np.ndarray:
+    """Rows are the reference."""
+    return _cells(reference, predicted).sum(axis=0).reshape(_DISTANCE.shape)
+
+
+def _kappa_of_cells(sums: np.ndarray, weights: Weights) -> np.ndarray:
+    matrices, cost = sums.reshape(-1, *_DISTANCE.shape), DISAGREEMENT[weights]
+    by_chance = np.einsum("ni,ij,nj->n", matrices.sum(axis=2), cost, matrices.sum(axis=1))
+    with np.errstate(invalid="ignore"):
+        return 1 - matrices.sum(axis=(1, 2)) * (matrices * cost).sum(axis=(1, 2)) / by_chance
+
+
+def kappa(reference: ArrayLike, predicted: ArrayLike, weights: Weights = "quadratic") -> float:
+    """Cohen's weighted kappa on the 0 to 3 scale; NaN if both sides give one and the same grade."""
+    return float(_kappa_of_cells(confusion(reference, predicted), weights)[0])
+
+
+@dataclass(frozen=True)
+class Agreement:
+    confusion: np.ndarray
+    exact: Estimate
+    within_one: Estimate
+    remission_accuracy: Estimate
+    kappa_quadratic: Estimate
+    kappa_linear: Estimate
+
+    @property
+    def count(self) -> int:
+        return int(self.confusion.sum())
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        return {"count": self.count, "confusion": self.confusion} | flatten(
+            {name: getattr(self, name) for name in asdict(self) if name != "confusion"}
+        )
+
+
+def flatten(estimates: dict[str, Estimate]) -> dict[str, Any]:
+    """Estimates as JSON holds them: `name`, and `name_interval` beside it."""
+    values: dict[str, Any] = {}
+    for name, estimate in estimates.items():
+        values |= {name: estimate.value, f"{name}_interval": estimate.interval}
+    return values
+
+
+def _kappa_estimate(cells: np.ndarray, patients: np.ndarray, weights: Weights) -> Estimate:
+    estimate = bootstrap_sums(partial(_kappa_of_cells, weights=weights), cells, patients)
+    # Where every resample gives the same value, the bootstrap knows nothing about the spread.
+    return Estimate(estimate.value) if estimate.low == estimate.high else estimate
+
+
+def measure_agreement(
+    reference: ArrayLike, predicted: ArrayLike, patients: ArrayLike | None = None
+) -> Agreement:
+    """Without `patients`, each pair of scores is taken to come from another patient."""
+    reference, predicted = np.asarray(reference, int), np.asarray(predicted, int)
+    patients = np.arange(len(reference)) if patients is None else np.asarray(patients)
+    cells = _cells(reference, predicted)
+    same_state = (reference >= FIRST_ACTIVE_GRADE) == (predicted >= FIRST_ACTIVE_GRADE)
+    return Agreement(
+        confusion=confusion(reference, predicted),
+        exact=clustered_wilson(reference == predicted, patients),
+        within_one=clustered_wilson(abs(reference - predicted) <= 1, patients),
+        remission_accuracy=clustered_wilson(same_state, patients),
+        kappa_quadratic=_kappa_estimate(cells, patients, "quadratic"),
+        kappa_linear=_kappa_estimate(cells, patients, "linear"),
+    )
+
+
+def kappa_difference(
+    reference: ArrayLike, first: ArrayLike, second: ArrayLike, patients: ArrayLike
+) -> Estimate:
+    """The quadratic kappa of `first` less that of `second`, on the same resampled patients."""
+
+    def difference(sums: np.ndarray) -> np.ndarray:
+        one, other = (_kappa_of_cells(half, "quadratic") for half in np.hsplit(sums, 2))
+        return one - other
+
+    cells = np.hstack([_cells(reference, first), _cells(reference, second)])
+    return bootstrap_sums(difference, cells, patients)

@@ -1,0 +1,166 @@
+"""Commands that hold scores against readers: `calibrate`, `eval` and `compare`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import ucmayo
+from endocore.terminal import print_json, print_table, stdout
+from ucmayo.cli.options import (
+    JsonOption,
+    MinInformativeOption,
+    ShareOption,
+    ThresholdsOption,
+    print_notes,
+)
+
+if TYPE_CHECKING:
+    from ucmayo.agreement import Agreement
+    from ucmayo.evaluation import Evaluation
+
+app = typer.Typer()
+
+FramesOption = Annotated[Path, typer.Option(help="A frame table, as `score` writes it.")]
+ReadersOption = Annotated[
+    Path, typer.Option(help="A table of video_id, mayo, and optionally mayo_2 and patient_id.")
+]
+WriterOption = Annotated[
+    Path | None, typer.Option(help="The model that wrote the frame table, if not the default one.")
+]
+OutOption = Annotated[Path | None, typer.Option(help="A folder for the report and its tables.")]
+
+
+def print_agreements(agreements: Mapping[str, "Agreement"]) -> None:
+    """A column each, since a row of six intervals does not fit a terminal."""
+    from ucmayo.reports.parts import agreement_table
+
+    header, rows = agreement_table(agreements)
+    for first in range(0, len(rows), 2):
+        names, *figures = zip(header, *rows[first : first + 2], strict=True)
+        print_table(names, figures)
+
+
+def print_evaluation(evaluation: "Evaluation", report: Path | None) -> None:
+    from ucmayo.reports.parts import grades_table
+
+    print_agreements(evaluation.agreements)
+    matrix = [[f"Mayo {grade}", *row] for grade, row in enumerate(evaluation.agreement.confusion)]
+    print_table(["Reader \\ automatic", *(row[0] for row in matrix)], matrix)
+    print_table(*grades_table(evaluation.grades))
+    if evaluation.match_either:
+        stdout.print(f"Matches either reader: {evaluation.match_either.percent()}")
+    rule = [evaluation.rule.describe()] if evaluation.rule else []
+    print_notes(rule + evaluation.notes, evaluation.synthetic, report)
+
+
+@app.command()
+def calibrate(
+    frames: FramesOption,
+    readers: ReadersOption,
+    model: WriterOption = None,
+    share: ShareOption = "own",
+    min_informative: MinInformativeOption = None,
+    folds: Annotated[int, typer.Option(help="Folds of the cross-validation, by patient.")] = 5,
+    seed: Annotated[int, typer.Option(min=0, help="Decides the folds.")] = 0,
+    store: Annotated[bool, typer.Option(help="Keep the thresholds in the model folder.")] = True,
+    out: OutOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Fit the three thresholds to readers' video scores."""
+    from ucmayo.calibration import METHODS
+
+    result = ucmayo.calibrate(
+        frames,
+        readers,
+        model=model,
+        share=share,
+        min_informative_s=min_informative,
+        folds=folds,
+        seed=seed,
+        store=store,
+        out=out,
+    )
+    if as_json:
+        return print_json(result.summary)
+    print_agreements({METHODS[key]: one for key, one in result.agreement.items()})
+    flags = f"--thresholds {','.join(map(str, result.rule.thresholds))} --share {share}"
+    kept = (
+        f"Stored in {result.stored_in}." if result.stored_in else f"Not stored. Score with {flags}"
+    )
+    notes = [*result.notes, result.rule.describe(), kept]
+    return print_notes(notes, result.synthetic, out and out / "report.html")
+
+
+@app.command("eval")
+def evaluate(
+    readers: ReadersOption,
+    frames: Annotated[Path | None, typer.Option(help="A frame table to score.")] = None,
+    scores: Annotated[Path | None, typer.Option(help="Or a table of video_id and mayo.")] = None,
+    model: WriterOption = None,
+    thresholds: ThresholdsOption = None,
+    share: ShareOption = None,
+    min_informative: MinInformativeOption = None,
+    out: OutOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Measure the agreement of automatic scores with one reader or two."""
+    result = ucmayo.evaluate(
+        readers,
+        frames=frames,
+        scores=scores,
+        model=model,
+        thresholds=thresholds,
+        share=share,
+        min_informative_s=min_informative,
+        out=out,
+    )
+    if as_json:
+        return print_json(result.summary)
+    return print_evaluation(result, out and out / "report.html")
+
+
+@app.command()
+def compare(
+    frames: FramesOption,
+    readers: ReadersOption,
+    rate: Annotated[
+        list[float] | None, typer.Option(help="Frames a second (30, 15, 5 and 1). Repeatable.")
+    ] = None,
+    model: WriterOption = None,
+    thresholds: ThresholdsOption = None,
+    share: ShareOption = None,
+    min_informative: MinInformativeOption = None,
+    out: OutOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Measure agreement without the informative filter, and across sampling rates."""
+    result = ucmayo.compare(
+        frames,
+        readers,
+        rates=rate,
+        model=model,
+        thresholds=thresholds,
+        share=share,
+        min_informative_s=min_informative,
+        out=out,
+    )
+    if as_json:
+        return print_json(result.summary)
+    print_table(
+        ["", "Videos", "Exact", "Quadratic kappa", "Change in kappa"],
+        [
+            (
+                name,
+                one.count,
+                one.exact.percent(),
+                one.kappa_quadratic.text(),
+                arm.kappa_change.text(),
+            )
+            for name, arm in result.arms.items()
+            for one in [arm.agreement]
+        ],
+    )
+    notes = [result.rule.describe(), *result.notes]
+    return print_notes(notes, result.synthetic, out and out / "report.html")

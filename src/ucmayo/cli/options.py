@@ -1,0 +1,34 @@
+"""Options and output that several commands share."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from endocore.terminal import stdout
+
+ModelOption = Annotated[
+    Path | None,
+    typer.Option(help="A model folder. Default: UCMAYO_MODEL, else runs/ucmayo/scorer/model."),
+]
+ThresholdsOption = Annotated[
+    str | None, typer.Option(help="For grades 1, 2 and 3, such as 0.07,0.06,0.06.")
+]
+ShareOption = Annotated[
+    str | None,
+    typer.Option(help="`own` (the paper's rule), or `cumulative`: worse grades count too."),
+]
+MinInformativeOption = Annotated[
+    float | None, typer.Option(help="Informative seconds below which a video is ungradable (30).")
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document instead.")]
+
+
+def print_notes(notes: Iterable[str], synthetic: bool, report: Path | None = None) -> None:
+    for note in notes:
+        stdout.print(note)
+    if synthetic:
+        stdout.print("These results are synthetic, and say nothing about real patients.")
+    if report:
+        stdout.print(f"Report: {report}")

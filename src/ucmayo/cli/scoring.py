@@ -1,0 +1,107 @@
+"""`ucmayo score`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import ucmayo
+from endocore.errors import InputError
+from endocore.terminal import print_json, stderr, stdout
+from ucmayo.cli.options import (
+    JsonOption,
+    MinInformativeOption,
+    ModelOption,
+    ShareOption,
+    ThresholdsOption,
+    print_notes,
+)
+
+if TYPE_CHECKING:
+    from ucmayo.replay import Scores
+
+app = typer.Typer()
+
+
+def _print_scores(scores: "Scores") -> None:
+    from ucmayo.reports.parts import margin, percent, score_notes, verdict
+
+    for score in scores.videos:
+        state = "" if score.mayo is None else f", {score.state}"
+        stdout.print(
+            f"{score.video_id}: {verdict(score)}{state}" + " (synthetic)" * score.synthetic
+        )
+        shares = " / ".join(map(percent, score.proportions))
+        stdout.print(
+            f"  Informative: {percent(score.informative_fraction)}. Mayo 0/1/2/3: {shares}."
+        )
+        if score.mayo is not None:
+            stdout.print(f"  Frames that would have to be regraded: {margin(score)}.")
+        for note in score_notes(score):
+            stdout.print(f"  {note}")
+    print_notes([scores.rule.describe()], scores.synthetic, scores.report)
+
+
+@app.command()
+def score(
+    videos: Annotated[list[Path] | None, typer.Argument(help="Video files or folders.")] = None,
+    frames: Annotated[Path | None, typer.Option(help="Score a stored frame table instead.")] = None,
+    model: ModelOption = None,
+    out: Annotated[
+        Path | None, typer.Option(help="For tables and reports. Videos get a new folder in runs/.")
+    ] = None,
+    fps: Annotated[float | None, typer.Option(help="Frames to sample a second (1).")] = None,
+    join: Annotated[
+        str | None, typer.Option(help="Score the files, in order, as one procedure of this name.")
+    ] = None,
+    exclude: Annotated[
+        list[str] | None,
+        typer.Option(help="Leave out a range such as 1:30-2:10, or a table of ranges. Repeatable."),
+    ] = None,
+    thresholds: ThresholdsOption = None,
+    share: ShareOption = None,
+    min_informative: MinInformativeOption = None,
+    grade_all: Annotated[
+        bool, typer.Option("--grade-all", help="Grade rejected frames too, for `compare`.")
+    ] = False,
+    folder_fps: Annotated[float | None, typer.Option(help="The rate of a frame folder.")] = None,
+    runtime: Annotated[str, typer.Option(help="What runs the networks.")] = "auto",
+    precision: Annotated[str, typer.Option(help="`fp32` is the same on any machine.")] = "auto",
+    as_json: JsonOption = False,
+) -> None:
+    """Give each video a Mayo score, a frame table and a report."""
+    options: dict[str, Any] = {
+        "model": model,
+        "out": out,
+        "exclude": exclude or (),
+        "thresholds": thresholds,
+        "share": share,
+        "min_informative_s": min_informative,
+    }
+    if frames is None:
+        scores = ucmayo.score_videos(
+            *(videos or ()),
+            fps=1.0 if fps is None else fps,
+            join=join,
+            grade_all=grade_all,
+            folder_fps=folder_fps,
+            runtime=runtime,
+            precision=precision,
+            **options,
+        )
+    elif videos or join or fps is not None:
+        raise InputError(
+            f"{frames}: a frame table is scored as it is. Drop videos, --join and --fps."
+        )
+    else:
+        scores = ucmayo.score_frames(frames, **options)
+    if as_json:
+        print_json([video.summary for video in scores.videos])
+        if scores.report:
+            stderr.print(f"Report: {scores.report}")
+    elif scores.videos:
+        _print_scores(scores)
+    for cause in scores.failures.values():
+        stderr.print(f"Error: {cause}")
+    if scores.failures:
+        raise typer.Exit(1)

@@ -1,0 +1,57 @@
+"""Commands that make models: `init`, `train` and `demo`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import ucmayo
+from endocore.terminal import print_table, stdout
+from ucmayo.cli.agreement import print_agreements, print_evaluation
+from ucmayo.cli.options import print_notes
+
+app = typer.Typer()
+
+
+@app.command()
+def init(folder: Annotated[Path, typer.Argument()] = Path("configs/ucmayo")) -> None:
+    """Copy the shipped training configs into a folder."""
+    from endocore.config import copy_configs
+
+    stdout.print(*copy_configs(Path(ucmayo.__file__).with_name("configs"), folder), sep="\n")
+
+
+@app.command()
+def train(
+    config: Annotated[Path, typer.Option(help="A YAML config; `ucmayo init` writes some.")],
+    overrides: Annotated[
+        list[str] | None, typer.Argument(help="Keys to change, such as folds=5.")
+    ] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Continue the run in `out`.")] = False,
+) -> None:
+    """Train the informative-frame and Mayo classifiers."""
+    from ucmayo.reports.parts import text_table
+
+    result = ucmayo.train(config, overrides or (), resume=resume)
+    for name, found in result.findings.items():
+        for kind, table in found.tables.items():
+            made_up = ", on stills and degraded copies of them" * found.on_degraded
+            stdout.print(f"`{name}`, {kind.replace('_', ' ')}{made_up}:")
+            brief = ["kappa", "accuracy", "sensitivity", "specificity", "auc"]
+            print_table(*text_table(table.filter([table.columns[0], *brief])))
+        print_agreements(found.agreement)
+    if result.findings:
+        print_notes([f"Model: {result.model}"], result.synthetic, result.report)
+
+
+@app.command()
+def demo(
+    out: Annotated[Path | None, typer.Option(help="By default a new folder under runs/.")] = None,
+) -> None:
+    """Generate synthetic colitis videos, then train, calibrate and score. Downloads nothing."""
+    from ucmayo.reports.parts import verdict
+
+    result = ucmayo.run_demo(out)
+    print_evaluation(result.evaluation, result.report)
+    stdout.print(f"The all-blurred video: {verdict(result.blurred)}")
+    stdout.print(f"Each video's report: {result.scores.report}")

@@ -1,0 +1,228 @@
+"""Non-informative pictures made from gradable stills, for users who have no quality labels.
+
+Each function takes and returns a float RGB picture in 0..1, and sizes its effect by the picture,
+so that it is the same at any resolution. Both classes then go through `film`, so that noise,
+compression and the field stop never tell them apart.
+"""
+
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+FIELD_STOP_LEVEL = 24
+
+
+def _blur(picture: np.ndarray, sigma: float) -> np.ndarray:
+    """Gaussian blur, with `sigma` as a share of the long edge."""
+    height, width = picture.shape[:2]
+    pixels = sigma * max(height, width)
+    shrink = max(1.0, pixels / 3)
+    small = cv2.resize(picture, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA)
+    return cv2.resize(cv2.GaussianBlur(small, (0, 0), pixels / shrink), (width, height))
+
+
+def _clouds(picture: np.ndarray, cells: int, rng: Generator) -> np.ndarray:
+    """Smooth noise of mean 0 and deviation about 1, with `cells` bumps across."""
+    coarse = rng.standard_normal((cells, cells), np.float32)
+    return cv2.resize(coarse, picture.shape[1::-1], interpolation=cv2.INTER_CUBIC)[..., None]
+
+
+def _patch(picture: np.ndarray, share: float, softness: float, rng: Generator) -> np.ndarray:
+    """An irregular mask over `share` of the picture."""
+    field = _clouds(picture, 3, rng) + 0.15 * _clouds(picture, 9, rng)
+    return np.clip((np.quantile(field[::4, ::4], share) - field) / softness + 0.5, 0, 1)
+
+
+def _mix(under: np.ndarray, over: np.ndarray | float, mask: np.ndarray | float) -> np.ndarray:
+    return (under + (over - under) * mask).astype(np.float32)
+
+
+def _close_up(picture: np.ndarray, zoom: float, rng: Generator) -> np.ndarray:
+    height, width = picture.shape[:2]
+    size = max(2, round(width / zoom)), max(2, round(height / zoom))
+    centre = tuple(rng.uniform(0.35, 0.65, 2) * (width, height))
+    part = cv2.getRectSubPix(np.uint8(picture * 255), size, centre)
+    return cv2.resize(part, (width, height), interpolation=cv2.INTER_CUBIC) / np.float32(255)
+
+
+def _streak(picture: np.ndarray, length: float, rng: Generator) -> np.ndarray:
+    """The mean over an exposure in which the tip slides, rolls and advances."""
+    height, width = picture.shape[:2]
+    angle, roll, advance = rng.uniform(0, np.pi), rng.normal(0, 40), rng.normal(0, 0.7)
+    slide = max(height, width) * np.array([np.cos(angle), np.sin(angle)])
+    # Each pass averages two copies half as far apart as the last, which doubles the samples.
+    for reach in length / 2 ** np.arange(1, 6):
+        move = cv2.getRotationMatrix2D((width / 2, height / 2), roll * reach, 1 + advance * reach)
+        move[:, 2] += slide * reach
+        moved = cv2.warpAffine(picture, move, (width, height), borderMode=cv2.BORDER_REFLECT)
+        picture = (picture + moved) / 2
+    return picture
+
+
+def motion_blur(picture: np.ndarray, rng: Generator) -> np.ndarray:
+    # Highlights are brighter than the sensor can hold, so their streaks stay bright.
+    glare = picture.min(axis=2, keepdims=True) > 0.85
+    return _streak(
+        picture * (1 + glare * np.float32(rng.uniform(0, 3))), rng.uniform(0.04, 0.22), rng
+    )
+
+
+def defocus(picture: np.ndarray, rng: Generator) -> np.ndarray:
+    blurred = _blur(_close_up(picture, rng.uniform(1, 2), rng), rng.uniform(0.008, 0.03))
+    return _mix(
+        picture,
+        blurred,
+        _patch(picture, rng.uniform(0.85, 1), 0.3, rng) if rng.random() < 0.3 else 1,
+    )
+
+
+def red_out(picture: np.ndarray, rng: Generator) -> np.ndarray:
+    wall = _blur(_close_up(picture, rng.uniform(2, 6), rng), rng.uniform(0.015, 0.06))
+    red = np.float32([rng.uniform(0.6, 1), rng.uniform(0.15, 0.5), rng.uniform(0.08, 0.35)])
+    wall = _mix(wall, red, rng.uniform(0, 0.8)) * (1 + 0.2 * _clouds(picture, 3, rng))
+    return _mix(
+        picture, wall, _patch(picture, rng.uniform(0.75, 1), 0.2, rng) if rng.random() < 0.4 else 1
+    )
+
+
+def overexposure(picture: np.ndarray, rng: Generator) -> np.ndarray:
+    soft = _blur(picture, rng.uniform(0.002, 0.012))
+    glow = _patch(picture, rng.uniform(0.6, 1), 1.2, rng)
+    gain = rng.uniform(1.1, 1.8) / max(float(soft.mean()), 0.1)
+    return soft * (1 + glow * (gain - 1)) + glow * rng.uniform(0, 0.3)
+
+
+def underexposure(picture: np.ndarray, rng: Generator) -> np.ndarray:
+    soft = _blur(picture, rng.uniform(0.001, 0.01))
+    light = np.exp(0.4 * _clouds(picture, 3, rng))
+    return soft * light * rng.uniform(0.02, 0.09) / max(float((soft * light).mean()), 0.09)
+
+
+def stool(picture: np.ndarray, rng: Generator) -> np.ndarray:
+    colour = rng.uniform(0.35, 0.9) * np.float32(
+        [1, rng.uniform(0.6, 0.95), rng.uniform(0.05, 0.4)]
+    )
+    lumps = sum(
+        rng.uniform(0, 0.7) / cells**0.6 * _clouds(picture, cells, rng) for cells in (4, 14, 45)
+    )
+    light = _blur(picture, 0.06).mean(axis=2, keepdims=True)
+    matter = colour * (1 + lumps) * (0.5 + 0.5 * light / max(float(light.mean()), 0.05))
+    if rng.random() < 0.4:  # murky fluid on the lens
+        return _mix(
+            _blur(picture, rng.uniform(0.006, 0.025)), _blur(matter, 0.01), rng.uniform(0.5, 0.9)
+        )
+    return _mix(picture, matter, _patch(picture, rng.uniform(0.7, 1), rng.uniform(0.05, 0.5), rng))
+
+
+def bubbles(picture: np.ndarray, rng: Generator) -> np.ndarray:
+    """Foam, or the water jet: rims and glints over mucosa that the film has smeared."""
+    height, width = picture.shape[:2]
+    cover = _patch(picture, rng.uniform(0.7, 1), 0.3, rng)
+    rows, columns = np.indices((height, width), np.float32)
+    ripple = 0.03 * width * _clouds(picture, int(rng.integers(5, 14)), rng)[..., 0]
+    film = cv2.remap(
+        picture, columns + ripple, rows - ripple, cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT
+    )
+    pale = np.float32([0.9, rng.uniform(0.75, 0.9), rng.uniform(0.45, 0.9)])
+    film = _mix(_blur(film, rng.uniform(0.006, 0.02)), pale, rng.uniform(0.05, 0.4))
+    shine = np.zeros((height, width), np.uint8)
+    typical = rng.uniform(0.02, 0.12)
+    for _ in range(int(rng.uniform(0.1, 0.4) / typical**2)):
+        x, y = int(rng.integers(width)), int(rng.integers(height))
+        radius = max(1, round(width * typical * rng.lognormal(0, 0.45)))
+        cv2.circle(shine, (x, y), radius, 25, cv2.FILLED)
+        cv2.circle(shine, (x, y), radius, int(rng.integers(60, 170)), 1 + radius // 12, cv2.LINE_AA)
+        glint = x - radius // 3, y - radius // 3
+        cv2.circle(shine, glint, 1 + radius // 7, 255, cv2.FILLED, cv2.LINE_AA)
+    glints = _blur(shine / np.float32(255), rng.uniform(0.002, 0.012))
+    if rng.random() < 0.4:
+        glints = 1.5 * _streak(glints, rng.uniform(0.03, 0.15), rng)
+    return _mix(picture, _mix(film, 1.0, glints[..., None]), cover)
+
+
+def outside_body(picture: np.ndarray, rng: Generator) -> np.ndarray:
+    """A room: flat, mostly grey or blue shapes with straight edges."""
+    height, width = picture.shape[:2]
+    room = np.full_like(picture, rng.uniform(0.1, 0.8))
+    for _ in range(rng.integers(4, 16)):
+        corners = rng.uniform(-0.3, 1.3, (4, 2)) * (width, height)
+        colour = rng.uniform(0.05, 0.9) + rng.normal((-0.03, 0, 0.03), 0.08)
+        cv2.fillConvexPoly(room, cv2.convexHull(corners.astype(np.int32)), colour.tolist())
+    room *= 1 + 0.15 * _clouds(picture, 4, rng) + 0.4 * (picture - picture.mean(axis=(0, 1)))
+    return _blur(room, rng.uniform(0.001, 0.015))
+
+
+# With how often each is drawn: blur and wall contact spoil the most footage.
+DEGRADATIONS: dict[str, tuple[Callable[[np.ndarray, Generator], np.ndarray], float]] = {
+    "motion blur": (motion_blur, 0.22),
+    "defocus": (defocus, 0.17),
+    "red-out": (red_out, 0.19),
+    "overexposure": (overexposure, 0.09),
+    "underexposure": (underexposure, 0.08),
+    "stool": (stool, 0.10),
+    "bubbles": (bubbles, 0.10),
+    "outside the body": (outside_body, 0.05),
+}
+
+
+def _with_glints(picture: np.ndarray, rng: Generator) -> np.ndarray:
+    """Reflections stay crisp on a spoilt frame too, so they must not pass for detail."""
+    height, width = picture.shape[:2]
+    glints = np.zeros((height, width), np.uint8)
+    middle, angle = rng.uniform(0.2, 0.8, 2), rng.uniform(0, 180)
+    for _ in range(rng.integers(1, 12)):
+        centre = rng.normal(middle, 0.15) * (width, height)
+        axes = width * rng.uniform(0.004, 0.02) * np.array([rng.uniform(1, 4), 1])
+        cv2.ellipse(glints, (centre.tolist(), axes.tolist(), angle), 255, cv2.FILLED, cv2.LINE_AA)
+    return _mix(picture, 1.0, _blur(glints / np.float32(255), 0.003)[..., None])
+
+
+def _add_lettering(picture: np.ndarray, rng: Generator) -> None:
+    """A processor's own text stays sharp whatever the lens sees."""
+    height, width = picture.shape[:2]
+    letters = np.zeros((height, width), np.uint8)
+    left, top = rng.uniform(0, 0.1) * width, rng.uniform(0.05, 0.7) * height
+    for line in range(rng.integers(1, 5)):
+        place, text = (int(left), int(top + line * 0.06 * width)), str(rng.integers(10**8))
+        cv2.putText(letters, text, place, cv2.FONT_HERSHEY_PLAIN, width / 400, (255,))
+    picture[letters > 100] = 0.9
+
+
+def _field_stop(still: np.ndarray, rng: Generator) -> np.ndarray:
+    """Where the picture is black for the optics' sake: the still's own corners, or new ones."""
+    height, width = still.shape[:2]
+    dark = np.pad(still.max(axis=2) < FIELD_STOP_LEVEL, 1, constant_values=True)
+    _, regions = cv2.connectedComponents(dark.astype(np.uint8))
+    rows, columns = np.ogrid[-1 : 1 : height * 1j, -1 : 1 : width * 1j]  # type: ignore[misc]
+    corners = abs(rows) + abs(columns) > rng.uniform(1.5, 2.2)
+    return (regions == regions[0, 0])[1:-1, 1:-1] | corners
+
+
+def film(still: np.ndarray, degradation: str | None, rng: Generator) -> np.ndarray:
+    """A still as a frame of video might show it: gradable, or spoilt by the named degradation."""
+    stop = _field_stop(still, rng)
+    picture = still / np.float32(255)
+    if degradation:
+        # Filled in first, or the black corners would smear into the picture.
+        picture[stop] = picture.mean(axis=(0, 1))
+        picture = DEGRADATIONS[degradation][0](picture, rng).astype(np.float32)
+    else:
+        # Video is softer than a frozen still, and stays gradable.
+        picture = _blur(picture, rng.uniform(0.0005, 0.004))
+    if rng.random() < 0.3:
+        picture = _with_glints(picture, rng)
+    tint = rng.uniform(0.8, 1.2) * rng.uniform(0.9, 1.1, 3).astype(np.float32)
+    picture = _mix(picture, picture.mean(axis=2, keepdims=True), rng.uniform(-0.15, 0.35)) * tint
+    picture += rng.uniform(0, 0.012) * rng.standard_normal((*stop.shape, 1), np.float32)
+    picture[stop] = 0
+    if rng.random() < 0.3:
+        _add_lettering(picture, rng)
+    quality = [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(45, 96))]
+    _, encoded = cv2.imencode(".jpg", np.uint8(picture[..., ::-1].clip(0, 1) * 255), quality)
+    return np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR_RGB))
+
+
+def draw_degradation(rng: Generator) -> str:
+    return str(rng.choice(list(DEGRADATIONS), p=[share for _, share in DEGRADATIONS.values()]))

@@ -1,0 +1,61 @@
+"""The search for the three thresholds whose scores agree best with readers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ucmayo.agreement import DISAGREEMENT
+from ucmayo.rule import Share
+
+PERCENT_GRID = np.arange(1, 101) / 100
+
+
+def _total_cost(passed: np.ndarray, cost: np.ndarray, steps: int) -> np.ndarray:
+    """The sum over videos of `cost[video, score]`, for every triple of thresholds at once.
+
+    `passed[video, g]` counts the grid values that the share of grade g + 1 reaches. A video scores
+    a grade inside a box of the grid: below that count on the grade's axis, and at or above it on
+    the axes of the worse grades. Running sums of a histogram add up all the boxes.
+    """
+    total = np.full((steps,) * 3, float(cost[:, 0].sum()))
+    for grade in (1, 2, 3):
+        corners = np.zeros((steps + 1,) * (4 - grade))
+        np.add.at(corners, tuple(passed[:, grade - 1 :].T), cost[:, grade] - cost[:, 0])
+        boxes = corners[::-1].cumsum(axis=0)[::-1][1:]
+        for axis in range(1, corners.ndim):
+            boxes = boxes.cumsum(axis=axis)
+        total += boxes[(slice(steps),) * corners.ndim]
+    return total
+
+
+@dataclass(frozen=True)
+class Search:
+    grid: np.ndarray
+    kappas: np.ndarray  # quadratic kappa, indexed by the thresholds of grades 1, 2 and 3
+    thresholds: tuple[float, ...]
+    ties: int
+
+    @property
+    def profiles(self) -> list[np.ndarray]:
+        """For each grade, the best kappa that each value of its threshold allows."""
+        return [self.kappas.max(axis=others) for others in ((1, 2), (0, 2), (0, 1))]
+
+
+def search_thresholds(
+    counts: np.ndarray, readers: np.ndarray, share: Share, grid: np.ndarray = PERCENT_GRID
+) -> Search:
+    """Maximise quadratic kappa over `grid` cubed, given each video's frames of each grade.
+
+    Of equally good triples, the one nearest their geometric mean wins, and then the lowest. The
+    edge of a plateau would sit right on some video's share, and flip with the next one.
+    """
+    passed = np.searchsorted(grid, share.of(counts), side="right")
+    cost = DISAGREEMENT["quadratic"][readers]
+    observed = _total_cost(passed, cost, len(grid))
+    by_chance = _total_cost(passed, np.broadcast_to(cost.sum(axis=0), cost.shape), len(grid))
+    # Both are sums of whole numbers, so equal kappas compare equal.
+    kappas = 1 - len(readers) * observed / np.maximum(by_chance, 1)
+    best = grid[np.argwhere(kappas == kappas.max())]
+    logs = np.log(best)
+    chosen = best[((logs - logs.mean(axis=0)) ** 2).sum(axis=1).round(9).argmin()]
+    return Search(grid, kappas, tuple(chosen.tolist()), len(best))

@@ -1,0 +1,128 @@
+"""A scorer's folder: a card with the score rule, and a model folder for each classifier."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import Field, PositiveFloat
+
+from endocore.errors import InputError
+from endocore.files import key_of
+from endocore.model_folder import CARD_FILE, ModelCard, read_card, write_card
+from ucmayo.config import DEFAULT_RUN
+from ucmayo.rule import ScoreRule
+
+CLASSES = {
+    "informative": ("non-informative", "informative"),
+    "mayo": ("Mayo 0", "Mayo 1", "Mayo 2", "Mayo 3"),
+}
+MODEL_VARIABLE = "UCMAYO_MODEL"
+DEFAULT_MODEL = DEFAULT_RUN / "model"
+HOW_TO_TRAIN = (
+    "No weights ship with ucmayo. Unpack LIMUC into data/limuc and run\n"
+    "  ucmayo init\n"
+    "  ucmayo train --config configs/ucmayo/recommended.yaml\n"
+    f"or name a trained model with --model or {MODEL_VARIABLE}."
+)
+
+
+class ClassifierCard(ModelCard):
+    """Input: the endoscope's picture, scaled so that its long edge is `size` and padded square."""
+
+    kind: str = "colitis frame classifier"
+    classes: tuple[str, ...]
+    backbone: str
+    size: int = Field(ge=32, le=1024)
+    temperature: PositiveFloat = 1.0
+    pictures: tuple[int, ...] = Field((), description="Real training pictures of each class.")
+    degradations: tuple[str, ...] = Field((), description="Kinds of made-up bad frame.")
+    trained_on: tuple[str, ...] = Field((), description="Hashed names of training videos.")
+
+
+class ScorerCard(ModelCard):
+    kind: str = "colitis scorer"
+    model_id: str = Field(description="Changes with either classifier; frame tables carry it.")
+    rule: ScoreRule = ScoreRule()
+    calibrated_on: tuple[str, ...] = Field((), description="Hashed video ids.")
+
+
+def hashed(video_ids: Iterable[str]) -> tuple[str, ...]:
+    """Ids as cards hold them: file names can name a patient, and model folders get shared."""
+    return tuple(key_of(video_id)[:16] for video_id in video_ids)
+
+
+@dataclass(frozen=True)
+class Scorer:
+    folder: Path
+    card: ScorerCard
+    classifiers: dict[str, ClassifierCard]
+
+    def seen_in(self, video_id: str) -> str:
+        """Where the model has met a video of this name, so that it is no fair test."""
+        (name,) = hashed([video_id])
+        if any(name in card.trained_on for card in self.classifiers.values()):
+            return "training"
+        return "calibration" if name in self.card.calibrated_on else ""
+
+
+def _read_classifiers(folder: Path) -> dict[str, ClassifierCard]:
+    cards = {name: read_card(folder / name, ClassifierCard) for name in CLASSES}
+    for name, card in cards.items():
+        if card.classes != CLASSES[name]:
+            raise InputError(f"{folder / name}: not the `{name}` classifier. Restore the folder.")
+    return cards
+
+
+def _model_id(cards: dict[str, ClassifierCard]) -> str:
+    # Led by a letter, so that no spreadsheet takes it for a number.
+    return "m" + key_of([card.weights_sha256 for card in cards.values()])[:12]
+
+
+def assemble(folder: Path) -> None:
+    """Join the two classifiers in `folder` as a scorer, keeping a calibration that still fits."""
+    cards = _read_classifiers(folder)
+    model_id = _model_id(cards)
+    if not (folder / CARD_FILE).exists() or read_card(folder, ScorerCard).model_id != model_id:
+        synthetic = any(card.synthetic for card in cards.values())
+        write_card(folder, ScorerCard(model_id=model_id, synthetic=synthetic))
+
+
+def read_scorer(folder: Path) -> Scorer:
+    if not folder.is_dir():
+        raise InputError(f"{folder}: no such model folder. {HOW_TO_TRAIN}")
+    present = [name for name in CLASSES if (folder / name / CARD_FILE).is_file()]
+    if len(present) == 1:
+        raise InputError(
+            f"{folder}: has only the `{present[0]}` classifier, and scoring needs both. Finish the "
+            f"run with --resume, or train the other with {present[0]}.reuse={folder}."
+        )
+    card, classifiers = read_card(folder, ScorerCard), _read_classifiers(folder)
+    if card.model_id != _model_id(classifiers):
+        raise InputError(
+            f"{folder}: a classifier was replaced, so the thresholds no longer fit. To combine "
+            "classifiers, name their model folders under `reuse` in a training config."
+        )
+    return Scorer(folder, card, classifiers)
+
+
+def named_model(model: str | Path | None) -> Path | None:
+    """`--model`, else the environment's."""
+    name = model or os.environ.get(MODEL_VARIABLE)
+    return Path(name).expanduser() if name else None
+
+
+def find_model(model: str | Path | None = None) -> Path:
+    """The named model, else the one that the shipped configs train, unless that is synthetic."""
+    if folder := named_model(model):
+        return folder
+    if not DEFAULT_MODEL.is_dir():
+        raise InputError(
+            f"No model was named, and there is none in {DEFAULT_MODEL}. {HOW_TO_TRAIN}"
+        )
+    if read_scorer(DEFAULT_MODEL).card.synthetic:
+        raise InputError(
+            f"{DEFAULT_MODEL}: trained on synthetic pictures, so it is used only when named. "
+            + HOW_TO_TRAIN
+        )
+    return DEFAULT_MODEL

@@ -1,0 +1,82 @@
+"""Readers' video scores, and their pairing with automatic ones."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from endocore.errors import InputError, some_of
+from endocore.tables import read_table
+from ucmayo.folds import check_patient_column
+from ucmayo.rule import check_grades
+
+
+def read_video_scores(path: str | Path, optional: dict[str, type]) -> pd.DataFrame:
+    """A table with a row for each video, whose `mayo` is empty if it was ungradable."""
+    table = read_table(path, {"video_id": str}, {"mayo": int} | optional)
+    if "mayo" not in table:
+        raise InputError(
+            f"{path}: no column `mayo` among {some_of(table.columns, 12)}. Give the score that name."
+        )
+    if len(twice := table["video_id"][table["video_id"].duplicated()]):
+        raise InputError(
+            f"{path}: more than one row for {some_of(twice.unique())}. Keep a row for each video; "
+            "a second reader goes in the column `mayo_2`."
+        )
+    for column in table.columns.intersection(["mayo", "mayo_2"]):
+        check_grades(table[column], table["video_id"], path)
+    return table
+
+
+@dataclass(frozen=True)
+class Paired:
+    """Videos with both scores: the automatic columns, `reader`, `second_reader` and `patient_id`."""
+
+    videos: pd.DataFrame
+    left_out: dict[str, list[str]]  # video ids by reason
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            f"Left out, {reason}: {len(names)} ({some_of(names)})."
+            for reason, names in self.left_out.items()
+        ]
+
+
+def pair_with_readers(scores: pd.DataFrame, path: str | Path) -> Paired:
+    readers = read_video_scores(path, {"mayo_2": int, "patient_id": str, "synthetic": bool})
+    if "synthetic" in readers and readers["synthetic"].any():
+        scores = scores.assign(synthetic=True)
+    check_patient_column(readers, path)
+    # A video without a patient must not fall in with a patient who happens to have its name.
+    given = readers.get("patient_id", pd.Series("", readers.index))
+    readers = pd.DataFrame(
+        {
+            "video_id": readers["video_id"],
+            "reader": readers["mayo"],
+            "second_reader": readers.get("mayo_2", pd.Series(index=readers.index, dtype="Int64")),
+            "patient_id": given.mask(given == "", "video " + readers["video_id"]),
+        }
+    )
+    both = scores.merge(readers, on="video_id", how="outer", indicator="side")
+    read = both["reader"].notna()
+    reasons = {
+        "with no automatic result": both["side"] == "right_only",
+        "with no reader's score": (both["side"] != "right_only") & ~read,
+        "as ungradable": (both["side"] == "both") & read & both["mayo"].isna(),
+    }
+    usable = both[read & both["mayo"].notna()].drop(columns="side")
+    if not (both["side"] == "both").any():
+        raise InputError(
+            f"{path}: none of its videos ({some_of(readers['video_id'], 3)}) is among those scored "
+            f"({some_of(scores['video_id'], 3)}). Write each `video_id` the same way in both."
+        )
+    if usable.empty:
+        raise InputError(
+            f"{path}: none of its scored videos is gradable. Check the informative share with "
+            "`ucmayo score`, or lower --min-informative."
+        )
+    return Paired(
+        usable.astype({"mayo": int, "reader": int}).reset_index(drop=True),
+        {reason: list(both["video_id"][rows]) for reason, rows in reasons.items() if rows.any()},
+    )

@@ -1,0 +1,1 @@
+"""HTML reports, each one file that loads nothing from outside."""

@@ -1,0 +1,42 @@
+"""The report of a calibration."""
+
+from pathlib import Path
+
+from endocore.report import COLOURS, drawing, figure_uri, save_figure, write_report
+from ucmayo.calibration import METHODS, Calibration
+from ucmayo.reports.parts import agreement_table, text_table
+
+
+def write_calibration_report(out: Path, calibration: Calibration) -> None:
+    with drawing(10, 3, columns=3, sharey=True) as (figure, panels):
+        for (share, search), colour in zip(calibration.searches.items(), COLOURS, strict=False):
+            for axes, profile, chosen in zip(
+                panels, search.profiles, search.thresholds, strict=True
+            ):
+                axes.plot(100 * search.grid, profile, color=colour, label=f"{share} share")
+                axes.plot(100 * chosen, profile.max(), "o", color=colour)
+        for grade, axes in enumerate(panels, 1):
+            axes.set(xlabel=f"Threshold for Mayo {grade} (%)", xscale="log")
+            axes.set_xticks([1, 2, 5, 10, 20, 50, 100], ["1", "2", "5", "10", "20", "50", "100"])
+        panels[0].set(ylabel="Best quadratic kappa", title="Synthetic" * calibration.synthetic)
+        panels[0].legend()
+    save_figure(figure, out / "flatness")
+    rule = calibration.rule
+    write_report(
+        out / "report.html",
+        "ucmayo",
+        "calibration.html",
+        title="Calibration of the score thresholds",
+        subtitle=f"{len(calibration.videos)} videos",
+        synthetic=calibration.synthetic,
+        calibration=calibration,
+        tiles=[
+            (f"Threshold for Mayo {grade}", f"{threshold:.0%}", f"{rule.share} share")
+            for grade, threshold in enumerate(rule.thresholds, 1)
+        ],
+        agreement=agreement_table(
+            {METHODS[key]: one for key, one in calibration.agreement.items()}
+        ),
+        flatness=figure_uri(figure),
+        folds=text_table(calibration.folds),
+    )

@@ -1,0 +1,66 @@
+"""The reports of `eval` and `compare`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from endocore.report import GREY, drawing, figure_uri, save_figure, write_report
+from ucmayo.evaluation import Evaluation, evidence
+from ucmayo.reports.parts import agreement_table, grades_table
+from ucmayo.rule import GRADES
+
+if TYPE_CHECKING:
+    from ucmayo.ablation import Comparison
+
+
+def write_evaluation_report(out: Path, evaluation: Evaluation) -> None:
+    from sklearn.metrics import roc_curve
+
+    videos, agreement = evaluation.videos, evaluation.agreement
+    with drawing(4.6, 4.2) as (figure, axes):
+        axes.plot([0, 1], [0, 1], ":", color=GREY)
+        for grade in GRADES[1:]:
+            if (area := evaluation.grades[grade]["auc_at_or_above"].value) is not None:
+                false, true, _ = roc_curve(videos["reader"] >= grade, evidence(videos, grade))
+                axes.plot(false, true, label=f"Mayo {grade} or worse (AUC {area:.2f})")
+        axes.set(
+            xlabel="1 − specificity", ylabel="Sensitivity", title="Synthetic" * evaluation.synthetic
+        )
+        if len(axes.lines) > 1:
+            axes.legend(loc="lower right")
+    save_figure(figure, out / "roc")
+    write_report(
+        out / "report.html",
+        "ucmayo",
+        "evaluation.html",
+        title="Agreement with readers",
+        subtitle=evaluation.rule.describe() if evaluation.rule else "",
+        synthetic=evaluation.synthetic,
+        evaluation=evaluation,
+        tiles=[
+            ("Videos", agreement.count, f"{videos['patient_id'].nunique()} patients"),
+            ("Quadratic kappa", *_split(agreement.kappa_quadratic.text())),
+            ("Exact agreement", *_split(agreement.exact.percent())),
+            ("Remission or active", *_split(agreement.remission_accuracy.percent())),
+        ],
+        agreement=agreement_table(evaluation.agreements),
+        grades=grades_table(evaluation.grades),
+        roc=figure_uri(figure),
+    )
+
+
+def _split(estimate: str) -> tuple[str, str]:
+    value, _, interval = estimate.partition(" ")
+    return value, interval and f"95% interval {interval.strip('()')}"
+
+
+def write_comparison_report(out: Path, comparison: "Comparison") -> None:
+    write_report(
+        out / "report.html",
+        "ucmayo",
+        "comparison.html",
+        title="The informative filter and the sampling rate",
+        subtitle=comparison.rule.describe(),
+        synthetic=comparison.synthetic,
+        comparison=comparison,
+        agreement=agreement_table({name: arm.agreement for name, arm in comparison.arms.items()}),
+    )

@@ -1,0 +1,55 @@
+"""The report of a training run."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from endocore.report import drawing, figure_uri, picture_uri, write_report
+from ucmayo.degrade import DEGRADATIONS, film
+from ucmayo.reports.parts import agreement_table, heading, text_table
+from ucmayo.training.examples import DEGRADED
+from ucmayo.training.pictures import decode
+
+if TYPE_CHECKING:
+    from ucmayo.training.study import Findings, Study
+
+
+def _curve(points: pd.DataFrame) -> str:
+    with drawing(6, 3) as (figure, axes):
+        for column in points.columns.intersection(["kappa", "auc", "accuracy"]):
+            axes.plot(points["training_pictures"], points[column], "o-", label=heading(column))
+        axes.set(xlabel="Training pictures", xlim=0)
+        axes.legend()
+    return figure_uri(figure)
+
+
+def _degraded(study: "Study") -> list[tuple[str, str]]:
+    stills, rng = study.pool["png"][study.pool["treatment"] == DEGRADED], np.random.default_rng(0)
+    return [
+        (picture_uri(film(decode(stills.iloc[rng.integers(len(stills))]), kind, rng)), kind)
+        for kind in (DEGRADATIONS if len(stills) else ())
+    ]
+
+
+def _section(study: "Study", found: "Findings") -> dict[str, Any]:
+    return {
+        "study": study,
+        "found": found,
+        "tables": {name: text_table(table) for name, table in found.tables.items()},
+        "agreement": agreement_table(found.agreement),
+        "curve": None if found.learning_curve is None else _curve(found.learning_curve),
+        "degraded": _degraded(study),
+    }
+
+
+def write_training_report(
+    path: Path, studies: Sequence["Study"], findings: Mapping[str, "Findings"], synthetic: bool
+) -> None:
+    sections = [_section(study, findings[study.name]) for study in studies]
+    title = "Colitis frame classifiers"
+    write_report(
+        path, "ucmayo", "training.html", title=title, synthetic=synthetic, sections=sections
+    )

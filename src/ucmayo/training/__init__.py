@@ -1,0 +1,1 @@
+"""Training, cross-validation and learning curves for the two frame classifiers."""

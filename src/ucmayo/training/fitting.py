@@ -1,0 +1,75 @@
+"""Trains one classifier on one set of patients."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor, nn
+
+from endocore.runtime import torch_runner
+from endocore.training.loop import Batch, Task, fit
+from endocore.training.run_folder import is_main_process
+from ucmayo.config import MayoRecipe, Recipe
+from ucmayo.network import Classifier, class_distance_loss
+from ucmayo.probabilities import fit_temperature, logits_of, softmax
+from ucmayo.training.examples import BatchMaker, draw_chances, fixed_pictures, for_testing
+from ucmayo.training.metrics import frame_metrics
+
+
+@dataclass(frozen=True)
+class Fitted:
+    network: nn.Module
+    size: int
+    temperature: float
+
+    def predict(self, examples: pd.DataFrame) -> pd.DataFrame:
+        """Held-out examples with the `predicted` class and each class's probability."""
+        examples = for_testing(examples)
+        logits = logits_of(torch_runner(self.network), fixed_pictures(examples, self.size))
+        chances = softmax(logits, self.temperature)
+        return examples[["path", "time_s", "patient_id", "treatment", "label"]].assign(
+            predicted=chances.argmax(axis=1),
+            **{f"p_{label}": column for label, column in enumerate(chances.T)},
+        )
+
+
+def build_network(recipe: Recipe, classes: int) -> Classifier:
+    torch.manual_seed(recipe.train.seed)
+    network = Classifier(recipe.backbone, classes, recipe.size, recipe.pretrained)
+    if recipe.freeze_before:
+        network.freeze_before(recipe.freeze_before)
+    return network
+
+
+def fit_classifier(
+    recipe: Recipe, classes: int, train: pd.DataFrame, val: pd.DataFrame, folder: Path
+) -> Fitted:
+    """`val` chooses the step whose weights are kept, and the temperature."""
+    val = for_testing(val)
+    labels = val["label"].to_numpy()
+
+    def val_logits(network: nn.Module) -> np.ndarray:
+        return logits_of(torch_runner(network), fixed_pictures(val, recipe.size))
+
+    def validate(network: nn.Module) -> dict[str, float]:
+        figures = frame_metrics(labels, softmax(val_logits(network)))
+        names = ("kappa" if isinstance(recipe, MayoRecipe) else "auc", "accuracy")
+        return {name: figures.get(name, math.nan) for name in names}
+
+    def losses(network: nn.Module, batch: Batch) -> dict[str, Tensor]:
+        logits = network(batch["pictures"])
+        if isinstance(recipe, MayoRecipe) and recipe.loss == "class_distance":
+            return {
+                recipe.loss: class_distance_loss(logits, batch["labels"], recipe.distance_power)
+            }
+        return {"cross_entropy": nn.functional.cross_entropy(logits, batch["labels"])}
+
+    network = build_network(recipe, classes)
+    make_batch = BatchMaker(train, draw_chances(train, recipe.balance), recipe)
+    fit(network, Task(make_batch, losses, validate if len(val) else None), recipe.train, folder)
+    calibrating = recipe.calibrate and len(val) > 0 and is_main_process()
+    temperature = fit_temperature(val_logits(network), labels) if calibrating else 1.0
+    return Fitted(network, recipe.size, temperature)

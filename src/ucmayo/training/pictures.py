@@ -1,0 +1,80 @@
+"""Labelled pictures, prepared as scoring prepares frames and held in memory."""
+
+import hashlib
+import logging
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pandas as pd
+
+from endocore.crop import find_crop
+from endocore.errors import InputError, some_of
+from endocore.preprocess import Letterbox
+from endocore.terminal import progress
+from endocore.video import open_video
+
+logger = logging.getLogger(__name__)
+
+
+def decode(png: bytes) -> np.ndarray:
+    return np.asarray(cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_COLOR))
+
+
+def _read_file(rows: pd.DataFrame, size: int) -> dict[int, bytes] | InputError:
+    """The labelled pictures of one file, by row. PNG halves their memory and loses nothing."""
+    path = Path(rows["path"].iloc[0])
+    try:
+        video = open_video(path)
+        indices = np.zeros(len(rows), int)
+        if not video.still:
+            edges = video.frame_edges()
+            outside = rows["time_s"][~rows["time_s"].between(0, edges[-1])]
+            if len(outside):
+                raise InputError(
+                    f"{path}: labelled at {some_of(outside)} s, but it lasts {edges[-1]:.1f} s. "
+                    "Give `time_s` in seconds from the start."
+                )
+            # Times in tables are rounded, often to just before their frame begins.
+            indices = np.searchsorted(edges[:-1], rows["time_s"] + 0.001, side="right") - 1
+        letterbox = Letterbox(find_crop(video), size)
+        pngs = {
+            frame.index: cv2.imencode(".png", letterbox.picture(frame))[1].tobytes()
+            for frame in video.frames_at(sorted(set(indices.tolist())))
+        }
+    except InputError as error:
+        return error
+    return {row: pngs[index] for row, index in zip(rows.index, indices, strict=True)}
+
+
+def _without_copies(pictures: pd.DataFrame) -> pd.DataFrame:
+    """One copy of each picture, the held-out one if any, so that none is on both sides of a split."""
+    copies = pictures.groupby("digest")
+    disputed = copies[["mayo", "informative"]].transform("nunique").max(axis=1) > 1
+    if disputed.any():
+        names = some_of(pictures["path"][disputed].unique())
+        logger.warning("Left out, as the same picture has different labels: %s.", names)
+    pictures = pictures.assign(**copies[["mayo", "informative"]].transform("first"))[~disputed]
+    priority = pictures["split"].map({"test": 0, "val": 1}).fillna(2).sort_values(kind="stable")
+    kept = pictures.loc[priority.index].drop_duplicates("digest").sort_index()
+    if len(kept) < len(pictures):
+        logger.info("%d repeated pictures are used only once.", len(pictures) - len(kept))
+    return kept.reset_index(drop=True)
+
+
+def load_pictures(labels: pd.DataFrame, size: int) -> pd.DataFrame:
+    """Add `png`, the cropped and scaled picture, and its `digest`."""
+    files = [rows for _, rows in labels.groupby("path", sort=False)]
+    with ThreadPoolExecutor(cv2.getNumThreads()) as pool:
+        reading = pool.map(partial(_read_file, size=size), files)
+        results = list(progress(reading, "Reading pictures", len(files)))
+    if errors := [str(result) for result in results if isinstance(result, InputError)]:
+        more = [f"{len(errors) - 10} more files have faults."] if len(errors) > 10 else []
+        raise InputError("\n".join(errors[:10] + more))
+    pngs = pd.Series(
+        {row: png for read in results if isinstance(read, dict) for row, png in read.items()}
+    )
+    digests = pngs.map(lambda png: hashlib.sha256(png).hexdigest())
+    return _without_copies(labels.assign(png=pngs, digest=digests))
