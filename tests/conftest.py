@@ -20,3 +20,25 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("the real data is not beside this checkout")
     return folder
+
+
+@pytest.fixture(scope="session")
+def phantom(tmp_path_factory):
+    from support.detectors import tiny_phantom
+
+    return tiny_phantom(tmp_path_factory.mktemp("phantom") / "set")
+
+
+@pytest.fixture(scope="session")
+def trained(phantom, tmp_path_factory):
+    """A detector that has learnt enough of the phantom to find its plainer polyps."""
+    import deep2
+    from support.detectors import write_config
+
+    config = write_config(
+        tmp_path_factory.mktemp("trained"),
+        phantom,
+        train={"steps": 150, "batch_size": 8, "warmup_steps": 10},
+        budget={"false_frame_rate": 0.2},
+    )
+    return deep2.train(config)

@@ -171,7 +171,7 @@ def detect(
         "deep2",
         "detection.html",
         title=f"Alerts in {video_id}",
-        subtitle=f"{str(point).capitalize()}; {detector.runner.runtime}, {detector.runner.precision}",
+        subtitle=f"At {point}; {detector.runner.runtime}, {detector.runner.precision}",
         synthetic=detector.card.synthetic,
         notes=notes,
         alerts=alerts,

@@ -1,6 +1,6 @@
 """Hard-negative mining: the polyp-free training frames that a model scores highest."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -123,11 +123,12 @@ def mine(
     spacing_s: float = 0.0,
     format: str | None = None,
     fps: float | None = None,
+    labels: Sequence[str] | None = None,
 ) -> pd.DataFrame:
-    """Mine a dataset's `train` split, or all of one without splits, into `mined.csv` and a sheet."""
+    """Mine the `train` split, or all of a dataset without splits, into a table and a sheet."""
     if count < 1 or not spacing_s >= 0:
         raise InputError("Mine at least 1 frame, at a spacing of 0 seconds or more.")
-    loaded = load_dataset(dataset, format=format, fps=fps)
+    loaded = load_dataset(dataset, format, fps, labels)
     if (loaded.videos["split"] != "").any():
         loaded = loaded.split("train")
     return mine_negatives(load_detector(model), loaded, Path(out), count=count, spacing_s=spacing_s)

@@ -1,5 +1,6 @@
 """YAML files and command-line overrides, read into frozen schemas that reject unknown keys."""
 
+import re
 import typing
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -25,6 +26,23 @@ class Settings(BaseModel):
 
 
 SettingsT = TypeVar("SettingsT", bound=Settings)
+
+
+class _PlainLoader(yaml.SafeLoader):
+    """Leaves doubtful values as text for the schema. YAML would make 010 eight and `no` false."""
+
+    yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012 (PyYAML's own attribute)
+
+
+for _tag, _pattern in {
+    "int": "0|-?[1-9][0-9]*",
+    "bool": "true|false",
+    "null": "null|Null|NULL|~|",
+    "merge": "<<",
+}.items():
+    _PlainLoader.add_implicit_resolver(
+        f"tag:yaml.org,2002:{_tag}", re.compile(f"({_pattern})$"), None
+    )
 
 
 def _nodes(node: yaml.Node, depth: int = 0) -> Iterator[yaml.Node]:
@@ -58,7 +76,7 @@ def _parse_yaml(content: bytes | str, source: str) -> Any:
     try:
         if root := yaml.compose(content, yaml.SafeLoader):
             _check_structure(root, source)
-        return yaml.safe_load(content)
+        return yaml.load(content, _PlainLoader)
     except RecursionError:
         raise InputError(f"{source}: nested deeper than the limit of {MAX_YAML_DEPTH}.") from None
     except (yaml.YAMLError, ValueError) as error:

@@ -1,6 +1,7 @@
 """Atomic writes, file fingerprints and safe file names."""
 
 import hashlib
+import itertools
 import json
 import math
 import os
@@ -81,3 +82,15 @@ def safe_name(text: str) -> str:
     """A file name for a user's id that stays inside its folder and differs when ids differ."""
     cleaned = re.sub(r"[^\w-]+", "_", text)[:60]
     return cleaned if cleaned == text and text else f"{cleaned}-{key_of(text)[:8]}"
+
+
+def new_folder(chosen: str | Path | None, default: Path) -> Path:
+    """An empty folder: the chosen one, or the first free of `default`, `default-2` and so on."""
+    if chosen is None:
+        numbered = (Path(f"{default}-{number}") for number in itertools.count(2))
+        chosen = next(path for path in itertools.chain([default], numbered) if not path.exists())
+    folder = Path(chosen)
+    folder.mkdir(parents=True, exist_ok=True)
+    if any(folder.iterdir()):
+        raise InputError(f"{folder}: is not empty, and nothing is overwritten. Name a new folder.")
+    return folder

@@ -1,4 +1,4 @@
-"""Package attributes that load on first use, so that `--help` and evaluation never wait for torch."""
+"""Package attributes that load on first use, so that only those who need torch wait for it."""
 
 from collections.abc import Callable, Mapping
 from importlib import import_module

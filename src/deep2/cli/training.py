@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import deep2
-from deep2.cli.options import DatasetArgument, FormatOption, FpsOption
+from deep2.cli.options import DatasetArgument, FormatOption, FpsOption, LabelsOption
 from deep2.cli.running import ModelOption
 from endocore.terminal import print_table, stdout
 
@@ -48,10 +48,18 @@ def mine(
     spacing: Annotated[float, typer.Option(help="Least seconds between two picks.")] = 0.0,
     layout: FormatOption = None,
     fps: FpsOption = None,
+    labels: LabelsOption = None,
 ) -> None:
     """Find the polyp-free training frames that a model scores highest."""
     picks = deep2.mine(
-        dataset, out, model=model, count=count, spacing_s=spacing, format=layout, fps=fps
+        dataset,
+        out,
+        model=model,
+        count=count,
+        spacing_s=spacing,
+        format=layout,
+        fps=fps,
+        labels=labels,
     )
     stdout.print(f"Mined {len(picks):,} frames. Contact sheet: {out / 'mined.html'}")
 
@@ -75,8 +83,9 @@ def demo(
     out: Annotated[Path | None, typer.Option(help="By default a new folder under runs/.")] = None,
 ) -> None:
     """Generate synthetic videos, train on some and evaluate on others. Downloads nothing."""
-    from deep2.cli.evaluation import print_evaluation
+    from deep2.reports.tables import headline
 
-    result = deep2.run_demo(out)
-    print_evaluation(result.evaluation)
-    stdout.print(f"Report: {result.report}")
+    evaluation = deep2.run_demo(out)
+    stdout.print("Synthetic results, on phantom videos that the model has not seen:")
+    print_table(*headline(evaluation.summary))
+    stdout.print(f"Report: {evaluation.report}")

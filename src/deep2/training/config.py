@@ -28,6 +28,7 @@ class Source(Settings):
     split: str | None = None
     format: str | None = None
     fps: PositiveFloat | None = None
+    labels: tuple[str, ...] | None = None
     weight: PositiveFloat = 1.0
 
     @model_validator(mode="before")

@@ -16,7 +16,7 @@ TABLES = ("videos", "boxes", "polyps", "ignore")
 
 
 def _load(source: Source, role: str) -> Dataset:
-    dataset = load_dataset(source.path, format=source.format, fps=source.fps)
+    dataset = load_dataset(source.path, source.format, source.fps, source.labels)
     if role == "train" and source.split is not None:
         dataset = dataset.split(source.split)
         if (held_out := dataset.videos["split"][0]) in ("val", "test"):

@@ -10,7 +10,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from endocore.config import Settings, read_yaml, save_config
+from endocore.config import Settings, load_config, save_config
 from endocore.errors import InputError, some_of
 from endocore.files import read_json, write_json
 from endocore.training.settings import MACHINE_KEYS
@@ -32,7 +32,7 @@ def _differences(before: Any, now: Any, place: str = "") -> Iterator[str]:
 
 
 def _check_same_run(folder: Path, config: Settings, data_key: str) -> None:
-    stored = read_yaml(folder / "config.yaml")
+    stored = load_config(type(config), folder / "config.yaml").model_dump(mode="json")
     if changed := list(_differences(stored, config.model_dump(mode="json"))):
         raise InputError(
             f"{folder}: this run was started with another {some_of(changed)}. Resume with "

@@ -1,0 +1,71 @@
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import deep2
+from deep2.temporal import KofN
+from endocore.errors import InputError
+from endocore.video import open_video, write_video
+
+
+@pytest.fixture(scope="module")
+def video(phantom):
+    dataset = deep2.load_dataset(phantom).split("train")
+    return dataset.open(dataset.boxes["video_id"].mode()[0]).path
+
+
+def is_green(image):
+    return (image[..., 1].astype(int) - image[..., 0] > 120).any()
+
+
+def test_overlay_alerts_and_stored_boxes_agree(trained, video, tmp_path):
+    scores = deep2.predict(video, model=trained.model).boxes.groupby("frame")["score"].max()
+    threshold = scores.quantile(0.6, interpolation="lower")
+    result = deep2.detect(video, tmp_path, model=trained.model, threshold=threshold, k=2, n=3)
+    filter_ = KofN(2, 3)
+    expected = [f for f in range(60) if filter_.push(scores.get(f, 0) >= threshold)]
+    alerts = pd.read_csv(tmp_path / "alerts.csv")
+    listed = [f for row in alerts.itertuples() for f in range(row.first_frame, row.last_frame + 1)]
+    drawn = [
+        frame.index for frame in open_video(result.overlay).frames() if is_green(frame.image())
+    ]
+    assert expected
+    assert listed == drawn == expected
+    assert alerts["end_s"].tolist() == pytest.approx((alerts["last_frame"] + 1) / 5)
+    assert "synthetic" in result.report.read_text().lower()
+
+
+def test_a_video_without_alerts(trained, video, tmp_path):
+    result = deep2.detect(video, tmp_path, model=trained.model, threshold=1)
+    assert pd.read_csv(tmp_path / "alerts.csv").empty
+    assert open_video(result.overlay).frame_count() == 60
+
+
+def test_side_panels_shift_boxes_and_stay_out_of_the_overlay(trained, video, tmp_path):
+    with write_video(tmp_path / "wide.mp4", 5, (160, 64), crf=10) as writer:
+        for frame in open_video(video).frames():
+            panel = np.zeros((64, 80, 3), np.uint8)
+            panel[10:14, 8:40, 2] = 255
+            writer.write(np.hstack([panel, frame.image()]))
+    result = deep2.detect(tmp_path / "wide.mp4", tmp_path, model=trained.model, threshold=0.99)
+    plain, wide = (
+        boxes.groupby("frame").first()
+        for boxes in (deep2.predict(video, model=trained.model).boxes, result.predictions.boxes)
+    )
+    assert (wide["x1"] - plain["x1"]).median() == pytest.approx(80, abs=2)
+    image = next(open_video(result.overlay).frames()).image().astype(int)
+    assert (image[..., 2] - image[..., 0]).max() < 100
+
+
+def test_the_overlay_never_replaces_its_source(trained, video, tmp_path):
+    with pytest.raises(InputError, match="would replace"):
+        deep2.detect(shutil.copy(video, tmp_path / "overlay.mp4"), tmp_path, model=trained.model)
+
+
+def test_training_videos_are_known_under_any_name(trained, phantom, video, tmp_path):
+    detector = deep2.load_detector(trained.model, runtime="torch")
+    renamed = deep2.Dataset.of_video(shutil.copy(video, tmp_path / "new.mp4"))
+    assert detector.trained_on(renamed) == ["new"]
+    assert detector.trained_on(deep2.load_dataset(phantom).split("test")) == []
