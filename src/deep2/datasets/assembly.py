@@ -109,4 +109,5 @@ def assemble(draft: Draft, fps: float | None, require_files: bool = False) -> Da
         probe.sizes,
         draft.frame_files,
         frozenset(videos["video_id"][unknown]),
+        draft.image_ids,
     )

@@ -12,8 +12,7 @@ import pandas as pd
 
 from endocore.errors import InputError, did_you_mean, some_of
 from endocore.tables import clean_text
-from endocore import video
-from endocore.video import Video, open_video
+from endocore.video import Video, open_frames, open_video
 
 CORNERS = ["x1", "y1", "x2", "y2"]
 SPAN = ["first_frame", "last_frame"]
@@ -24,7 +23,7 @@ BOX_COLUMNS = ["video_id", "frame", "polyp_id", *CORNERS, "label"]
 
 def open_source(path: str, fps: float, files: Sequence[Path] | None) -> Video:
     rate = None if np.isnan(fps) else float(fps)
-    return video.open_frames(files, rate) if files else open_video(Path(path), rate)
+    return open_frames(files, rate) if files else open_video(Path(path), rate)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,6 +40,7 @@ class Dataset:
     sizes: (width, height) of each video where it is known.
     frame_files: the pictures, in order, of videos that are not simply all of a folder.
     without_patient: videos whose `patient_id` only stands in for one that nobody gave.
+    image_ids: the video and frame of each image id of a COCO file, for its results.
     """
 
     source: Path
@@ -53,6 +53,7 @@ class Dataset:
     sizes: Mapping[str, tuple[int, int]] = field(default_factory=dict)
     frame_files: Mapping[str, Sequence[Path]] = field(default_factory=dict)
     without_patient: frozenset[str] = frozenset()
+    image_ids: Mapping[str, tuple[str, int]] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return f"Dataset({self.source}: {len(self.videos):,} videos, {len(self.boxes):,} boxes)"

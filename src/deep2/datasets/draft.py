@@ -1,7 +1,9 @@
 """What a format's reader hands over, before videos are opened and anything is checked."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +45,7 @@ class Draft:
     synthetic: bool = False
     notes: list[str] = field(default_factory=list)
     frame_files: dict[str, Sequence[Path]] = field(default_factory=dict)
+    image_ids: dict[str, tuple[str, int]] = field(default_factory=dict)
     files: dict[str, Path] = field(default_factory=dict)
 
     def file(self, table: str) -> Path:
@@ -55,11 +58,13 @@ class Collector:
     def __init__(self, source: Path, *notes: str) -> None:
         self.source = source
         self.notes = list(notes)
+        self.synthetic = False
         self._videos: list[dict[str, Any]] = []
         self._boxes: list[tuple[Any, ...]] = []
         self._ignore: list[tuple[str, int, int]] = []
         self._frame_files: dict[str, Sequence[Path]] = {}
-        self._empty_boxes = 0
+        self._doubtful: set[tuple[str, int]] = set()
+        self._empty_boxes = self._unannotated = 0
 
     def video(self, video_id: str, pictures: Path | Sequence[Path] | None, **columns: Any) -> None:
         """`pictures` is a video file, a still, a folder, a list of frames, or nothing."""
@@ -82,18 +87,39 @@ class Collector:
         if x1 == x2 or y1 == y2:
             self._empty_boxes += 1
         else:
-            self._boxes.append((clean_text(video_id), frame, str(polyp_id), x1, y1, x2, y2, label))
+            names = clean_text(video_id), frame, clean_text(str(polyp_id))
+            self._boxes.append((*names, x1, y1, x2, y2, clean_text(label)))
 
-    def unannotated(self, video_id: str, frames: Iterable[int]) -> None:
-        self._ignore += [(clean_text(video_id), *run) for run in runs_of(frames)]
+    def annotated(self, video_id: str, frames: Iterable[int], length: int) -> None:
+        """Only these of the video's frames were looked at; the others are ignored."""
+        edges = [-1, *sorted(frame for frame in frames if 0 <= frame < length), length]
+        gaps = [(clean_text(video_id), a + 1, b - 1) for a, b in pairwise(edges) if b - a > 1]
+        self._ignore += gaps
+        self._unannotated += sum(last - first + 1 for _, first, last in gaps)
+
+    def doubtful(self, video_id: str, frame: int) -> None:
+        """The frame has an object marked to be ignored, so without a box it is no negative."""
+        self._doubtful.add((clean_text(video_id), frame))
+        self.notes.append(
+            "Objects marked to be ignored are dropped, with frames that have no other."
+        )
 
     def draft(self) -> Draft:
-        dropped = [f"Boxes without area were dropped: {self._empty_boxes:,}."]
+        unboxed = defaultdict(list)
+        for video_id, frame in sorted(self._doubtful - {box[:2] for box in self._boxes}):
+            unboxed[video_id].append(frame)
+        doubtful = [(video, *run) for video, frames in unboxed.items() for run in runs_of(frames)]
+        counts = {
+            "Boxes without area were dropped": self._empty_boxes,
+            "Frames without annotation are ignored, not taken as polyp-free": self._unannotated,
+        }
+        counted = [f"{text}: {count:,}." for text, count in counts.items() if count]
         return Draft(
             self.source,
             pd.DataFrame(self._videos or {"video_id": []}),
             table_of(self._boxes, BOX_COLUMNS),
-            ignore=table_of(self._ignore, ["video_id", *SPAN]),
-            notes=list(dict.fromkeys(self.notes + (dropped if self._empty_boxes else []))),
+            ignore=table_of(self._ignore + doubtful, ["video_id", *SPAN]),
+            notes=list(dict.fromkeys(self.notes + counted)),
+            synthetic=self.synthetic,
             frame_files=self._frame_files,
         )

@@ -9,8 +9,8 @@ from deep2.datasets.dataset import CORNERS
 
 LINK_FRAMES = 30
 LINK_RULE = (
-    "The annotation has no polyp identities. A box continues the nearest polyp seen in the last "
-    f"{LINK_FRAMES} frames, or else starts a new one, so check per-polyp figures against your records."
+    "A box without a polyp identity continues the nearest polyp seen in the last "
+    f"{LINK_FRAMES} frames, or else starts a new one. Check per-polyp figures."
 )
 
 

@@ -9,14 +9,16 @@ from types import ModuleType
 from deep2.datasets.assembly import assemble
 from deep2.datasets.dataset import Dataset
 from deep2.datasets.draft import Draft
+from deep2.datasets.finding import reading
 from endocore.errors import InputError, did_you_mean, some_of
 
 # Each is a module of `formats` with `recognises(path)` and `read(path)`. The first tier with a
 # match decides, since a public set also looks like the general format that it is stored in.
 _TIERS = (
     ("native",),
-    ("kvasir-seg",),
-    ("masks", "polyp-free"),
+    ("real-colon", "sun", "sun-seg", "ldpolypvideo", "polypgen", "kvasir-seg"),
+    ("cvc-video", "cvat", "label-studio", "coco", "yolo", "voc", "mot", "masks"),
+    ("voc-1based", "polyp-free"),
 )
 FORMATS = tuple(name for tier in _TIERS for name in tier)
 
@@ -83,15 +85,9 @@ def load_dataset(
     path = Path(path)
     if not path.exists():
         raise InputError(f"{path}: no such file or folder. Check the path.")
-    try:
+    with reading(path, "a dataset"):
         format = format.lower() if format else recognise_format(path)
+    with reading(path, format):
         draft = _reader(format).read(path)
-    except (LookupError, ValueError, TypeError, AttributeError, ArithmeticError) as error:
-        # Other tools' files can lack any field or hold any type in it.
-        cause = f"no field {error}" if isinstance(error, KeyError) else error
-        raise InputError(
-            f"{path}: not readable as {format or 'a dataset'} ({cause}). Export it again, or name "
-            "its format with --format."
-        ) from error
     _keep_polyps(draft, labels, ask=format != "native")
     return assemble(draft, fps, require_files)

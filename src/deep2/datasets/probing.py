@@ -35,7 +35,7 @@ class Probe:
     @property
     def notes(self) -> list[str]:
         texts = {
-            "Files are missing, so times come from the stated frame rate": self.absent,
+            "Files are missing, so only what the annotation states is known of": self.absent,
             "The stated frame rate differs from the file's timestamps, which are used": (
                 self.other_rate
             ),

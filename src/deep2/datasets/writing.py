@@ -6,7 +6,9 @@ from pathlib import Path
 import pandas as pd
 
 from deep2.datasets.dataset import Dataset
-from endocore.tables import write_table
+from deep2.datasets.formats.native import TABLES
+from endocore.errors import InputError
+from endocore.tables import find_table, write_table
 
 
 def relative_path(path: str | Path, folder: Path) -> str:
@@ -52,3 +54,10 @@ def write_native(dataset: Dataset, folder: str | Path) -> None:
     write_table(folder / "polyps.csv", dataset.polyps)
     write_table(folder / "ignore.csv", dataset.ignore)
     write_table(folder / "videos.csv", _videos_table(dataset, folder))
+
+
+def refuse_to_replace(out: Path) -> None:
+    """Annotations take weeks to make, so no command writes over any."""
+    tables = (find_table(out, name) for name in TABLES) if out.is_dir() else ()
+    if taken := out if out.is_file() else next(filter(None, tables), None):
+        raise InputError(f"{taken}: exists already. Choose another --out, or delete it.")

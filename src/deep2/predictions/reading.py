@@ -1,12 +1,38 @@
 """Read any detector's output, and check it against the dataset."""
 
+import logging
 from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
 
 from deep2.datasets import Dataset, checks
+from deep2.datasets.finding import head_of, reading
+from deep2.predictions import coco, mot, ultralytics
+from deep2.predictions.pictures import text_files
 from deep2.predictions.stored import Predictions, read_stored
+from endocore.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+_READERS = {
+    "table": lambda path, _: read_stored(path),
+    "coco": coco.read,
+    "ultralytics": ultralytics.read,
+    "mot": mot.read,
+}
+
+
+def _recognise(path: Path) -> str:
+    if path.is_file() and path.suffix.lower() != ".txt":
+        return "coco" if path.suffix.lower() == ".json" else "table"
+    first = next(filter(None, (head_of(file).split("\n")[0] for file in text_files(path))), None)
+    if first is None:
+        raise InputError(
+            f"{path}: holds no predictions. Check the path; if nothing was detected, name the "
+            "format with --prediction-format."
+        )
+    return "table" if "score" in first.lower() else "mot" if "," in first else "ultralytics"
 
 
 def _problems(path: Path, boxes: pd.DataFrame, dataset: Dataset) -> Iterator[str]:
@@ -16,12 +42,24 @@ def _problems(path: Path, boxes: pd.DataFrame, dataset: Dataset) -> Iterator[str
     if not boxes["score"].between(0, 1).all():
         yield (
             f"{path}: scores run from {boxes['score'].min():g} to {boxes['score'].max():g}, but "
-            "thresholds are between 0 and 1. Divide percentages by 100; pass logits through a sigmoid."
+            "must be between 0 and 1. Divide percentages by 100; pass logits through a sigmoid."
         )
 
 
 def read_predictions(path: str | Path, dataset: Dataset, format: str | None = None) -> Predictions:
+    """Read predictions for any of `dataset`'s videos; give the whole dataset, not one split.
+
+    format: `table` (CSV or Parquet), `coco`, `ultralytics` or `mot`; by default it is recognised.
+    """
     path = Path(path)
-    predictions = read_stored(path)
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder. Check the path.")
+    format = format.lower() if format else _recognise(path)
+    if format not in _READERS:
+        raise InputError(f"Unknown prediction format `{format}`. Choose {', '.join(_READERS)}.")
+    with reading(path, f"{format} predictions"):
+        predictions = _READERS[format](path, dataset)
     checks.refuse(list(_problems(path, predictions.boxes, dataset)))
+    for note in predictions.provenance.get("notes", ()):
+        logger.info("%s: %s", path, note)
     return predictions

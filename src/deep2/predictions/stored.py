@@ -1,6 +1,7 @@
 """Predictions as a CSV or Parquet table, with their provenance in a JSON file beside it."""
 
 import logging
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -34,12 +35,18 @@ def _provenance_path(path: Path) -> Path:
 
 
 def write_predictions(path: str | Path, predictions: Predictions) -> None:
-    """The provenance holds the table's hash, so it can never vouch for another table."""
+    write_prediction_parts(path, [predictions.boxes], predictions.provenance)
+
+
+def write_prediction_parts(
+    path: str | Path, parts: Iterable[pd.DataFrame], provenance: Mapping[str, Any]
+) -> None:
+    """Stream the boxes. The provenance holds the table's hash, so it vouches for no other."""
     path = Path(path)
     check_table_name(path)
     with atomic_path(path) as partial:
-        write_table(partial, predictions.boxes)
-        record = {**predictions.provenance, "table_sha256": file_digest(partial)}
+        write_table(partial, parts)
+        record = {**provenance, "table_sha256": file_digest(partial)}
         write_json(_provenance_path(path), record)
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from deep2.datasets.draft import Collector, Draft
-from deep2.datasets.formats._files import by_stem, files_in
+from deep2.datasets.finding import by_stem, files_in
 from endocore.files import read_json
 
 # The first is misspelt in the release.
@@ -25,7 +25,7 @@ def read(path: Path) -> Draft:
         entry = entries.get(stem, {})
         found.video(stem, image, width=entry.get("width"), height=entry.get("height"))
         if not entry:
-            found.unannotated(stem, [0])
+            found.annotated(stem, [], 1)
         for box in entry.get("bbox", ()):
             found.box(stem, 0, (box["xmin"], box["ymin"], box["xmax"], box["ymax"]))
     return found.draft()

@@ -5,8 +5,8 @@ from bisect import bisect_left
 from pathlib import Path
 
 from deep2.datasets.draft import Collector, Draft
-from deep2.datasets.formats._files import by_stem, child, files_in
-from deep2.datasets.formats._masks import MASK_RULE, add_still
+from deep2.datasets.finding import by_stem, child, files_in
+from deep2.datasets.mask_boxes import MASK_RULE, add_still
 from endocore.errors import InputError
 from endocore.tables import find_table, read_table
 

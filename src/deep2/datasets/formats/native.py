@@ -1,6 +1,7 @@
 """The native format: a folder of tables."""
 
 import re
+from difflib import get_close_matches
 from pathlib import Path
 
 import pandas as pd
@@ -8,7 +9,7 @@ import pandas as pd
 from deep2.datasets.checks import refuse
 from deep2.datasets.dataset import CORNERS, SPAN
 from deep2.datasets.draft import Draft
-from endocore.errors import InputError, did_you_mean
+from endocore.errors import InputError
 from endocore.tables import find_table, read_table, resolve_path
 
 _FRAMES = dict.fromkeys(SPAN, int)
@@ -25,6 +26,13 @@ TABLES: dict[str, tuple[dict[str, type], dict[str, type]]] = {
     "ignore": ({"video_id": str, **_FRAMES}, {}),
     "frames": ({"video_id": str, "frame": int, "path": str}, {}),
 }
+_NEAR_MISSES = {
+    "patient_id": ("patient", "patient_no", "patient_number", "subject", "subject_id", "pid"),
+    "split": ("set", "subset", "partition"),
+    "first_frame": ("first", "start", "start_frame", "from"),
+    "last_frame": ("last", "end", "end_frame", "to"),
+    "endoscopist_detected": (),
+}
 
 
 def _folder(path: Path) -> Path:
@@ -36,13 +44,15 @@ def recognises(path: Path) -> bool:
     return folder.is_dir() and find_table(folder, "videos") is not None
 
 
-def _read_tables(folder: Path) -> tuple[dict[str, pd.DataFrame], dict[str, Path]]:
+def read_tables(path: Path) -> tuple[dict[str, pd.DataFrame], dict[str, Path]]:
+    """The tables that are there, and their files."""
+    folder = _folder(path)
     tables, files, problems = {}, {}, []
     for name, (required, optional) in TABLES.items():
         try:
             if file := find_table(folder, name):
-                table, files[name] = read_table(file, required, optional), file
-                tables[name] = _with_plain_names(file, table, {**required, **optional})
+                tables[name], files[name] = read_table(file, required, optional), file
+                _check_names(file, tables[name], {**required, **optional})
             elif workbook := next(folder.glob(f"{name}.[xo][ld]s*"), None):
                 problems.append(f"{workbook}: workbooks are not read. Save it as {name}.csv.")
             elif name in ("videos", "boxes"):
@@ -56,21 +66,25 @@ def _read_tables(folder: Path) -> tuple[dict[str, pd.DataFrame], dict[str, Path]
     return tables, files
 
 
-def _with_plain_names(file: Path, table: pd.DataFrame, known: dict[str, type]) -> pd.DataFrame:
-    """Subgroup columns in lower case. One that nearly names a column that counts is refused."""
-    table = table.rename(columns=lambda name: re.sub(r"\s+", "_", name.lower()))
-    if table.columns.has_duplicates:
+def _plain_name(name: str) -> str:
+    return re.sub(r"\s+", "_", name.lower())
+
+
+def _check_names(file: Path, table: pd.DataFrame, known: dict[str, type]) -> None:
+    """A misspelt optional column would pass as a subgroup, and what it says would be lost."""
+    if table.columns.map(_plain_name).has_duplicates:
         raise InputError(f"{file}: two columns differ only in letter case. Rename one.")
-    for wanted in {"patient_id", "first_frame", "last_frame"} & (known.keys() - set(table)):
+    for wanted in (name for name in known if name in _NEAR_MISSES and name not in table):
         for name in table.columns.difference(list(known)):
-            if did_you_mean(name, [wanted]) and len(name) <= len(wanted) + 1 and name[-3:] != "age":
+            plain = _plain_name(name)
+            if plain in _NEAR_MISSES[wanted] or get_close_matches(plain, [wanted], cutoff=0.85):
                 raise InputError(f"{file}: has `{name}` but no `{wanted}`. Rename the column.")
-    return table
 
 
 def read(path: Path) -> Draft:
     folder = _folder(path)
-    tables, files = _read_tables(folder)
+    tables, files = read_tables(folder)
+    tables = {name: table.rename(columns=_plain_name) for name, table in tables.items()}
     videos, boxes = tables["videos"], tables["boxes"]
     if "path" in videos:
         videos["path"] = [text and str(resolve_path(folder, text)) for text in videos["path"]]

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from deep2.datasets.draft import Collector, Draft
-from deep2.datasets.formats._files import files_in, folders_under
+from deep2.datasets.finding import files_in, folders_under
 from endocore.video import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 
 

@@ -27,8 +27,7 @@ def mask_boxes(mask: Path) -> tuple[list[tuple[int, int, int, int]], tuple[int, 
 def add_still(found: Collector, name: str, image: Path, mask: Path | None, **columns: str) -> None:
     if mask is None:
         found.video(name, image, **columns)
-        found.unannotated(name, [0])
-        found.notes.append("Pictures without a mask are ignored, not counted as polyp-free.")
+        found.annotated(name, [], 1)
         return
     boxes, (width, height) = mask_boxes(mask)
     found.video(name, image, width=width, height=height, **columns)
@@ -37,15 +36,13 @@ def add_still(found: Collector, name: str, image: Path, mask: Path | None, **col
 
 
 def add_clip(
-    found: Collector, name: str, pairs: list[tuple[Path, Path | None]], **columns: object
+    found: Collector, name: str, pictures: list[Path], masks: list[Path | None], **columns: object
 ) -> None:
-    """A clip of (picture, mask) pairs that shows at most one polyp."""
-    masks = {frame: mask for frame, (_, mask) in enumerate(pairs) if mask}
-    found.unannotated(name, set(range(len(pairs))) - masks.keys())
-    for frame, mask in masks.items():
-        boxes, size = mask_boxes(mask)
-        columns.setdefault("width", size[0])
-        columns.setdefault("height", size[1])
+    """A clip that shows at most one polyp, with a mask or none for each frame."""
+    given = {frame: mask for frame, mask in enumerate(masks) if mask}
+    found.annotated(name, given, len(masks))
+    for frame, mask in given.items():
+        boxes, (columns["width"], columns["height"]) = mask_boxes(mask)
         for box in boxes:
             found.box(name, frame, box, polyp_id=1)
-    found.video(name, [image for image, _ in pairs], **columns)
+    found.video(name, pictures, frames=len(masks), **columns)

@@ -1,0 +1,140 @@
+"""`deep2 data`: check, split, convert, show and merge datasets."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from deep2.cli.options import DatasetArgument, FormatOption, FpsOption, LabelsOption
+from endocore.terminal import print_json, print_table, stdout
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+app = typer.Typer(help="Check, split, convert, show and merge datasets.", no_args_is_help=True)
+
+Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="The same seed gives the same draw.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+
+
+def _print_counts(counts: "pd.DataFrame") -> None:
+    rows = counts.itertuples(index=False)
+    print_table(
+        [name.removesuffix("_frames") for name in counts],
+        ([split or "(none)", *(f"{count:,}" for count in row)] for split, *row in rows),
+    )
+
+
+@app.command()
+def check(
+    dataset: DatasetArgument,
+    format: FormatOption = None,
+    fps: FpsOption = None,
+    labels: LabelsOption = None,
+    json: Json = False,
+) -> None:
+    """List every problem of a dataset, or else count what it holds."""
+    from deep2.datasets import check_dataset
+
+    result = check_dataset(dataset, format, fps, labels)
+    synthetic = result.dataset.synthetic
+    if json:
+        splits = result.counts.to_dict("records")
+        print_json({"splits": splits, "notes": result.dataset.notes, "synthetic": synthetic})
+    else:
+        _print_counts(result.counts)
+        stdout.print("No problems found." + " The data is synthetic." * synthetic)
+
+
+@app.command()
+def split(
+    dataset: Annotated[Path, typer.Argument(help="A native dataset.")],
+    val: Annotated[float, typer.Option(help="The share of patients for validation.")] = 0.15,
+    test: Annotated[float, typer.Option(help="The share of patients for testing.")] = 0.15,
+    seed: Seed = 0,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Redraw existing splits.")] = False,
+) -> None:
+    """Fill in the `split` column of videos.csv, patient by patient."""
+    from deep2.datasets import split_dataset
+
+    _print_counts(split_dataset(dataset, val, test, seed, overwrite))
+
+
+@app.command()
+def convert(
+    dataset: DatasetArgument,
+    out: Annotated[Path, typer.Option(help="A new folder, or a .json file for COCO.")],
+    to: Annotated[
+        str | None, typer.Option(help="native or coco; by default as --out says.")
+    ] = None,
+    extract_frames: Annotated[
+        bool, typer.Option("--extract-frames", help="For COCO, save videos' frames, uncropped.")
+    ] = False,
+    format: FormatOption = None,
+    fps: FpsOption = None,
+    labels: LabelsOption = None,
+) -> None:
+    """Write any dataset in the native format or as COCO. Pictures stay where they are."""
+    from deep2.datasets import convert_dataset
+
+    stdout.print(f"Wrote {convert_dataset(dataset, out, to, format, fps, labels, extract_frames)}")
+
+
+@app.command()
+def show(
+    dataset: DatasetArgument,
+    out: Annotated[Path, typer.Option(help="A .jpg or .png file.")] = Path("contact-sheet.jpg"),
+    count: Annotated[int, typer.Option(help="How many frames to draw.")] = 24,
+    seed: Seed = 0,
+    format: FormatOption = None,
+    fps: FpsOption = None,
+    labels: LabelsOption = None,
+) -> None:
+    """Draw sample frames with their boxes, to see that they line up."""
+    from deep2.contact_sheet import show_dataset
+    from deep2.datasets import load_dataset
+
+    sheet = show_dataset(load_dataset(dataset, format, fps, labels), out, count, seed)
+    stdout.print(f"Wrote {sheet}")
+
+
+@app.command()
+def merge(
+    a: Annotated[Path, typer.Argument(help="The first reader's annotations.")],
+    b: Annotated[Path, typer.Argument(help="The second reader's, of the same videos.")],
+    out: Annotated[Path, typer.Option(help="The folder for the comparison and the result.")],
+    decisions: Annotated[
+        Path | None, typer.Option(help="The filled-in disagreements.csv, if not the one in --out.")
+    ] = None,
+    format: FormatOption = None,
+    fps: FpsOption = None,
+    labels: LabelsOption = None,
+    json: Json = False,
+) -> None:
+    """Compare two readers polyp by polyp, and merge them as a third reader decides."""
+    from deep2.annotators import merge_annotations
+    from deep2.datasets import load_dataset
+    from endocore.stats import Estimate
+
+    first, second = (load_dataset(path, format, fps, labels) for path in (a, b))
+    result = merge_annotations(first, second, out, decisions)
+    found = result.agreement
+    if json:
+        print_json({**found, "undecided": result.undecided})
+        return
+    rows = [
+        ("Polyps found by both", found["both"]),
+        ("Only by a", found["only_a"]),
+        ("Only by b", found["only_b"]),
+        ("Share found by both", Estimate(**found["found_by_both"]).text(1, percent=True)),
+        ("Overlap of their frames", Estimate(found["mean_frame_overlap"]).text()),
+        ("IoU of their boxes", Estimate(found["mean_box_iou"]).text()),
+        ("Kappa for a polyp in view", Estimate(found["frame_kappa"]).text()),
+    ]
+    print_table(["Agreement" + " (synthetic)" * found["synthetic"], ""], rows)
+    stdout.print(
+        f"Undecided rows in {result.decisions_file}: {result.undecided}. Write a, b, both, neither "
+        "or ignore under `decision`, then run this command again."
+        if result.undecided
+        else f"Wrote the merged dataset to {out}"
+    )

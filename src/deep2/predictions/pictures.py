@@ -1,0 +1,81 @@
+"""Which frame a detector means when it names a picture or a video file."""
+
+import re
+from collections import defaultdict
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+
+from deep2.datasets import Dataset
+from deep2.datasets.coco_export import FRAME_MARK
+from deep2.datasets.finding import files_in, folders_under
+from deep2.predictions.stored import PREDICTION_COLUMNS
+from endocore.errors import InputError, some_of
+from endocore.files import safe_name
+from endocore.tables import clean_text
+from endocore.video import list_images
+
+Place = tuple[str, int]
+
+SEVERAL_CLASSES = "Predictions have several classes, and all count as polyps."
+
+
+def text_files(path: Path) -> list[Path]:
+    """A MOT dataset's truth may lie beside its detections."""
+    folders = [folder for folder in folders_under(path, 3) if folder.name != "gt"]
+    inside = [file for folder in folders for file in files_in(folder, [".txt"])]
+    return [path] if path.is_file() else inside
+
+
+def boxes_table(rows: list[tuple]) -> pd.DataFrame:
+    return pd.DataFrame(rows, columns=list(PREDICTION_COLUMNS)).astype(PREDICTION_COLUMNS)
+
+
+class Pictures:
+    def __init__(self, dataset: Dataset, source: Path) -> None:
+        self._dataset, self._source = dataset, source
+        self.paths = dict(zip(dataset.videos["video_id"], dataset.videos["path"], strict=True))
+
+    @cached_property
+    def _videos(self) -> dict[str, list[str]]:
+        names = defaultdict(list)
+        for video_id, path in self.paths.items():
+            for name in {video_id, safe_name(video_id), clean_text(Path(path).stem)} - {""}:
+                names[name].append(video_id)
+        return names
+
+    @cached_property
+    def _frames(self) -> dict[str, list[Place]]:
+        names = defaultdict(list)
+        for video in self._dataset.videos[["video_id", "path", "still"]].itertuples():
+            files = self._dataset.frame_files.get(video.video_id, [])
+            if video.still:
+                files = [Path(video.path or f"{video.video_id}.jpg")]
+            elif not files and video.path and Path(video.path).is_dir():
+                files = list_images(Path(video.path))
+            for frame, file in enumerate(files):
+                names[clean_text(file.stem)].append((video.video_id, frame))
+        return names
+
+    def _only(self, name: str, video_ids: list[str]) -> None:
+        if len(set(video_ids)) > 1:
+            raise InputError(
+                f"{self._source}: `{name}` could belong to {some_of(dict.fromkeys(video_ids))}. "
+                "Put each video's files in a folder named by its id, or give a table."
+            )
+
+    def video(self, name: str, within: str | None = None) -> str | None:
+        """By its id or its file's stem."""
+        found = [v for v in self._videos.get(clean_text(name), []) if within in (None, v)]
+        self._only(name, found)
+        return found[0] if found else None
+
+    def picture(self, stem: str, within: str | None = None) -> Place | None:
+        found = [p for p in self._frames.get(clean_text(stem), []) if within in (None, p[0])]
+        self._only(stem, [video_id for video_id, _ in found])
+        if found:
+            return found[0]
+        exported = re.fullmatch(rf"(.+){FRAME_MARK}(\d+)", stem)
+        video_id = exported and self.video(exported[1])
+        return (video_id, int(exported[2])) if exported and video_id else None
