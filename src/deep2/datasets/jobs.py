@@ -59,7 +59,7 @@ def convert_dataset(
     labels: Sequence[str] | None = None,
     extract_frames: bool = False,
 ) -> Path:
-    """Write a dataset as `native` or `coco` (the default for a .json `out`), and return its path."""
+    """Write a dataset as `native` or `coco` (the default for a .json `out`), and return where."""
     out = Path(out)
     as_file = out.suffix.lower() == ".json"
     to = to or ("coco" if as_file else "native")

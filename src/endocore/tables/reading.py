@@ -20,6 +20,8 @@ MAX_CELLS = 400_000_000
 _HEAD_BYTES = 1 << 20
 _HEADER_SEARCH_LINES = 50
 _CHUNK_CELLS = 2_000_000
+# From 3.1 on, pandas reads floats exactly without being asked.
+_EXACT_FLOATS = {"float_precision": "round_trip"} if pd.__version__[:3] < "3.1" else {}
 _SURPLUS = "\0surplus"
 
 Columns = Mapping[str, type]
@@ -113,9 +115,9 @@ def _csv_chunks(
             na_values=[""],
             skipinitialspace=True,
             skip_blank_lines=False,
-            float_precision="round_trip",
             low_memory=False,
             chunksize=_CHUNK_CELLS // len(names),
+            **_EXACT_FLOATS,
         ):
             shifted = not isinstance(chunk.index, pd.RangeIndex) and len(chunk) > 0
             chunk.index = pd.RangeIndex(rows + 1, rows + 1 + len(chunk))
