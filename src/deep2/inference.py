@@ -2,32 +2,36 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cache, partial
 from importlib.metadata import version
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from deep2.card import DetectorCard, model_folder
+from deep2.card import STARTER, DetectorCard, model_folder
 from deep2.datasets import Dataset
 from deep2.models.boxes import Detections, anchors_by_level, decode
 from deep2.models.spec import ModelSpec
 from deep2.predictions import Predictions
 from endocore.crop import find_crop
 from endocore.files import key_of
-from endocore.jobs import run_jobs
+from endocore.jobs import Cluster, Job, run_jobs
 from endocore.model_folder import read_card
+from endocore.pipeline import in_order
 from endocore.preprocess import Letterbox
-from endocore.runtime import Runner, load_runner
+from endocore.runtime import Runner, StoredNetwork, start
 from endocore.video import Frame, Video
 
 if TYPE_CHECKING:
     from torch import nn
 
 SAMPLED_BYTES = 1 << 20
+FRAMES_IN_A_PART = 500
 
 
 @cache
@@ -40,7 +44,7 @@ def empty_state(spec: ModelSpec) -> list[np.ndarray]:
 
 
 class FrameScorer:
-    """Scores the frames of one video in order. `state` is all that it remembers."""
+    """Scores the frames of one video. `state` is all that it remembers; with any, order matters."""
 
     def __init__(self, runner: Runner, spec: ModelSpec, letterbox: Letterbox) -> None:
         self.runner, self.anchors, self.letterbox = runner, _anchors(spec), letterbox
@@ -50,8 +54,14 @@ class FrameScorer:
         return self.score_square(self.letterbox.apply(frame))
 
     def score_square(self, square: np.ndarray) -> Detections:
+        return self.boxes(self.run(square))
+
+    def run(self, square: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         logits, offsets, *self.state = self.runner.run(square[None], *self.state)
-        found = decode(logits[0], offsets[0], self.anchors)
+        return logits[0], offsets[0]
+
+    def boxes(self, outputs: tuple[np.ndarray, np.ndarray]) -> Detections:
+        found = decode(*outputs, self.anchors)
         boxes = self.letterbox.to_source(found.boxes)
         inside_picture = (boxes[:, 2:] - boxes[:, :2]).min(axis=1) >= 1
         # Rounded here, so that a live alert and one replayed from a stored table always agree.
@@ -110,28 +120,41 @@ class Detector:
         spec = self.card.model
         scorer = FrameScorer(self.runner, spec, Letterbox(find_crop(video), spec.size))
         wanted = None if frames is None else set(frames)
-        # A model with memory has to see the frames in between, too.
-        for frame in (
-            video.frames() if frames is None or spec.memory_strides else video.frames_at(frames)
-        ):
-            found = scorer.score(frame)
+        # A model with memory has to see the frames in between, too, and one after another.
+        seen = video.frames() if frames is None or spec.memory_strides else video.frames_at(frames)
+        lanes = 1 if spec.memory_strides else self.runner.lanes
+        for frame, found in in_order(lambda frame: (frame, scorer.score(frame)), seen, lanes):
             if wanted is None or frame.index in wanted:
                 yield frame, found
 
-    def predict_video(self, video: Video) -> pd.DataFrame:
-        found = ((frame.index, detections) for frame, detections in self.stream(video))
-        return boxes_table(found, self.card.model.classes)
+    def _parts(self, video: Video) -> Iterator[pd.DataFrame]:
+        # A copy, so that the video's frame index is freed with the job and not with the dataset.
+        found = ((frame.index, detections) for frame, detections in self.stream(copy(video)))
+        while part := list(islice(found, FRAMES_IN_A_PART)):
+            yield boxes_table(part, self.card.model.classes)
 
-    def predict(self, dataset: Dataset, keep_in: Path | None = None) -> Predictions:
+    def predict_video(self, video: Video) -> pd.DataFrame:
+        return pd.concat(self._parts(video), ignore_index=True)
+
+    def jobs(self, dataset: Dataset) -> dict[str, Job]:
+        """A job for each video, in the dataset's order, under the key of its result."""
+        videos = ((video_id, dataset.open(video_id)) for video_id in dataset.videos["video_id"])
+        return {self.result_key(video, i): partial(self._parts, video) for i, video in videos}
+
+    def videos_at_once(self, dataset: Dataset) -> int:
+        """One video fills every lane, but a still fills only one."""
+        return self.runner.lanes if dataset.videos["still"].all() else 1
+
+    def predict(
+        self, dataset: Dataset, keep_in: Path | None = None, cluster: Cluster | None = None
+    ) -> Predictions:
         """Boxes down to a low score for every video. With `keep_in`, a rerun skips finished ones."""
-        videos = {video_id: dataset.open(video_id) for video_id in dataset.videos["video_id"]}
-        jobs = {
-            self.result_key(video, video_id): partial(self.predict_video, video)
-            for video_id, video in videos.items()
-        }
-        tables = dict(zip(videos, run_jobs(jobs, keep_in, "Predicting"), strict=True))
+        video_ids = dataset.videos["video_id"].tolist()
+        lanes = self.videos_at_once(dataset)
+        found = run_jobs(self.jobs(dataset), keep_in, "Predicting", cluster, lanes)
+        tables = dict(zip(video_ids, found, strict=True))
         boxes = pd.concat(tables, names=["video_id"]).reset_index(0).reset_index(drop=True)
-        return Predictions(boxes, self.provenance | {"videos": list(videos)})
+        return Predictions(boxes, self.provenance | {"videos": video_ids})
 
     def trained_on(self, dataset: Dataset) -> list[str]:
         """The ids of the dataset's videos that this model has seen in training."""
@@ -145,18 +168,33 @@ def _build(spec: ModelSpec) -> "nn.Module":
     return DetectorNetwork(spec)
 
 
-def load_detector(
-    model: str | Path | None = None, *, runtime: str = "auto", precision: str = "auto"
-) -> Detector:
-    """Load a model folder, or without one the starter model."""
-    folder = model_folder(model)
-    card = read_card(folder, DetectorCard)
+def stored_detector(folder: Path, card: DetectorCard) -> StoredNetwork:
     spec = card.model
     inputs = {"images": np.zeros((1, spec.size, spec.size, 3), np.uint8)}
     inputs |= {
         f"state_{s}": zeros for s, zeros in zip(spec.memory_strides, empty_state(spec), strict=True)
     }
-    runner = load_runner(
-        folder, card, partial(_build, spec), inputs, runtime=runtime, precision=precision
+    return StoredNetwork(folder, card, partial(_build, spec), inputs, spec.model_dump())
+
+
+def load_detector(
+    model: str | Path | None = None,
+    *,
+    runtime: str = "auto",
+    precision: str = "auto",
+    serial: bool = False,
+) -> Detector:
+    """Load a model folder, or without one the starter model.
+
+    `serial` tunes it for the shortest wait on one frame, rather than the most frames a second.
+    """
+    folder = model_folder(model)
+    card = read_card(folder, DetectorCard)
+    runner = start(
+        stored_detector(folder, card),
+        runtime,
+        precision,
+        serial=serial or bool(card.model.memory_strides),
+        packaged=folder == STARTER,
     )
     return Detector(card, runner)

@@ -1,0 +1,142 @@
+"""Chooses a runtime and a precision, and loads a model folder's network into it."""
+
+import logging
+import shutil
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from endocore.errors import InputError, did_you_mean
+from endocore.model_folder import ModelCard
+from endocore.pipeline import in_order, usable_cores
+from endocore.runtime.graphs import cached_graph, graph_name
+from endocore.runtime.network import ExportError, StoredNetwork
+from endocore.runtime.runner import Run, Runner, torch_runner
+
+if TYPE_CHECKING:
+    from torch import nn
+
+logger = logging.getLogger(__name__)
+
+PRECISIONS = {"openvino": ("bf16", "fp32"), "cuda": ("fp16", "bf16", "fp32"), "torch": ("fp32",)}
+# One decoder cannot feed more, and each lane holds its own working memory.
+MAX_LANES = 8
+
+
+def _has_gpu() -> bool:
+    """Asks torch only where NVIDIA's driver is installed, since importing it takes seconds."""
+    if not shutil.which("nvidia-smi"):
+        return False
+    import torch
+
+    return torch.cuda.is_available()
+
+
+def _check_names(runtime: str, precision: str) -> None:
+    if runtime not in PRECISIONS:
+        hint = did_you_mean(runtime, PRECISIONS) or f". Use auto, {', '.join(PRECISIONS)}."
+        raise InputError(f"There is no runtime `{runtime}`{hint}")
+    if precision not in ("auto", *PRECISIONS[runtime]):
+        raise InputError(
+            f"Runtime `{runtime}` has no precision `{precision}`. "
+            f"Use auto, {', '.join(PRECISIONS[runtime])}."
+        )
+
+
+def _openvino(stored: StoredNetwork, precision: str, serial: bool, packaged: bool) -> Runner:
+    from endocore.runtime.openvino_cpu import compile_graph, has_bf16
+
+    if precision == "auto":
+        precision = "bf16" if has_bf16() else "fp32"
+    elif precision == "bf16" and not has_bf16():
+        raise InputError("Precision `bf16`: this processor lacks it. Use --precision fp32.")
+    weights = stored.weights()
+    shipped = stored.folder / graph_name(stored, weights)
+    graph = shipped.read_bytes() if packaged and shipped.exists() else cached_graph(stored, weights)
+    cores = usable_cores()
+    lanes = 1 if serial else min(cores, MAX_LANES)
+    run = compile_graph(graph, weights, precision, lanes, cores)
+    return Runner(run, "openvino", precision, lanes)
+
+
+def _cuda(stored: StoredNetwork, precision: str, serial: bool) -> Runner:
+    from endocore.runtime.cuda import CudaRun
+
+    precision = "fp16" if precision == "auto" else precision
+    # The GPU takes one picture at a time, while the other lanes prepare theirs.
+    lanes = 1 if serial else min(usable_cores() + 1, MAX_LANES)
+    return Runner(CudaRun(stored, precision), "cuda", precision, lanes)
+
+
+def _row_by_row(runner: Runner, folder: Path) -> Run:
+    """Each row runs alone, so that its result never depends on what else was in the batch."""
+
+    def run_row(inputs: tuple[np.ndarray, ...]) -> list[np.ndarray]:
+        outputs = runner.run(*inputs)
+        # NaN passes no threshold, and would read as "nothing found".
+        if not all(np.isfinite(output).all() for output in outputs):
+            remedy = "Train it again" if runner.precision == "fp32" else "Use --precision fp32"
+            raise InputError(f"{folder}: the network's output is not finite. {remedy}.")
+        return outputs
+
+    def run(*inputs: np.ndarray) -> list[np.ndarray]:
+        if len(inputs[0]) == 1:
+            return run_row(inputs)
+        rows = zip(*(array[:, None] for array in inputs), strict=True)
+        outputs = in_order(run_row, rows, runner.lanes)
+        return [np.concatenate(parts) for parts in zip(*outputs, strict=True)]
+
+    return run
+
+
+def start(
+    stored: StoredNetwork,
+    runtime: str = "auto",
+    precision: str = "auto",
+    *,
+    serial: bool = False,
+    packaged: bool = False,
+) -> Runner:
+    """serial: frames come one at a time, so all cores work on each.
+    packaged: the folder is part of this package, so a graph in it can be trusted.
+    """
+    chosen = runtime
+    if runtime == "auto":
+        chosen = "cuda" if not packaged and _has_gpu() else "openvino"
+    _check_names(chosen, precision)
+    if chosen == "cuda":
+        runner = _cuda(stored, precision, serial)
+    elif chosen == "torch":
+        runner = torch_runner(stored.in_torch())
+    else:
+        try:
+            runner = _openvino(stored, precision, serial, packaged)
+        except ExportError as error:
+            if runtime != "auto":
+                raise
+            logger.warning("%s Using that.", error)
+            return start(stored, "torch")
+    # Every worker of a cluster must compute as the results' provenance says.
+    anywhere = replace(stored, folder=stored.folder.resolve())
+    reload = partial(
+        start, anywhere, runner.runtime, runner.precision, serial=serial, packaged=packaged
+    )
+    return replace(runner, run=_row_by_row(runner, stored.folder), reload=reload)
+
+
+def load_runner(
+    folder: Path,
+    card: ModelCard,
+    build: Callable[[], "nn.Module"],
+    inputs: Mapping[str, np.ndarray],
+    *,
+    runtime: str = "auto",
+    precision: str = "auto",
+) -> Runner:
+    """`build` makes the untrained network and imports torch; `inputs` are named examples."""
+    architecture = card.model_dump(exclude={"weights_sha256"})
+    return start(StoredNetwork(folder, card, build, inputs, architecture), runtime, precision)

@@ -1,0 +1,72 @@
+"""A model folder's network, described without importing torch."""
+
+import hashlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load
+
+from endocore.errors import InputError
+from endocore.model_folder import ModelCard, _weights_path, load_weights
+
+if TYPE_CHECKING:
+    from torch import nn
+
+
+class ExportError(InputError):
+    """The network runs in torch, but has no faithful ONNX form."""
+
+    def __init__(self, folder: Path, cause: object) -> None:
+        first_line = str(cause).strip().partition("\n")[0]
+        super().__init__(
+            f"{folder}: the network cannot be exported to ONNX ({first_line:.200}). "
+            "It still runs with --runtime torch."
+        )
+
+
+@dataclass(frozen=True)
+class StoredNetwork:
+    """build: makes the untrained network, and imports torch.
+    inputs: a named example of each input.
+    architecture: JSON-like; all that `build` depends on.
+    """
+
+    folder: Path
+    card: ModelCard
+    build: Callable[[], "nn.Module"]
+    inputs: Mapping[str, np.ndarray]
+    architecture: object
+
+    def weights(self) -> dict[str, np.ndarray]:
+        path = _weights_path(self.folder, self.card)
+        damaged = InputError(f"{path}: missing or damaged. Copy the whole model folder again.")
+        content = path.read_bytes() if path.is_file() else b""
+        if hashlib.sha256(content).hexdigest() != self.card.weights_sha256:
+            raise damaged
+        try:
+            return load(content)
+        except (SafetensorError, KeyError, TypeError) as error:
+            raise damaged from error
+
+    def in_torch(self) -> "nn.Module":
+        import torch
+
+        # Building draws random weights, which must not shift a training run's own draws.
+        with torch.random.fork_rng(devices=[]):
+            network = self.build()
+        load_weights(network, self.folder, self.card)
+        return network.eval()
+
+    def random_inputs(self, batch: int = 1) -> list[np.ndarray]:
+        """Pictures of noise and states that are not empty, so that a check reaches every path."""
+        rng = np.random.default_rng(0)
+        return [
+            rng.uniform(0, 255 if like.dtype == np.uint8 else 1, (batch, *like.shape[1:])).astype(
+                like.dtype
+            )
+            for like in self.inputs.values()
+        ]
