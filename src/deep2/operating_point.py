@@ -17,8 +17,8 @@ SAME_RATE_WITHIN = 0.05
 class Budget(Settings):
     """Both are needed: a detector that is always on has few alarms, but very long ones."""
 
-    alarms_per_video: float = Field(5, ge=0)
-    false_frame_rate: float = Field(0.01, ge=0, le=1)
+    alarms_per_video: float = Field(default=5, ge=0)
+    false_frame_rate: float = Field(default=0.01, ge=0, le=1)
 
     def __str__(self) -> str:
         return (
@@ -35,12 +35,12 @@ class OperatingPoint(Settings):
     """
 
     threshold: float
-    k: int = Field(1, ge=1)
-    n: int = Field(1, ge=1, le=MAX_WINDOW)
+    k: int = Field(default=1, ge=1)
+    n: int = Field(default=1, ge=1, le=MAX_WINDOW)
     chosen_on: str = "given"
-    fps: float | None = Field(None, gt=0)
-    polyp_free_minutes: float | None = Field(None, ge=0)
-    annotation_keys: tuple[str, ...] = Field((), repr=False)
+    fps: float | None = Field(default=None, gt=0)
+    polyp_free_minutes: float | None = Field(default=None, ge=0)
+    annotation_keys: tuple[str, ...] = Field(default=(), repr=False)
 
     @model_validator(mode="after")
     def _k_fits_window(self) -> Self:

@@ -28,6 +28,7 @@ GREY = "#8a94a0"
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"  # noqa: E501
 _STYLE: dict[Any, Any] = {
     "axes.edgecolor": GREY,
+    "axes.prop_cycle": f"cycler(color={list(COLOURS)})",
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlelocation": "left",
@@ -43,10 +44,9 @@ _STYLE: dict[Any, Any] = {
 
 @contextmanager
 def _style() -> Iterator[None]:
-    import matplotlib
+    from matplotlib import rc_context
 
-    colours = matplotlib.rcsetup.cycler(color=COLOURS)
-    with matplotlib.rc_context({**_STYLE, "axes.prop_cycle": colours}), warnings.catch_warnings():
+    with rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         yield
 

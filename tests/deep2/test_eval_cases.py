@@ -197,7 +197,7 @@ def test_elusive_polyps_and_subgroups(sixteen):
         for row in summary["subgroups"]
     }
     assert groups["size_mm", "≤ 5"] == [8, 8] and groups["size_mm", "≥ 10"] == [4, 2]
-    assert groups["site", "not given"] == [1, 0] and groups["detected_given", "yes"] == [16, 14]
+    assert groups["site", "not given"] == [1, 0] and groups["detected_of_video", "yes"] == [16, 14]
 
 
 def test_significant_histologies_can_be_named(sixteen):

@@ -14,24 +14,31 @@ COCO_RECALLS = np.linspace(0, 1, 101)
 
 @dataclass(frozen=True)
 class PlacedBoxes:
-    """The predictions for a timeline's videos, ordered by position. `rows` point into `table`."""
+    """The predictions for a timeline's videos, ordered by position.
 
-    table: pd.DataFrame
+    `rows` point into `columns`, the table's corners. Scores become `levels`: ranks among the
+    distinct scores, the `thresholds`, counted from 1.
+    """
+
+    columns: list[np.ndarray]
     rows: np.ndarray
     positions: np.ndarray
-    scores: np.ndarray
+    thresholds: np.ndarray
+    levels: np.ndarray
 
     @classmethod
     def on(cls, timeline: Timeline, table: pd.DataFrame) -> "PlacedBoxes":
         positions = timeline.positions(table)
         rows = np.argsort(positions, kind="stable")[np.count_nonzero(positions < 0) :]
-        scores = table["score"].to_numpy()
+        scores = table["score"].to_numpy()[rows]
         scores = scores if scores.dtype == np.float32 else scores.astype(float, copy=False)
-        return cls(table, rows, positions[rows], scores[rows])
+        thresholds, ranks = np.unique(scores, return_inverse=True)
+        columns = [table[name].to_numpy() for name in CORNERS]
+        return cls(columns, rows, positions[rows], thresholds, ranks.astype(np.int32) + 1)
 
     def corners(self, boxes: np.ndarray) -> np.ndarray:
         rows = self.rows[boxes]
-        return np.array([self.table[name].to_numpy()[rows] for name in CORNERS], float).T
+        return np.array([column[rows] for column in self.columns], float).T
 
     def at(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Every box at each position, as (index into `positions`, box)."""
@@ -41,10 +48,11 @@ class PlacedBoxes:
 
 def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Intersection over union, row by row."""
-    sides = np.minimum(first[:, 2:], second[:, 2:]) - np.maximum(first[:, :2], second[:, :2])
-    shared = sides.clip(0).prod(axis=1)
-    areas = [(boxes[:, 2:] - boxes[:, :2]).prod(axis=1) for boxes in (first, second)]
-    return shared / np.maximum(areas[0] + areas[1] - shared, np.finfo(float).tiny)
+    (a1, b1, a2, b2), (x1, y1, x2, y2) = first.T, second.T
+    across, down = np.minimum(a2, x2) - np.maximum(a1, x1), np.minimum(b2, y2) - np.maximum(b1, y1)
+    shared = across.clip(0) * down.clip(0)
+    union = (a2 - a1) * (b2 - b1) + (x2 - x1) * (y2 - y1) - shared
+    return shared / np.maximum(union, np.finfo(float).tiny)
 
 
 def centred_in(found: np.ndarray, truth: np.ndarray) -> np.ndarray:
@@ -80,7 +88,7 @@ def _within_coco_limit(boxes: PlacedBoxes) -> np.ndarray:
     kept, limit = np.ones(len(boxes.rows), bool), COCO_BOXES_PER_FRAME
     crowded = boxes.positions[limit:][boxes.positions[limit:] == boxes.positions[:-limit]]
     frame, box = boxes.at(np.unique(crowded))
-    place = pd.Series(-boxes.scores[box]).groupby(frame).rank(method="first")
+    place = pd.Series(-boxes.levels[box]).groupby(frame).rank(method="first")
     kept[box] = place.to_numpy() <= limit
     return kept
 
@@ -97,12 +105,14 @@ def rank_boxes(timeline: Timeline, boxes: PlacedBoxes) -> Ranking:
     counted &= _within_coco_limit(boxes)
 
     overlap = iou(boxes.corners(box), corners[target])
-    pairs = np.lexsort((-target, -overlap, box, -boxes.scores[box]))
+    pairs = np.lexsort((-target, -overlap, box, -boxes.levels[box]))
     pairs = pairs[(overlap[pairs] >= 0.5) & counted[box[pairs]]]
     matched, taken = np.zeros(len(counted), bool), set()
     for candidate, true_box in zip(box[pairs].tolist(), target[pairs].tolist(), strict=True):
         if true_box not in taken and not matched[candidate]:
             matched[candidate] = True
             taken.add(true_box)
-    order = np.flatnonzero(counted)[np.argsort(-boxes.scores[counted], kind="stable")]
+    # Sorting level and index as one number keeps ties in order, far quicker than a stable sort.
+    order = np.sort(np.flatnonzero(counted) - (boxes.levels[counted].astype(np.int64) << 32))
+    order &= (1 << 32) - 1
     return Ranking(boxes.positions[order], matched[order], truth_positions)

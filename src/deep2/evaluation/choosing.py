@@ -1,12 +1,10 @@
 """Choosing an operating point, and what a reader must be told about one."""
 
-from collections.abc import Iterable
-
 import pandas as pd
 
 from deep2.datasets import Dataset
 from deep2.datasets.dataset import CORNERS
-from deep2.evaluation.curve import FILTERS, best_row, sweep
+from deep2.evaluation.curve import FILTERS, Filters, best_row, sweep
 from deep2.evaluation.protocols import Protocol, find_protocol
 from deep2.evaluation.replay import Replay
 from deep2.evaluation.timeline import Timeline
@@ -54,7 +52,7 @@ def choose_point(
     predictions: Predictions,
     budget: Budget | None = None,
     protocol: str | Protocol = "deep2",
-    filters: Iterable[tuple[int, int]] = FILTERS,
+    filters: Filters = FILTERS,
 ) -> OperatingPoint | None:
     """The best point within the budgets, to apply to other videos.
 

@@ -185,14 +185,15 @@ def compare(
     evaluations = {}
     for name, source in sources.items():
         notes = source.check_unseen(scored, asked_by_split=bool(split))
-        point = (
-            source.choose_on(choose_on, budget, protocol, list(FILTERS)) or False
-            if choose_on
-            else None
-        )
-        predictions = source.predictions(scored)
+        point = source.choose_on(choose_on, budget, protocol, FILTERS) if choose_on else None
         evaluations[name] = evaluate_predictions(
-            scored, predictions, point, protocol, budget, notes=notes
+            scored,
+            source.predictions(scored),
+            point,
+            protocol,
+            budget,
+            choose_among=() if choose_on else FILTERS,
+            notes=notes,
         )
     fitted = {name: one for name, one in evaluations.items() if one.point}
     polyps = next(iter(evaluations.values())).polyps

@@ -1,10 +1,12 @@
 """Counts at every threshold, k and n, and the choice of an operating point among them."""
 
-from collections.abc import Iterable
-from itertools import groupby
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby, repeat
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from deep2.evaluation.protocols import Protocol
 from deep2.evaluation.replay import Hits, Replay
@@ -12,8 +14,10 @@ from deep2.evaluation.runs import Runs
 from deep2.operating_point import Budget
 from deep2.temporal import alert_levels
 
+Filters = Sequence[tuple[int, int]]
 FILTERS = tuple((k, n) for n in (1, 3, 5, 7, 9) for k in range(1, n + 1))
 ROWS_PER_FILTER = 1000
+THREADS = 2
 COUNTS = ["detected", "localised", "localised_frames", "false_alarms", "false_frames"]
 # What makes one point within the budgets better than another, in order; True means less is better.
 PREFERENCE = {
@@ -25,6 +29,26 @@ PREFERENCE = {
     "k": True,
     "threshold": False,
 }
+
+
+def _distinct(parts: Iterable[ArrayLike]) -> np.ndarray:
+    """Several times quicker than `np.unique`, which hashes before it sorts."""
+    levels = np.sort(np.concatenate([np.asarray(part, np.int32) for part in parts]))
+    return levels[np.diff(levels, prepend=0) != 0]
+
+
+class _Tally:
+    """How many of some levels reach any given one."""
+
+    def __init__(self, levels: np.ndarray) -> None:
+        levels = np.sort(levels)
+        self.levels = levels[np.searchsorted(levels, np.int32(1)) :]
+
+    def more_changes_than(self, count: int) -> bool:
+        return np.count_nonzero(self.levels[1:] != self.levels[:-1]) >= count
+
+    def at(self, levels: np.ndarray) -> np.ndarray:
+        return len(self.levels) - np.searchsorted(self.levels, levels)
 
 
 class _Counter:
@@ -44,67 +68,68 @@ class _Counter:
             protocol.merge_gap_s,
             protocol.min_alarm_s,
         )
-        on_polyp = replay.sightings[replay.sightings["iou"] > 0].groupby("frame")["iou"].max()
-        self.on_polyp, self.on_polyp_levels = on_polyp.index.to_numpy(), on_polyp.to_numpy()
+        on_polyp = np.zeros_like(replay.levels)
+        np.maximum.at(on_polyp, *(replay.sightings[name].to_numpy() for name in ("frame", "iou")))
+        self.on_polyp = np.flatnonzero(on_polyp)
+        self.on_polyp_levels = on_polyp[self.on_polyp]
 
     def rows(self, alerts: np.ndarray, most_rows: int) -> pd.DataFrame:
+        """Counts for one filter's alert levels, highest threshold first."""
         false = alerts[self.replay.free]
         lasting, inside = self.alarms.lasting_and_inside(false)
         tallies = {
-            "detected": self.hits.polyp_levels(alerts, self.protocol.hit),
-            "localised": self.hits.polyp_levels(alerts, "iou"),
-            "localised_frames": np.minimum(alerts[self.on_polyp], self.on_polyp_levels),
-            "false_frames": false,
-            "lasting": lasting,
-            "inside": inside,
+            "detected": _Tally(self.hits.polyp_levels(alerts, self.protocol.hit)),
+            "localised": _Tally(self.hits.polyp_levels(alerts, "iou")),
+            "localised_frames": _Tally(np.minimum(alerts[self.on_polyp], self.on_polyp_levels)),
+            "false_frames": _Tally(false),
+            "inside": _Tally(inside),
         }
-        tallies = {name: np.sort(levels) for name, levels in tallies.items()}
+        tallies["lasting"] = tallies["false_frames"] if lasting is false else _Tally(lasting)
+        # Counts change only at the tallies' levels, which stand for all thresholds between them.
+        parts: list[ArrayLike] = [tally.levels for tally in tallies.values()]
+        if any(tally.more_changes_than(most_rows) for tally in tallies.values()):
+            spread = self.top + 1 - np.geomspace(1, self.top, most_rows // 5).round()
+            parts = [*parts[:2], spread, *self._notable_levels(tallies)]
+        levels = _distinct([[self.top], *parts])[::-1]
+        table = {name: tally.at(levels) for name, tally in tallies.items()}
+        table["false_alarms"] = table.pop("lasting") - table.pop("inside")
+        fits = self._alarms_fit(table["false_alarms"]) & self._frames_fit(table["false_frames"])
+        return pd.DataFrame({"level": levels, **table, "within_budget": fits})
 
-        def counts(levels: np.ndarray) -> pd.DataFrame:
-            table = {
-                name: len(tally) - np.searchsorted(tally, levels) for name, tally in tallies.items()
-            }
-            table["false_alarms"] = table.pop("lasting") - table.pop("inside")
-            table["within_frame_budget"] = (
-                table["false_frames"] / self.free_frames <= self.budget.false_frame_rate
-            )
-            table["within_budget"] = table["within_frame_budget"] & (
-                table["false_alarms"] / self.videos <= self.budget.alarms_per_video
-            )
-            return pd.DataFrame({"level": levels, **table}, copy=False)
+    def _alarms_fit(self, alarms: np.ndarray) -> np.ndarray:
+        return alarms / self.videos <= self.budget.alarms_per_video
 
-        # Counts change only at these levels, so they stand for all the thresholds between them.
-        changes = np.zeros(self.top + 1, bool)
-        changes[self.top] = True
-        for tally in tallies.values():
-            changes[tally] = True
-        levels = np.flatnonzero(changes[1:]).astype(np.int32) + 1
-        if len(levels) <= most_rows:
-            return counts(levels)
-        allowed = int(self.budget.false_frame_rate * self.free_frames) + 1
-        lowest = tallies["false_frames"][-allowed - 1] if len(false) > allowed else 0
-        notable = _notable_levels(counts(levels[np.searchsorted(levels, lowest) :]))
-        steps = np.append(tallies["detected"], tallies["localised"])
-        spread = levels[-np.geomspace(1, len(levels), most_rows // 5).round().astype(int)]
-        return counts(np.unique(np.concatenate([notable, steps[steps > 0], spread])))
+    def _frames_fit(self, false_frames: np.ndarray) -> np.ndarray:
+        return false_frames / self.free_frames <= self.budget.false_frame_rate
 
-
-def _notable_levels(rows: pd.DataFrame) -> np.ndarray:
-    """The best level within both budgets, and the one with fewest alarms at each sensitivity."""
-    best = rows[rows["within_budget"]]
-    for name in [*(name for name in PREFERENCE if name in rows), "level"]:
-        best = best[best[name] == (best[name].min() if PREFERENCE.get(name) else best[name].max())]
-    fair = rows.loc[rows["within_frame_budget"], ["level", "detected", "localised", "false_alarms"]]
-    # Both counts only fall as the level rises, so their sum names each pair of them.
-    cheapest = fair["false_alarms"][::-1].groupby(fair["detected"] + fair["localised"]).idxmin()
-    return np.append(best["level"], fair["level"][cheapest]).astype(np.int32)
+    def _notable_levels(self, tallies: dict[str, _Tally]) -> list[ArrayLike]:
+        """The level with fewest alarms at each sensitivity, and all that may be the best point."""
+        false = tallies["false_frames"]
+        steps = _distinct([tallies["detected"].levels, tallies["localised"].levels, [self.top]])
+        most_false = int(self.budget.false_frame_rate * self.free_frames) + 2
+        levels = _distinct([false.levels[-most_false:], steps])
+        levels = levels[self._frames_fit(false.at(levels))]
+        alarms = tallies["lasting"].at(levels) - tallies["inside"].at(levels)
+        groups = np.split(np.arange(len(levels)), np.searchsorted(levels, steps, "right"))
+        cheapest = [group[-1] - alarms[group[::-1]].argmin() for group in groups if len(group)]
+        fitting = levels[self._alarms_fit(alarms)]
+        if not len(fitting):
+            return [levels[cheapest]]
+        # Nothing localises more than the lowest level that fits. Raising it until a localised
+        # frame would be lost costs nothing, and may shed false frames.
+        lowest = false.levels[: np.searchsorted(false.levels, fitting[0])].max(
+            initial=0
+        ) + np.int32(1)
+        localised = tallies["localised_frames"].levels
+        highest = localised[np.searchsorted(localised, lowest) :].min(initial=self.top)
+        return [levels[cheapest], fitting[fitting <= highest][-1:], [highest]]
 
 
 def sweep(
     replay: Replay,
     protocol: Protocol,
     budget: Budget,
-    filters: Iterable[tuple[int, int]] = FILTERS,
+    filters: Filters = FILTERS,
     most_rows: int = ROWS_PER_FILTER,
 ) -> pd.DataFrame:
     """The curve: for each (k, n), a row of exact counts at each threshold where one changes.
@@ -116,10 +141,12 @@ def sweep(
     parts = []
     if len(videos) and len(replay.thresholds):
         counter = _Counter(replay, protocol, budget)
-        for n, pairs in groupby(sorted((n, k) for k, n in set(filters)), lambda pair: pair[0]):
-            ks = [k for _, k in pairs]
-            alerts = alert_levels(replay.positions, replay.video_levels, n, max(ks))
-            parts += [counter.rows(alerts[k - 1], most_rows)[::-1].assign(k=k, n=n) for k in ks]
+        with ThreadPoolExecutor(THREADS) as pool:
+            for n, pairs in groupby(sorted((n, k) for k, n in set(filters)), lambda pair: pair[0]):
+                ks = [k for _, k in pairs]
+                alerts = alert_levels(replay.positions, replay.video_levels, n, max(ks))
+                tables = pool.map(counter.rows, [alerts[k - 1] for k in ks], repeat(most_rows))
+                parts += [table.assign(k=k, n=n) for k, table in zip(ks, tables, strict=True)]
     empty = pd.DataFrame(columns=["level", "k", "n", *COUNTS, "within_budget"], dtype=int)
     rows = pd.concat(parts, ignore_index=True) if parts else empty
     return rows[["k", "n"]].assign(

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from deep2.datasets import Dataset
 from deep2.evaluation.intervals import Intervals
@@ -16,7 +16,7 @@ from deep2.evaluation.sources import (
     open_dataset,
     videos_to_score,
 )
-from deep2.operating_point import Budget, OperatingPoint
+from deep2.operating_point import Budget
 from deep2.predictions import Predictions
 from endocore.errors import InputError
 
@@ -62,9 +62,9 @@ def evaluate(
     source = Source(whole, model, predictions, prediction_format)
     notes = source.check_unseen(scored, asked_by_split=bool(split))
 
-    point: OperatingPoint | Literal[False] | None = source.given_point(threshold, k, n)
+    point = source.given_point(threshold, k, n)
     if choose_on := choose_on or (None if point else source.choosing_split(scored)):
-        point = source.choose_on(choose_on, budget, protocol, filters) or False
+        point = source.choose_on(choose_on, budget, protocol, filters)
         if not point:
             notes.append(f"The operating point was sought on the split `{choose_on}`.")
     evaluation = evaluate_predictions(
@@ -73,7 +73,7 @@ def evaluate(
         point,
         protocol,
         budget,
-        filters=filters,
+        choose_among=() if choose_on else filters,
         intervals=method,
         by=by,
         significant=significant,

@@ -11,10 +11,6 @@ from deep2.operating_point import OperatingPoint
 from deep2.temporal import alerting
 
 
-def subgroup_columns(table: pd.DataFrame) -> list[str]:
-    return [name for name in table if name not in (*VIDEO_COLUMNS, *POLYP_KEY, *SPAN)]
-
-
 def _whereabouts(timeline: Timeline, first: np.ndarray, last: np.ndarray) -> pd.DataFrame:
     video = timeline.video_at(first)
     origin = timeline.offsets[video]
@@ -35,15 +31,26 @@ def describe_polyps(timeline: Timeline) -> pd.DataFrame:
     return table.assign(appearances=polyps["appearances"], time_in_view_s=time_in_view)
 
 
-def polyp_attributes(timeline: Timeline) -> pd.DataFrame:
-    """The user's own columns for each polyp and its video. Blank cells are missing."""
-    key, given = POLYP_KEY, timeline.dataset.polyps
-    given = given[key].join(given[subgroup_columns(given)].replace("", None))
-    rules = {name: "max" if name == "endoscopist_detected" else "first" for name in given}
-    own = given.groupby(key, as_index=False).agg(rules)
-    videos = timeline.videos[["video_id", *subgroup_columns(timeline.videos)]].replace("", None)
-    table = timeline.polyps[key].astype(str).merge(own, "left", key)
-    return table.merge(videos, "left", "video_id", suffixes=("", "_of_video")).drop(columns=key)
+def own_columns(timeline: Timeline, taken: set[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The user's columns for each polyp, its video's included, and for each video.
+
+    Blank cells are missing, and a name that is `taken` gains a suffix.
+    """
+
+    def cleaned(table: pd.DataFrame, standard: list[str], suffix: str) -> pd.DataFrame:
+        table = table.drop(columns=standard).replace("", None)
+        return table.rename(columns=lambda name: name + suffix * (name in taken))
+
+    given = timeline.dataset.polyps
+    of_polyps = cleaned(given, [*POLYP_KEY, *SPAN], "_given")
+    taken = taken | set(of_polyps)
+    of_videos = cleaned(timeline.videos, VIDEO_COLUMNS, "_of_video")
+    if "endoscopist_detected" in of_polyps:  # a yes in any appearance counts
+        of_polyps = of_polyps.sort_values("endoscopist_detected", ascending=False, kind="stable")
+    of_polyps = given[POLYP_KEY].join(of_polyps, how="right").groupby(POLYP_KEY).first()
+    of_polyps = of_polyps.reindex(timeline.polyps.set_index(POLYP_KEY).index).reset_index(drop=True)
+    home = of_videos.iloc[timeline.video_at(timeline.polyps["start"].to_numpy())]
+    return of_polyps.join(home.reset_index(drop=True)), of_videos
 
 
 class Events:

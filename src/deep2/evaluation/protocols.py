@@ -27,10 +27,10 @@ class Protocol(Settings):
 
     name: str = "custom"
     hit: Literal["any", "iou", "centre"] = "any"
-    min_hit_s: float = Field(0, ge=0)
-    deadline_s: float | None = Field(None, gt=0)
-    min_alarm_s: float = Field(0, ge=0)
-    merge_gap_s: float = Field(0, ge=0)
+    min_hit_s: float = Field(default=0, ge=0)
+    deadline_s: float | None = Field(default=None, gt=0)
+    min_alarm_s: float = Field(default=0, ge=0)
+    merge_gap_s: float = Field(default=0, ge=0)
 
     @property
     def hit_rule(self) -> str:

@@ -12,15 +12,16 @@ from deep2.evaluation.timeline import (
     IN_VIEW,
     Timeline,
     expand,
-    run_bounds,
     seconds,
 )
 
 IOU_SLACK = 1e-9
+# Few enough frames for their boxes to stay in the processor's cache.
+MATCHED_AT_ONCE = 20_000
 
 
 class Replay:
-    """Only frames that have a box are kept. Scores become *levels*: ranks in `thresholds`, from 1.
+    """Only frames that have a box are kept.
 
     positions, video, state, levels: per such frame; its level is that of its best box.
     sightings: a row per polyp and such frame with it in view, by polyp and time: `polyp`, `frame`
@@ -30,16 +31,15 @@ class Replay:
     def __init__(self, timeline: Timeline, predicted: pd.DataFrame) -> None:
         self.timeline = timeline
         self.boxes = PlacedBoxes.on(timeline, predicted)
-        self.thresholds, ranks = np.unique(self.boxes.scores, return_inverse=True)
-        box_levels = ranks.astype(np.int32) + 1
-        first, _ = run_bounds(np.diff(self.boxes.positions) == 0, len(ranks))
+        self.thresholds = self.boxes.thresholds
+        first = np.flatnonzero(np.diff(self.boxes.positions, prepend=-1))
         self.positions = self.boxes.positions[first]
-        self.levels = np.maximum.reduceat(box_levels, first)
+        self.levels = np.maximum.reduceat(self.boxes.levels, first)
         self.video = timeline.video_at(self.positions)
         self.state = timeline.state[self.positions]
         self.video_levels = self.levels * ~timeline.still[self.video]
         self.free = np.flatnonzero((self.state == FREE) & (self.video_levels > 0))
-        self.sightings = self._match(box_levels)
+        self.sightings = self._match()
 
     def level_of(self, threshold: float) -> int:
         """The lowest level that reaches `threshold`, compared at the scores' own precision."""
@@ -50,61 +50,65 @@ class Replay:
         """As the shortest decimals that name the scores, so a float32 0.7 reads 0.7."""
         return self.thresholds[levels - 1].astype(str).astype(float)
 
-    def _match(self, box_levels: np.ndarray) -> pd.DataFrame:
-        spans = self.timeline.appearances
+    def _match(self) -> pd.DataFrame:
+        spans, truth = self.timeline.appearances, _TrueBoxes(self.timeline)
         bounds = (np.searchsorted(self.positions, spans[edge]) for edge in ("start", "stop"))
         appearance, frame = expand(*bounds)
         annotated = self.state[frame] == IN_VIEW
         appearance, frame = appearance[annotated], frame[annotated]
-        sighting, truth = _true_boxes(self.timeline, appearance, self.positions[frame])
-        pair, box = self.boxes.at(self.positions[frame[sighting]])
-        found, truth = self.boxes.corners(box), truth[pair]
-        table = {"polyp": spans["polyp"].to_numpy()[appearance], "frame": frame}
-        table["any"] = self.levels[frame]
-        for rule, hit in (
-            ("iou", iou(found, truth) >= LOCALISED_IOU - IOU_SLACK),
-            ("centre", centred_in(found, truth)),
-        ):
-            table[rule] = np.zeros(len(frame), np.int32)
-            np.maximum.at(table[rule], sighting[pair[hit]], box_levels[box[hit]])
-        return pd.DataFrame(table)
+        best = {rule: np.zeros(len(frame), np.int32) for rule in ("iou", "centre")}
+        for start in range(0, len(frame), MATCHED_AT_ONCE):
+            part = slice(start, start + MATCHED_AT_ONCE)
+            positions = self.positions[frame[part]]
+            sighting, true = truth.at(appearance[part], positions)
+            pair, box = self.boxes.at(positions[sighting])
+            found, true = self.boxes.corners(box), true[pair]
+            for rule, hit in (
+                ("iou", iou(found, true) >= LOCALISED_IOU - IOU_SLACK),
+                ("centre", centred_in(found, true)),
+            ):
+                np.maximum.at(best[rule][part], sighting[pair], self.boxes.levels[box] * hit)
+        polyp = spans["polyp"].to_numpy()[appearance]
+        return pd.DataFrame({"polyp": polyp, "frame": frame, "any": self.levels[frame], **best})
 
 
-def _true_boxes(
-    timeline: Timeline, appearance: np.ndarray, positions: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The polyp's boxes at each sighting, as (sighting, corners).
+class _TrueBoxes:
+    """Where each polyp is in any frame of an appearance that has a box somewhere.
 
-    A boxed frame has its own boxes. Between two of one appearance the outline of those boxes moves
+    A boxed frame has its own boxes. Between two such frames the outline of their boxes moves
     linearly, and beyond the first and last it stays where it was.
     """
-    spans, stride = timeline.appearances, len(timeline.state)
-    drawn = timeline.dataset.boxes.assign(position=timeline.positions(timeline.dataset.boxes))
-    drawn = drawn[[*POLYP_KEY, "position", *CORNERS]].merge(
-        spans[[*POLYP_KEY, "polyp"]].drop_duplicates()
-    )
-    # One sortable number per polyp and position keeps the polyps of a video apart.
-    keys = (drawn["polyp"] * stride + drawn["position"]).to_numpy(np.int64)
-    corners, keys = drawn[CORNERS].to_numpy(float)[np.argsort(keys)], np.sort(keys)
-    base = spans["polyp"].to_numpy(np.int64) * stride
-    wanted = base[appearance] + positions
-    own, own_box = expand(np.searchsorted(keys, wanted), np.searchsorted(keys, wanted, "right"))
 
-    knots, first = np.unique(keys, return_index=True)
-    outlines = np.hstack(
-        [np.minimum.reduceat(corners[:, :2], first), np.maximum.reduceat(corners[:, 2:], first)]
-    )
-    low, high = (
-        np.searchsorted(knots, base + spans[edge])[appearance] for edge in ("start", "stop")
-    )
-    between = low < high
-    between[own] = False
-    wanted, low, high = wanted[between], low[between], high[between]
-    after = np.searchsorted(knots, wanted)
-    before, after = np.maximum(after - 1, low), np.minimum(after, high - 1)
-    share = (wanted - knots[before]) / np.maximum(knots[after] - knots[before], 1)
-    moved = outlines[before] + share[:, None] * (outlines[after] - outlines[before])
-    return np.append(own, np.flatnonzero(between)), np.vstack([corners[own_box], moved])
+    def __init__(self, timeline: Timeline) -> None:
+        spans, stride, drawn = timeline.appearances, len(timeline.state), timeline.dataset.boxes
+        drawn = drawn[[*POLYP_KEY, *CORNERS]].assign(position=timeline.positions(drawn))
+        drawn = drawn.merge(spans[[*POLYP_KEY, "polyp"]].drop_duplicates())
+        # One sortable number per polyp and position keeps the polyps of a video apart.
+        keys = (drawn["polyp"] * stride + drawn["position"]).to_numpy(np.int64)
+        self.keys, self.corners = np.sort(keys), drawn[CORNERS].to_numpy(float)[np.argsort(keys)]
+        self.base = spans["polyp"].to_numpy(np.int64) * stride
+        self.knots, first = np.unique(self.keys, return_index=True)
+        top_left = np.minimum.reduceat(self.corners[:, :2], first)
+        self.outlines = np.hstack([top_left, np.maximum.reduceat(self.corners[:, 2:], first)])
+        self.low = np.searchsorted(self.knots, self.base + spans["start"])
+        self.high = np.searchsorted(self.knots, self.base + spans["stop"])
+
+    def at(self, appearance: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The boxes as (index into the arguments, corners)."""
+        wanted, knots = self.base[appearance] + positions, self.knots
+        own, own_box = expand(
+            np.searchsorted(self.keys, wanted), np.searchsorted(self.keys, wanted, "right")
+        )
+        between = self.low[appearance] < self.high[appearance]
+        between[own] = False
+        wanted, appearance = wanted[between], appearance[between]
+        after = np.searchsorted(knots, wanted)
+        before = np.maximum(after - 1, self.low[appearance])
+        after = np.minimum(after, self.high[appearance] - 1)
+        share = (wanted - knots[before]) / np.maximum(knots[after] - knots[before], 1)
+        start, end = self.outlines[before], self.outlines[after]
+        moved = start + share[:, None] * (end - start)
+        return np.append(own, np.flatnonzero(between)), np.vstack([self.corners[own_box], moved])
 
 
 class Hits:

@@ -3,23 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import pandas as pd
 
 from deep2.datasets import Dataset
-from deep2.datasets.dataset import POLYP_KEY
+from deep2.datasets.dataset import POLYP_KEY, SPAN
 from deep2.evaluation import breakdowns
 from deep2.evaluation.boxes import PlacedBoxes, rank_boxes
 from deep2.evaluation.choosing import data_name, point_from, was_chosen_on
-from deep2.evaluation.curve import FILTERS, frontier, sweep
-from deep2.evaluation.events import (
-    Events,
-    describe_polyps,
-    polyp_attributes,
-    spans,
-    subgroup_columns,
-)
+from deep2.evaluation.curve import FILTERS, Filters, frontier, sweep
+from deep2.evaluation.events import Events, describe_polyps, own_columns, spans
 from deep2.evaluation.frames import frame_metrics
 from deep2.evaluation.intervals import Intervals
 from deep2.evaluation.protocols import PROTOCOLS, Protocol, find_protocol
@@ -32,6 +26,10 @@ from endocore.files import write_json
 from endocore.tables import write_table
 
 BREAKDOWNS = ("time_in_view", "latency", "endoscopist", "subgroups", "protocols")
+POINT_KEYS = ("threshold", "k", "n", "chosen_on")
+PROVENANCE = ("model", "runtime", "precision", "release")
+# Breakdowns take these as results, even where there is no operating point to fill them.
+OUTCOME_COLUMNS = ("detected", "localised", "false_alarms", "false_frames")
 
 
 @dataclass(frozen=True)
@@ -107,11 +105,13 @@ def _protocol_rows(
     ]
 
 
-def _notes(timeline: Timeline, summary: dict[str, Any], budget: Budget) -> list[str]:
+def _notes(
+    timeline: Timeline, point: OperatingPoint | None, summary: dict[str, Any], budget: Budget
+) -> list[str]:
     notes = list(timeline.dataset.notes)
     if not summary["videos"]:
         notes.append("There is no annotated video, so only frame metrics are given.")
-    elif summary["threshold"] is None:
+    elif point is None:
         notes.append(
             f"No operating point finds polyps within the budgets of {budget}. "
             "Give a threshold, or wider budgets."
@@ -123,10 +123,16 @@ def _notes(timeline: Timeline, summary: dict[str, Any], budget: Budget) -> list[
             "The operating point was chosen on the data that it scores, so the results at it are "
             "optimistic. For publication, choose it on validation videos and score others."
         )
+    notes += point.cautions(timeline.fps) if point else []
     if silent := summary["videos_without_predictions"]:
         notes.append(
             f"{len(silent)} of {len(timeline.videos)} videos and stills have no prediction, and "
             f"count as showing no box: {some_of(silent)}."
+        )
+    if unnamed := timeline.dataset.without_patient.intersection(timeline.videos["video_id"]):
+        notes.append(
+            f"{len(unnamed)} videos and stills have no `patient_id`, so each counts as a patient. "
+            "If some share one, the intervals are too narrow."
         )
     boxed = timeline.dataset.boxes[POLYP_KEY].drop_duplicates()
     if unboxed := len(timeline.polyps) - len(timeline.polyps.merge(boxed, on=POLYP_KEY)):
@@ -151,18 +157,37 @@ def _amounts(replay: Replay) -> dict[str, Any]:
     }
 
 
-def _point_values(point: OperatingPoint | None) -> dict[str, Any]:
-    return {name: getattr(point, name, None) for name in ("threshold", "k", "n", "chosen_on")}
+def _verdict(
+    point: OperatingPoint | None, summary: dict[str, Any], budget: Budget
+) -> dict[str, bool | None]:
+    if point is None:
+        return dict.fromkeys(["provisional", "within_budget"])
+    return {
+        "provisional": bool(point.cautions(summary["fps"])),
+        "within_budget": (summary["false_alarms_per_video"] or 0) <= budget.alarms_per_video
+        and (summary["false_frame_rate"] or 0) <= budget.false_frame_rate,
+    }
+
+
+def _outcomes(
+    timeline: Timeline, events: Events | None, protocol: Protocol
+) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    """The polyps, false alarms and videos."""
+    polyps = describe_polyps(timeline)
+    if events is None:
+        return polyps, pd.DataFrame(columns=["video_id", "patient_id", *SPAN]), timeline.counted
+    alarms = events.alarms(protocol)
+    return polyps.join(events.polyps(protocol)), alarms, events.videos(alarms)
 
 
 def evaluate_predictions(
     dataset: Dataset,
     predictions: Predictions,
-    point: OperatingPoint | Literal[False] | None = None,
+    point: OperatingPoint | None = None,
     protocol: str | Protocol = "deep2",
     budget: Budget | None = None,
     *,
-    filters: Sequence[tuple[int, int]] = FILTERS,
+    choose_among: Filters = FILTERS,
     intervals: str = "patient",
     by: Sequence[str] = (),
     significant: Sequence[str] = (),
@@ -170,58 +195,36 @@ def evaluate_predictions(
 ) -> Evaluation:
     """Score every video of `dataset`; predictions for other videos are left aside.
 
-    Without `point`, the best one among `filters` is chosen on this data, and the result says so.
-    With `False`, none is. `by` names subgroup columns, `significant` the `histology` values that
-    are clinically significant, and `notes` further lines for the report.
+    Without `point`, the best with a (k, n) of `choose_among` is chosen on this data, and the result
+    says so. `by` names subgroup columns, `significant` the `histology` values that are clinically
+    significant, and `notes` further lines for the report.
     """
     protocol, budget, method = find_protocol(protocol), budget or Budget(), Intervals(intervals)
-    timeline = Timeline(dataset)
+    timeline, origin = Timeline(dataset), predictions.provenance
     replay = Replay(timeline, predictions.boxes)
-    curve = sweep(
-        replay, protocol, budget, [*FILTERS, *filters, *([(point.k, point.n)] if point else [])]
-    )
-    chosen_here = point is None
-    if point is None:
-        point = point_from(curve.merge(pd.DataFrame(filters, columns=["k", "n"])), timeline)
-    point = point or None
-
+    filters = [(point.k, point.n)] if point else choose_among
+    curve = sweep(replay, protocol, budget, [*FILTERS, *filters])
+    if point:
+        self_chosen = was_chosen_on(point, timeline)
+    else:
+        point = point_from(curve[curve.set_index(["k", "n"]).index.isin(filters)], timeline)
+        self_chosen = point is not None
     events = Events(replay, point) if point else None
-    polyps, videos = describe_polyps(timeline), timeline.counted
-    alarms = pd.DataFrame(columns=["video_id", "patient_id", "first_frame", "last_frame"])
-    if events:
-        polyps, alarms = polyps.join(events.polyps(protocol)), events.alarms(protocol)
-        videos = events.videos(alarms)
-    attributes = polyp_attributes(timeline)
-    taken = {*polyps, *videos, "detected", "localised", "false_alarms", "false_frames"}
-    renamed = {name: f"{name}_given" for name in attributes if name in taken}
-    attributes = attributes.rename(columns=renamed)
-    polyps = polyps.join(attributes)
-    of_videos = timeline.videos[subgroup_columns(timeline.videos)].replace("", None)
-    of_videos = of_videos.rename(columns={name: f"{name}_of_video" for name in dataset.polyps})
-    videos = videos.join(of_videos.rename(columns=renamed)).reset_index(drop=True)
+    polyps, alarms, videos = _outcomes(timeline, events, protocol)
+    of_polyps, of_videos = own_columns(timeline, {*polyps, *videos, *OUTCOME_COLUMNS})
+    polyps, videos = polyps.join(of_polyps), videos.join(of_videos).reset_index(drop=True)
 
     time_in_view = breakdowns.by_time_in_view(polyps, method)
-    summary = _point_values(point) | breakdowns.found(polyps, method)
-    summary |= breakdowns.false_alarms(videos, method)
+    summary: dict[str, Any] = {name: getattr(point, name, None) for name in POINT_KEYS}
+    summary |= breakdowns.found(polyps, method) | breakdowns.false_alarms(videos, method)
     summary |= frame_metrics(replay, point, budget, method) | _amounts(replay)
-    summary |= {
-        "chosen_on_scored_data": bool(point and (chosen_here or was_chosen_on(point, timeline))),
-        "provisional": bool(point and point.cautions(timeline.fps)),
-        "within_budget": (
-            (summary["false_alarms_per_video"] or 0) <= budget.alarms_per_video
-            and (summary["false_frame_rate"] or 0) <= budget.false_frame_rate
-        )
-        if point
-        else None,
+    summary |= _verdict(point, summary, budget) | {
+        "chosen_on_scored_data": self_chosen,
         "budget": budget.model_dump(),
         "protocol": protocol.model_dump(),
         "intervals": intervals,
-        "synthetic": bool(dataset.synthetic or predictions.provenance.get("synthetic")),
-        "provenance": {
-            name: value
-            for name, value in predictions.provenance.items()
-            if not isinstance(value, list | tuple | dict)
-        },
+        "synthetic": bool(dataset.synthetic or origin.get("synthetic")),
+        "provenance": {name: origin[name] for name in PROVENANCE if name in origin},
         "fleeting": [
             {"under_s": limit, "polyps": row["polyps"], "detected": row["detected"]}
             for limit, row in zip(breakdowns.FLEETING_S, time_in_view, strict=False)
@@ -230,12 +233,10 @@ def evaluate_predictions(
         "latency": breakdowns.latency(polyps, method),
         "endoscopist": breakdowns.against_endoscopist(polyps, videos, method),
         "clinically_significant": breakdowns.clinical_significance(polyps, significant, method),
-        "subgroups": breakdowns.by_subgroup(polyps, videos, list(attributes), by, method),
+        "subgroups": breakdowns.by_subgroup(polyps, videos, list(of_polyps), by, method),
         "protocols": _protocol_rows(events, polyps, protocol, method) if events else [],
     }
-    cautions = point.cautions(timeline.fps) if point else []
-    summary["notes"] = [*notes, *_notes(timeline, summary, budget), *cautions]
-    summary["notes"] += predictions.provenance.get("notes", [])
+    summary["notes"] = [*notes, *_notes(timeline, point, summary, budget), *origin.get("notes", [])]
     return Evaluation(
         summary, point, protocol, budget, curve, polyps, alarms, videos, spans(timeline, events)
     )

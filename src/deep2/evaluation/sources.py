@@ -1,6 +1,7 @@
 """Where the videos, the boxes and the operating point of an evaluation come from."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike
 from deep2.datasets import Dataset, load_dataset
 from deep2.datasets.dataset import CORNERS
 from deep2.evaluation.choosing import choose_point
-from deep2.evaluation.curve import FILTERS
+from deep2.evaluation.curve import FILTERS, Filters
 from deep2.evaluation.protocols import Protocol
 from deep2.operating_point import Budget, OperatingPoint
 from deep2.predictions import Predictions, read_predictions
@@ -81,6 +82,16 @@ def predict_with(detector: FrameDetector, dataset: Dataset) -> Predictions:
     return Predictions(boxes, {"model": name, "videos": ids})
 
 
+def _covering(stored: Predictions, name: str, videos: Dataset) -> Predictions:
+    ids = set(videos.videos["video_id"])
+    if skipped := ids - set(stored.provenance.get("videos") or ids):
+        raise InputError(
+            f"{name}: the detector was never run on {some_of(sorted(skipped))}. "
+            "Predict those videos too, or choose the split that was predicted with --split."
+        )
+    return stored
+
+
 class Source:
     """One detector: stored predictions, a function, a model folder or else the starter model."""
 
@@ -93,22 +104,22 @@ class Source:
     ) -> None:
         if model is not None and predictions is not None:
             raise InputError("Both a model and predictions were given. Give one of them.")
-        self.dataset, self.stored, self.function, self.detector = dataset, None, None, None
-        self.name = "the predictions"
-        if isinstance(predictions, str | Path):
-            self.name, self.stored = (
-                str(predictions),
-                read_predictions(predictions, dataset, prediction_format),
-            )
-        elif predictions is not None:
-            self.stored = predictions
+        self.dataset, self.stored, self.detector = dataset, None, None
+        self.predictions: Callable[[Dataset], Predictions]
+        if predictions is not None:
+            name = "the predictions"
+            if not isinstance(predictions, Predictions):
+                name = str(predictions)
+                predictions = read_predictions(predictions, dataset, prediction_format)
+            self.stored, self.predictions = predictions, partial(_covering, predictions, name)
         elif callable(model):
-            self.function = model
+            self.predictions = partial(predict_with, model)
         else:
             from deep2.inference import load_detector
 
             # Full precision, so that published figures do not depend on the processor.
             self.detector = load_detector(model, precision="fp32")
+            self.predictions = self.detector.predict
 
     def check_unseen(self, videos: Dataset, asked_by_split: bool) -> list[str]:
         """Refuse videos that the model was trained on, or return a note if they were asked for."""
@@ -120,21 +131,6 @@ class Source:
             )
         note = f"The model was trained on {len(seen)} of these videos and stills: {some_of(seen)}."
         return [f"{note} The results do not show how it does on new patients."] if seen else []
-
-    def predictions(self, videos: Dataset) -> Predictions:
-        if self.stored is None:
-            return (
-                self.detector.predict(videos)
-                if self.detector
-                else predict_with(self.function, videos)
-            )
-        ids = set(videos.videos["video_id"])
-        if skipped := ids - set(self.stored.provenance.get("videos") or ids):
-            raise InputError(
-                f"{self.name}: the detector was never run on {some_of(sorted(skipped))}. "
-                "Predict those videos too, or choose the split that was predicted with --split."
-            )
-        return self.stored
 
     def _covers_validation(self) -> bool:
         videos = self.dataset.videos
@@ -167,19 +163,18 @@ class Source:
 
     def choosing_split(self, scored: Dataset) -> str | None:
         """Test videos are spared from choosing a point wherever validation videos can do it."""
-        return (
-            "val" if set(scored.videos["split"]) == {"test"} and self._covers_validation() else None
-        )
+        only_test = set(scored.videos["split"]) == {"test"}
+        return "val" if only_test and self._covers_validation() else None
 
     def choose_on(
-        self, split: str | None, budget: Budget, protocol: Protocol, filters: list[tuple[int, int]]
+        self, split: str | None, budget: Budget, protocol: Protocol, filters: Filters
     ) -> OperatingPoint | None:
         videos = videos_to_score(self.dataset, split)
         return choose_point(videos, self.predictions(videos), budget, protocol, filters)
 
 
-def filters_for(k: int | None, n: int | None) -> list[tuple[int, int]]:
+def filters_for(k: int | None, n: int | None) -> Filters:
     if k is None or n is None:
-        return list(FILTERS)
+        return FILTERS
     check_filter(k, n)
     return [(k, n)]

@@ -55,7 +55,7 @@ def _alarms(events: Events, protocol: Protocol) -> list[Alarm]:
         )
     positions = replay.positions[events.false]
     frame, box = replay.boxes.at(positions)
-    best_first = np.lexsort((-replay.boxes.scores[box], frame))
+    best_first = np.lexsort((-replay.boxes.levels[box], frame))
     corners = replay.boxes.corners(box[best_first][np.unique(frame, return_index=True)[1]])
     frames = positions - replay.timeline.offsets[replay.video[events.false]]
     boxes = np.column_stack([frames, corners.round(2)])

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from deep2.evaluation.scoring import POINT_KEYS
 from deep2.operating_point import OperatingPoint
 from endocore.config import Settings, parse_settings
 from endocore.errors import InputError
@@ -51,7 +52,7 @@ class Review(Settings):
         return {
             "procedures": len(self.patients),
             "false_alarms": len(self.alarms),
-            **self.point.model_dump(include={"threshold", "k", "n", "chosen_on"}),
+            **self.point.model_dump(include=set(POINT_KEYS)),
             **self.model_dump(include={"data", "seed", "protocol", "synthetic", "notes"}),
         }
 
