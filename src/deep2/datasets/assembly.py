@@ -11,6 +11,7 @@ from deep2.datasets.dataset import BOX_COLUMNS, CORNERS, POLYP_KEY, SPAN, Datase
 from deep2.datasets.draft import Draft
 from deep2.datasets.identity import LINK_RULE, with_identities
 from deep2.datasets.probing import Probe, probe_videos
+from deep2.datasets.spelling import look_alike_ids
 from endocore.errors import InputError, some_of
 
 logger = logging.getLogger(__name__)
@@ -65,6 +66,8 @@ def _problems(draft: Draft, probe: Probe, boxes: pd.DataFrame) -> Iterator[str]:
     yield from checks.sparse_boxes(draft.file("boxes"), unstated, draft.ignore, pooled=spans.empty)
     given = videos[videos["patient_id"] != ""]
     yield from checks.patients_across_splits(draft.file("videos"), given)
+    yield from look_alike_ids(draft.file("videos"), given, ["patient_id"])
+    yield from look_alike_ids(draft.file("boxes"), pd.concat([boxes, spans]), POLYP_KEY)
 
 
 def _clipped(boxes: pd.DataFrame, probe: Probe, notes: list[str]) -> pd.DataFrame:
@@ -95,6 +98,10 @@ def assemble(draft: Draft, fps: float | None, require_files: bool = False) -> Da
     if len(unseen := draft.polyps[~checks.among(draft.polyps, polyps)]):
         names = some_of(unseen["video_id"] + " " + unseen["polyp_id"])
         notes.append(f"Polyps with neither a box nor frames are not counted: {names}.")
+    if unusual := sorted(set(videos["split"]) - {"", "train", "val", "test"}):
+        notes.append(
+            f"Splits other than train, val and test are used only by name: {some_of(unusual)}."
+        )
     for note in notes:
         logger.info("%s: %s", draft.source, note)
     unknown = videos["patient_id"] == ""

@@ -10,6 +10,7 @@ import pandas as pd
 from deep2.datasets import checks
 from deep2.datasets.dataset import split_name
 from deep2.datasets.formats import native
+from deep2.datasets.spelling import look_alike_ids
 from endocore.errors import InputError
 from endocore.files import atomic_path
 from endocore.tables import write_table
@@ -54,7 +55,8 @@ def split_dataset(
     patients = given.mask(given == "", videos["video_id"])
     splits = blank if overwrite else videos.get("split", blank).map(split_name)
     table = pd.DataFrame({"video_id": videos["video_id"], "patient_id": patients, "split": splits})
-    checks.refuse(list(checks.patients_across_splits(file, table)))
+    alike = look_alike_ids(file, table[given != ""], ["patient_id"])
+    checks.refuse([*alike, *checks.patients_across_splits(file, table)])
     if (splits != "").all():
         raise InputError(f"{file}: every video has a split. Add --overwrite to draw them anew.")
 

@@ -14,6 +14,7 @@ _MAYBE_THOUSANDS = r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"
 _NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-")
 _TRUE = ("1", "1.0", "true", "t", "yes", "y", "wahr", "vrai", "vero", "verdadero")
 _FALSE = ("0", "0.0", "false", "f", "no", "n", "falsch", "faux", "falso")
+_INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00\u200b\ufeff]")
 _FORMULA = re.compile(r"['\s]*[=+\-@]")
 
 
@@ -30,8 +31,8 @@ def _refuse(cells: pd.Series, bad: pd.Series, cause: str) -> None:
 
 
 def clean_text(text: str) -> str:
-    """The form in which ids are compared: no outer spaces, and accents composed."""
-    return unicodedata.normalize("NFC", text).strip()
+    """The form in which ids are compared: no outer spaces or invisible marks, accents composed."""
+    return unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).strip()
 
 
 def escape_formula(text: str) -> str:
@@ -86,7 +87,7 @@ def _parse_numbers(cells: pd.Series, whole: bool, separator: str) -> pd.Series:
 
 
 def to_numbers(cells: pd.Series, whole: bool, required: bool, separator: str) -> pd.Series:
-    if pd.api.types.is_numeric_dtype(cells):
+    if pd.api.types.is_numeric_dtype(cells) and not pd.api.types.is_bool_dtype(cells):
         # Widened, a stored score of 0.7 would fall just short of a threshold of 0.7.
         numbers = cells if cells.dtype == np.float32 else cells.astype(float)
     else:

@@ -20,7 +20,7 @@ def resolve_path(folder: Path, written: str) -> Path:
 def find_table(folder: Path, stem: str) -> Path | None:
     """`stem`.csv, .tsv or .parquet in any letter case, so that no optional table is overlooked."""
     names = {stem + suffix for suffix in TABLE_SUFFIXES}
-    found = sorted(path for path in folder.iterdir() if path.name.lower() in names)
+    found = sorted(path for path in folder.glob("*") if path.name.lower() in names)
     if len(found) > 1:
         raise InputError(f"{folder}: has {some_of(path.name for path in found)}. Keep one of them.")
     return found[0] if found else None

@@ -68,7 +68,9 @@ def _first_lines(path: Path) -> tuple[list[str], str]:
         head = file.read(_HEAD_BYTES)
     if len(head) == _HEAD_BYTES:
         head = head[: max(head.rfind(b"\n"), head.rfind(b"\r"))]
-    text = from_bytes(head, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    # Valid UTF-8 is never guessed at: on a short table, Windows-1252 can look likelier.
+    is_utf8 = head.decode(errors="ignore").encode() == head
+    text = from_bytes(head, cp_isolation=["utf_8"] if is_utf8 else ["utf_16", "cp1252"]).best()
     if text is None:
         raise InputError(f"{path}: not text in a known encoding. Save it as CSV UTF-8.")
     if not str(text).strip():
@@ -96,13 +98,15 @@ def _csv_chunks(
     above = _find_header(lines, known)
     dialect = Sniffer().sniff(lines[above][:2000], delimiters=[",", ";", "\t", "|"])
     separator = (dialect and dialect.delimiter) or ","
-    header = next(csv.reader([lines[above]], delimiter=separator, skipinitialspace=True))
+    # A name that wraps in its cell spans lines.
+    records = csv.reader(lines[above:], delimiter=separator, skipinitialspace=True)
+    header = next(records)
     _check_size(path, 0, 0, len(header))
     names = [*_column_names(path, header, known, required), _SURPLUS]
     # Where a point may group thousands, whole numbers must be seen as they were written.
     parsed = (float, int) if separator == "," else (float,)
     with path.open(encoding=encoding) as file:
-        for _ in range(above + 1):
+        for _ in range(above + records.line_num):
             file.readline()
         rows = above + 1
         for chunk in pd.read_csv(
@@ -110,7 +114,7 @@ def _csv_chunks(
             sep=separator,
             names=names,
             header=None,
-            dtype={name: "category" for name in names if known.get(name) not in parsed},
+            dtype={name: str for name in names if known.get(name) not in parsed},
             keep_default_na=False,
             na_values=[""],
             skipinitialspace=True,

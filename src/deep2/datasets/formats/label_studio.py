@@ -87,8 +87,8 @@ def _boxes(value: Json, video: Video, rate: float) -> Iterator[tuple[int, np.nda
         moves = following and key["enabled"] and end > start
         speed = (_corners(following, video.size) - here) / (end - start) if moves else 0
         first, stop = np.searchsorted(positions, [start - 0.5, end - 0.5])
-        # A keyframe that falls between two of the video's frames still marks one.
-        first = min(first, len(positions) - 1)
+        if first == stop:  # A stretch too short to hold a frame's middle marks the frame it is in.
+            first = np.searchsorted(edges[:-1], (start - 0.5) / rate, "right").clip(1) - 1
         for frame in range(first, max(stop, first + 1)):
             yield frame, here + speed * max(0, round(positions[frame] - start, 3))
 

@@ -9,6 +9,7 @@ import pandas as pd
 from deep2.datasets.checks import refuse
 from deep2.datasets.dataset import CORNERS, SPAN
 from deep2.datasets.draft import Draft
+from deep2.datasets.spelling import with_one_spelling
 from endocore.errors import InputError
 from endocore.tables import find_table, read_table, resolve_path
 
@@ -26,6 +27,7 @@ TABLES: dict[str, tuple[dict[str, type], dict[str, type]]] = {
     "ignore": ({"video_id": str, **_FRAMES}, {}),
     "frames": ({"video_id": str, "frame": int, "path": str}, {}),
 }
+_TOTALS = {"total", "totals", "total:", "grand total", "totale", "sum", "summe", "gesamt"}
 _NEAR_MISSES = {
     "patient_id": ("patient", "patient_no", "patient_number", "subject", "subject_id", "pid"),
     "split": ("set", "subset", "partition"),
@@ -62,6 +64,10 @@ def read_tables(path: Path) -> tuple[dict[str, pd.DataFrame], dict[str, Path]]:
                 )
         except InputError as error:
             problems += str(error).splitlines()
+    if "videos" in tables and (sums := set(tables["videos"]["video_id"].str.lower()) & _TOTALS):
+        problems.append(
+            f"{files['videos']}: `{min(sums)}` is a row of sums, not a video. Delete it."
+        )
     refuse(problems)
     return tables, files
 
@@ -84,7 +90,11 @@ def _check_names(file: Path, table: pd.DataFrame, known: dict[str, type]) -> Non
 def read(path: Path) -> Draft:
     folder = _folder(path)
     tables, files = read_tables(folder)
-    tables = {name: table.rename(columns=_plain_name) for name, table in tables.items()}
+    for name in tables.keys() & {"videos", "polyps", "boxes"}:
+        table = tables[name].rename(columns=_plain_name)
+        subgroups = table.columns.difference([*TABLES[name][0], *TABLES[name][1]])
+        typed = table.columns.intersection(["label"]) if name == "boxes" else subgroups
+        tables[name] = with_one_spelling(table, typed)
     videos, boxes = tables["videos"], tables["boxes"]
     if "path" in videos:
         videos["path"] = [text and str(resolve_path(folder, text)) for text in videos["path"]]

@@ -53,7 +53,7 @@ def read(path: Path) -> Draft:
     parts = _parts(path)
     homes = [folder / "annotation_txt" for folder in (path, path.parent, *parts)]
     box_files = {file.stem: file for home in homes for file in files_in(home, [".txt"])}
-    for part in parts:
+    for part in sorted(parts, key=lambda part: "negative" in part.name.lower()):
         for case in (folder for folder in folders_in(part) if folder.name.startswith("case")):
             # Negative cases are numbered from 1 too.
             name = f"negative-{case.name}" if "negative" in part.name.lower() else case.name
