@@ -1,12 +1,13 @@
 """Finding the endoscope's picture among borders, side panels and thumbnails."""
 
 import logging
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from endocore.video import Video
+from endocore.video import Frame, Video
 
 logger = logging.getLogger(__name__)
 
@@ -45,20 +46,35 @@ class Crop:
 
 def find_crop(video: Video) -> Crop:
     """The rectangle around the endoscope's picture, or the whole frame if none is seen."""
-    width, height = video.size
-    whole = Crop(0, 0, width, height)
-    scale = min(1, _WORKING_SIDE / max(width, height))
-    size = (max(1, round(width * scale)), max(1, round(height * scale)))
     for count in _GLIMPSES:
-        masks = [_foreground(frame.region(whole, size)) for frame in video.glimpses(count)]
-        if found := _picture(masks):
-            edges = np.multiply(found, [width / size[0], height / size[1]] * 2)
-            return Crop(*np.round(edges).astype(int).tolist())
+        if crop := crop_of(video.glimpses(count)):
+            return crop
         if video.frame_count() <= count:
             break
     if not video.still:
         logger.warning("%s: found no endoscope picture, so the whole frame is used.", video.path)
-    return whole
+    return Crop(0, 0, *video.size)
+
+
+def crop_of(frames: Iterable[Frame]) -> Crop | None:
+    """The rectangle around the picture in some frames of one source; None if all are dark."""
+    masks = []
+    for frame in frames:
+        width, height = frame.size
+        scale = min(1, _WORKING_SIDE / max(width, height))
+        size = (max(1, round(width * scale)), max(1, round(height * scale)))
+        mask = _foreground(frame.region(Crop(0, 0, width, height), size))
+        if _main_shape(mask):
+            masks.append(mask)
+    if not masks:
+        return None
+    # A full-screen menu or test card, seen once, must not pull the side panel into the crop.
+    votes = 2 if len(masks) >= 3 else 1
+    found = _main_shape((np.sum(masks, axis=0) >= votes).view(np.uint8))
+    if found is None:
+        return None
+    edges = np.multiply(found, [width / size[0], height / size[1]] * 2)
+    return Crop(*np.round(edges).astype(int).tolist())
 
 
 def _largest_channel(image: np.ndarray) -> np.ndarray:
@@ -68,26 +84,22 @@ def _largest_channel(image: np.ndarray) -> np.ndarray:
 
 def _foreground(image: np.ndarray) -> np.ndarray:
     """Where a frame shows something solid that is neither black nor its panel's colour."""
-    rim = np.concatenate([image[0], image[-1], image[:, 0], image[:, -1]])
-    black = min(np.percentile(rim.max(axis=1), 10), _BRIGHTEST_BLACK)
+    sides = [image[0], image[-1], image[:, 0], image[:, -1]]
+    black = min(np.percentile(np.concatenate(sides).max(axis=1), 10), _BRIGHTEST_BLACK)
     lit = _largest_channel(image) > black + _CONTRAST
     # Lumen can be as dark as the border, but it is redder.
     lit |= cv2.subtract(image[..., 0], image[..., 2]) > _REDNESS
-    panel = np.median(rim, axis=0)
-    is_tissue = panel[0] > panel[2] + _REDNESS
-    if not is_tissue and np.mean(np.abs(rim - panel).max(axis=1) <= _CONTRAST / 2) > 0.4:
-        lit &= _largest_channel(cv2.absdiff(image, np.array([*panel, 0]))) > _CONTRAST / 2
+    for panel in filter(None, set(map(_panel_colour, sides))):
+        lit &= _largest_channel(cv2.absdiff(image, np.array([*panel, 0.0]))) > _CONTRAST / 2
     stroke = 2 * round(_STROKE * min(lit.shape) / 2) + 1
     return cv2.morphologyEx(lit.view(np.uint8), cv2.MORPH_OPEN, np.ones((stroke, stroke), np.uint8))
 
 
-def _picture(masks: list[np.ndarray]) -> tuple[int, int, int, int] | None:
-    useful = [mask for mask in masks if _main_shape(mask)]
-    if not useful:
-        return None
-    # A full-screen menu or test card, seen once, must not pull the side panel into the crop.
-    votes = 2 if len(useful) >= 4 else 1
-    return _main_shape((np.sum(useful, axis=0, dtype=np.uint8) >= votes).view(np.uint8))
+def _panel_colour(side: np.ndarray) -> tuple[float, ...] | None:
+    """The colour of one side of a frame, if it is even and is not the red of tissue."""
+    colour = np.median(side, axis=0)
+    is_even = np.mean(np.abs(side - colour).max(axis=1) <= _CONTRAST / 2) > 0.7
+    return tuple(colour) if is_even and colour[0] <= colour[2] + _REDNESS else None
 
 
 def _main_shape(lit: np.ndarray) -> tuple[int, int, int, int] | None:

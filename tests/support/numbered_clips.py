@@ -61,7 +61,9 @@ def write_clip(
     """
     with av.open(f"file:{path}", "w", container_options=container_options or {}) as container:
         audio = container.add_stream("mp2", 48_000, layout="mono") if audio_first else None
-        stream = container.add_stream(codec, fps, {"g": "12", "b": "600k", **(options or {})})
+        # With its macroblock tree, x264 gives different bytes from run to run on some processors.
+        usual = {"g": "12", "b": "600k", "mbtree": "0"}
+        stream = container.add_stream(codec, fps, usual | (options or {}))
         stream.width, stream.height = stored_size[::-1] if turns % 2 else stored_size
         stream.pix_fmt = pixel_format
         context = stream.codec_context

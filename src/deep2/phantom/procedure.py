@@ -109,7 +109,7 @@ class Procedure:
             polyps.append(self._from_frame(start + gap, kept[position]))
             start += gap + len(kept[position])
         mimics = [
-            self._from_frame(rng.integers(total), self._stay(rng, rng.uniform(0.5, 2.5)))
+            self._from_frame(int(rng.integers(total)), self._stay(rng, rng.uniform(0.5, 2.5)))
             for _ in range(rng.poisson(self.settings.mimics_per_minute * total / fps / 60))
         ]
         return polyps, mimics

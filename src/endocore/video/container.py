@@ -46,15 +46,18 @@ def open_container(
             "playlist or other kind of file. Give a whole MP4, MOV, MKV, AVI, MPEG or WMV file."
         ) from error
     with container:
+        stream = video_stream(container, path)
+        pixels = stream.width * stream.height
+        if threads and pixels > _PIXELS_WORTH_THREADS:
+            stream.codec_context.thread_type = "AUTO"
+        else:
+            stream.codec_context.thread_count = 1
         try:
-            stream = video_stream(container, path)
-            if threads and stream.width * stream.height > _PIXELS_WORTH_THREADS:
-                stream.codec_context.thread_type = "AUTO"
-            else:
-                stream.codec_context.thread_count = 1
             yield container, stream
         except av.FFmpegError as error:
-            raise damaged(path, error.strerror) from error
+            # FFmpeg reports a size that it rejected as no size at all.
+            no_size = f"its size is missing or past the limit of {MAX_PIXELS:,} pixels"
+            raise damaged(path, error.strerror if pixels else no_size) from error
 
 
 def video_stream(container: InputContainer, source: object) -> av.VideoStream:
@@ -84,7 +87,7 @@ def displayed_size(stream: av.VideoStream, first: av.VideoFrame) -> tuple[int, i
 def numbered_packets(
     container: InputContainer, stream: av.VideoStream, first: int = 0, position: int | None = None
 ) -> Iterator[tuple[int, av.Packet]]:
-    """Packets from the first keyframe on, or from the one at a byte position, counted from `first`."""
+    """Packets from the first keyframe on, or from a byte position on, counted from `first`."""
 
     def is_before(packet: av.Packet) -> bool:
         return not packet.is_keyframe if position is None else packet.pos != position

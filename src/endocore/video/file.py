@@ -53,7 +53,7 @@ class VideoFile(Video):
         timeline = _scan_once(self.path, self.fingerprint(), self._interlaced)
         if timeline.container in _WITHOUT_STATED_LENGTH and not timeline.was_decoded:
             # Only an incomplete last frame shows that such a file was cut short.
-            list(self._checked(timeline, timeline.packet_of_frame.argmax(keepdims=True)))
+            list(self._checked(timeline, timeline.packet_of_frame.argmax(0, keepdims=True)))
         return timeline
 
     @property
@@ -73,7 +73,7 @@ class VideoFile(Video):
 
     def glimpses(self, count: int) -> Iterator[Frame]:
         entries = self._timeline.entries
-        if len(entries) < count:
+        if 2 * len(entries) < count:
             return super().glimpses(count)
         return self._read(entries[spread(len(entries), count)])
 

@@ -40,7 +40,7 @@ def resize(picture: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     OpenCV averages areas quickly only for exact halving, so all else is done by interpolation.
     """
     width, height = size
-    while picture.shape[1] >= 4 * width and picture.shape[0] >= 4 * height:
+    while picture.shape[1] > 2.5 * width and picture.shape[0] > 2.5 * height:
         rows, columns = picture.shape[0] // 2, picture.shape[1] // 2
         even = picture[: 2 * rows, : 2 * columns]
         picture = cv2.resize(even, (columns, rows), interpolation=cv2.INTER_AREA)
@@ -115,7 +115,7 @@ class Frame:
         bits = _PLANAR_BITS[pixels.format.name]
         planes = []
         for plane in pixels.planes:
-            rows = np.frombuffer(memoryview(plane), "u1" if bits == 8 else "<u2")  # type: ignore[arg-type]
+            rows = np.frombuffer(memoryview(plane), "u1" if bits == 8 else "<u2")
             planes.append(self._cut(rows.reshape(plane.height, -1)[:, : plane.width], edges, size))
         yuv = cv2.merge(planes)
         if bits > 8:

@@ -1,13 +1,18 @@
 """Choosing the reader for a path."""
 
+import logging
 import math
+import re
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 
-from endocore.errors import InputError
+from endocore.errors import InputError, some_of
 from endocore.video.base import Video
 from endocore.video.file import VideoFile
 from endocore.video.stills import IMAGE_SUFFIXES, FrameFolder, Still, list_images
+
+logger = logging.getLogger(__name__)
 
 
 def open_video(path: str | Path, fps: float | None = None) -> Video:
@@ -17,11 +22,7 @@ def open_video(path: str | Path, fps: float | None = None) -> Video:
     """
     path = Path(path)
     if path.is_dir():
-        if not (files := list_images(path)):
-            raise InputError(
-                f"{path}: the folder holds no pictures. Give a video file or a folder of frames."
-            )
-        return open_frames(files, fps)
+        return open_frames(_frame_files(path), fps)
     if not path.is_file():
         raise InputError(f"{path}: no such file or folder. Check the path.")
     return Still(path) if path.suffix.lower() in IMAGE_SUFFIXES else VideoFile(path)
@@ -32,3 +33,29 @@ def open_frames(files: Sequence[Path], fps: float | None = None) -> Video:
     if fps is not None and not 0 < fps < math.inf:
         raise InputError(f"{files[0].parent}: the frame rate is {fps}. Give a number above 0.")
     return FrameFolder(files, fps)
+
+
+def _frame_files(folder: Path) -> list[Path]:
+    """A doubled or lost file would shift every later frame against its annotations."""
+    files = list_images(folder)
+    if not files:
+        raise InputError(
+            f"{folder}: the folder holds no pictures. Give a video file or a folder of frames."
+        )
+    for first, second in pairwise(files):
+        if first.stem == second.stem:
+            raise InputError(
+                f"{folder}: {first.name} and {second.name} would be the same frame. "
+                "Move masks and copies to another folder."
+            )
+    numbers = [int(found[-1]) for file in files if (found := re.findall(r"\d+", file.stem))]
+    gaps = [before + 1 for before, after in pairwise(numbers) if after > before + 1]
+    # Where most numbers are skipped, the frames were thinned out on purpose.
+    if gaps and len(gaps) < len(files) / 10:
+        logger.warning(
+            "%s: the numbering skips %s. Frames are counted by file, not by name, so check that "
+            "none was lost.",
+            folder,
+            some_of(gaps),
+        )
+    return files

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 from natsort import natsorted, ns
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, TiffImagePlugin
 
 from endocore.errors import InputError
 from endocore.files import file_digest, key_of
@@ -18,6 +18,12 @@ IMAGE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".
 # Pillow would otherwise hand PostScript, whatever its name, to Ghostscript.
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")
 _TRANSPOSING_ORIENTATIONS = (5, 6, 7, 8)
+# Some TIFFs, reportedly CVC-ClinicDB's, hold three colours but call themselves grey.
+TiffImagePlugin.OPEN_INFO.update(
+    ((byte_order, 1, (1,), 1, (8, 8, 8), extra_samples), ("RGB", "RGB"))
+    for byte_order in (b"II", b"MM")
+    for extra_samples in [(), (0, 0)]
+)
 
 
 @contextmanager
@@ -41,8 +47,9 @@ def _displayed_size(path: Path) -> tuple[int, int]:
     with _opened(path) as picture:
         # The base class's method reads only the header; PNG's own would decode the picture.
         orientation = Image.Image.getexif(picture).get(ExifTags.Base.Orientation)
-        width, height = picture.size
-        return (height, width) if orientation in _TRANSPOSING_ORIENTATIONS else (width, height)
+        # Pillow has already turned a TIFF's size.
+        turned = orientation in _TRANSPOSING_ORIENTATIONS and picture.format != "TIFF"
+        return (picture.height, picture.width) if turned else picture.size
 
 
 def read_image(path: str | Path) -> np.ndarray:

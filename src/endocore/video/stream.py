@@ -29,7 +29,7 @@ def open_stream(source: str, timeout_s: float = 5.0) -> Iterator[Frame]:
     """Yield frames from a URL, `/dev/video0`, `dshow:video=NAME` or `avfoundation:0`.
 
     This is the one reader that may open a connection, so `source` must come from the user and never
-    from a file. `time_s` is the time of arrival since the first frame. Frames that cannot be decoded
+    from a file. `time_s` is the time of arrival since the first frame. Undecodable frames
     are dropped. Silence for `timeout_s` seconds raises InputError.
     """
     # A camera's URL often holds its password.

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from endocore.video.container import damaged, decode, numbered_packets, open_container
-from endocore.video.integrity import UnitChecker, check_length, refusing_resyncs
+from endocore.video.integrity import UnitChecker, check_length, check_log, ffmpeg_log
 
 _ONE_FRAME_A_PACKET = {
     *("h264", "hevc", "vp9", "libdav1d", "mpeg1video", "mpeg2video", "mjpeg", "prores"),
@@ -48,6 +48,7 @@ class _Packets:
     stated_fps: float
     reorders: bool
     needs_decoding: bool
+    stream_index: int
     last_duration: int = 0
     stamps: array = field(default_factory=lambda: array("d"))
     hidden: list[int] = field(default_factory=list)
@@ -57,8 +58,9 @@ class _Packets:
 
 
 def scan(path: Path, interlaced: bool) -> Timeline:
-    with refusing_resyncs(path):
+    with ffmpeg_log() as log:
         packets = _read_packets(path, interlaced)
+    check_log(path, log)
     stamps = np.asarray(packets.stamps)
     order = _order_by_stamps(packets)
     was_decoded = order is None
@@ -67,6 +69,10 @@ def scan(path: Path, interlaced: bool) -> Timeline:
     if not len(order):
         raise damaged(path, "it has no frames")
     edges, fps = _edges(stamps[order], packets, path)
+    # A parser can drop a packet's mark of corruption, but by then it has been logged.
+    logged = f"Packet corrupt (stream = {packets.stream_index},"
+    if packets.broken or any(message.startswith(logged) for _, _, message in log):
+        _check_breaks(path, packets, edges)
     entries = np.flatnonzero(np.isin(order, packets.entries))
     positions = np.asarray(packets.entry_positions)[
         np.searchsorted(packets.entries, order[entries])
@@ -96,6 +102,7 @@ def _read_packets(path: Path, interlaced: bool) -> _Packets:
             stated_fps=float(stream.guessed_rate or 0),
             reorders=codec.has_b_frames,
             needs_decoding=not is_plain or (interlaced and codec.name == "h264"),
+            stream_index=stream.index,
         )
         units = UnitChecker(path, stream)
         for number, packet in numbered_packets(container, stream):
@@ -114,11 +121,16 @@ def _read_packets(path: Path, interlaced: bool) -> _Packets:
             first_key = next((n for n, entry in enumerate(listed) if entry.is_keyframe), 0)
             if (missing := len(listed) - first_key - len(packets.stamps)) > 0:
                 raise damaged(path, f"{missing:,} frames of its index are missing")
-    for number in packets.broken:
-        # Transport streams that were joined end to end look broken just before the join.
-        if kind != "mpegts" or not {number, number + 1, number + 2} & set(packets.entries):
-            raise damaged(path, f"data is missing near frame {number:,}")
     return packets
+
+
+def _check_breaks(path: Path, packets: _Packets, edges: np.ndarray) -> None:
+    """Transport streams that were joined end to end break at a keyframe, and lose no time."""
+    steps = np.diff(edges)
+    loses_time = steps.max() > 1.5 * np.median(steps)
+    inside = any({n, n + 1, n + 2}.isdisjoint(packets.entries) for n in packets.broken)
+    if packets.container != "mpegts" or loses_time or inside:
+        raise damaged(path, "part of its data is missing")
 
 
 def _order_by_stamps(packets: _Packets) -> np.ndarray | None:

@@ -43,7 +43,7 @@ class VideoWriter:
         if image.shape != (height, width, 3) or image.dtype != np.uint8:
             raise ValueError(f"expected RGB uint8 of {width}x{height}, got shape {image.shape}")
         even = cv2.copyMakeBorder(image, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
-        frame = av.VideoFrame.from_ndarray(even, format="rgb24")
+        frame = av.VideoFrame.from_ndarray(np.asarray(even, np.uint8), format="rgb24")
         seconds = self._count / self._fps if time_s is None else time_s
         frame.pts = self._last_tick = max(round(seconds * _TICKS_PER_SECOND), self._last_tick + 1)
         frame.time_base = Fraction(1, _TICKS_PER_SECOND)
@@ -65,6 +65,8 @@ def write_video(
     An odd width or height gains one repeated column or row, since browsers need even ones.
     """
     options = {"crf": str(crf), "preset": preset, "g": str(max(1, round(2 * fps)))}
+    # With its macroblock tree, x264 gives different bytes from run to run on some processors.
+    options["mbtree"] = "0"
     with (
         atomic_path(Path(path)) as partial,
         av.open(f"file:{partial}", "w", "mp4", container_options={"movflags": "faststart"}) as file,
