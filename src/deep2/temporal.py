@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MAX_WINDOW = 300
+# Few enough to stay in the processor's cache.
+FRAMES_AT_ONCE = 30_000
 
 
 def check_filter(k: int, n: int) -> None:
@@ -56,21 +58,30 @@ def alerting_boxes(boxes: "pd.DataFrame", threshold: float, k: int, n: int) -> "
     return raised[alerting(places, k, n)[row_place]]
 
 
-def alert_levels(frames: np.ndarray, levels: np.ndarray, n: int, most_k: int) -> list[np.ndarray]:
-    """For k = 1 … `most_k`, the highest threshold at which each frame alerts.
+def alert_levels(frames: np.ndarray, levels: np.ndarray, n: int, most_k: int) -> np.ndarray:
+    """A row for each k = 1 … `most_k`: the highest threshold at which each frame alerts.
 
     `frames` ascend, and `levels` are their best scores as positive numbers; 0 means never. The
     answer is the lesser of a frame's own level and the k-th best in its window.
     """
-    best = [levels.copy()]
+    alerts = np.zeros((most_k, len(levels)), levels.dtype)
+    for start in range(0, len(levels), FRAMES_AT_ONCE):
+        lead, stop = min(start, n - 1), start + FRAMES_AT_ONCE
+        part = slice(start - lead, stop)
+        for row, kth in zip(
+            alerts, _best_in_window(frames[part], levels[part], n, most_k), strict=False
+        ):
+            np.minimum(kth[lead:], levels[start:stop], out=row[start:stop])
+    return alerts
+
+
+def _best_in_window(frames: np.ndarray, levels: np.ndarray, n: int, most: int) -> list[np.ndarray]:
+    """The best, second best and so on of each frame's window, by insertion."""
+    best = [levels]
     for lag in range(1, min(n, len(frames))):
         entering = np.zeros_like(levels)
         entering[lag:] = levels[:-lag] * (frames[lag:] - frames[:-lag] < n)
-        for kept in best:
-            lower = np.minimum(kept, entering)
-            np.maximum(kept, entering, out=kept)
-            entering = lower
-        if len(best) < most_k:
-            best.append(entering)
-    best += [np.zeros_like(levels) for _ in range(most_k - len(best))]
-    return [np.minimum(kth, levels, out=kth) for kth in best]
+        for place, kept in enumerate(best):
+            best[place], entering = np.maximum(kept, entering), np.minimum(kept, entering)
+        best = [*best, entering][:most]
+    return best

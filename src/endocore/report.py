@@ -76,9 +76,10 @@ def _data_uri(media_type: str, content: bytes) -> str:
     return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
 
 
-def figure_uri(figure: "Figure") -> str:
-    """A figure as the `src` of an image."""
-    return _data_uri("image/svg+xml", _render(figure, "svg"))
+def figure_uri(figure: "Figure | Path") -> str:
+    """A figure, or the SVG file that it was saved as, as the `src` of an image."""
+    svg = figure.read_bytes() if isinstance(figure, Path) else _render(figure, "svg")
+    return _data_uri("image/svg+xml", svg)
 
 
 def save_figure(figure: "Figure", stem: Path, kinds: tuple[str, ...] = ("svg", "pdf")) -> None:

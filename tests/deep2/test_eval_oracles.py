@@ -3,6 +3,7 @@
 from fractions import Fraction
 
 import numpy as np
+import pandas as pd
 import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
@@ -111,8 +112,17 @@ def test_a_thinned_curve_keeps_the_best_point_and_the_frontier(seed):
         Replay(Timeline(dataset), predictions.boxes),
         Budget(alarms_per_video=2, false_frame_rate=0.2),
     )
-    whole, thin = (sweep(replay, Protocol(), budget, SOME_FILTERS, most) for most in (10_000, 5))
-    assert len(thin.merge(whole)) == len(thin) <= len(whole)
+    whole, thin = (
+        sweep(replay, random_protocol(seed) if seed % 3 else Protocol(), budget, SOME_FILTERS, most)
+        for most in (10_000, 5 + seed % 2 * 55)
+    )
+    tables = (curve.sort_values("threshold") for curve in (thin, whole))
+    both = (
+        pd.merge_asof(*tables, on="threshold", by=["k", "n"], direction="forward")
+        if len(thin)
+        else {}
+    )
+    assert all(both[f"{name}_x"].equals(both[f"{name}_y"]) for name in COUNTS if len(both))
     best = best_row(whole)
     assert best_row(thin) is None if best is None else best.equals(best_row(thin))
     for measure in ("detected", "localised"):

@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -37,7 +39,8 @@ def test_table_form_equals_streaming_each_video(videos, window):
 def test_alert_levels_equal_streaming_at_every_threshold(frame_levels, window):
     k, n = window
     frames = np.flatnonzero(frame_levels)
-    highest = alert_levels(frames, np.array(frame_levels, int)[frames], n, k)[k - 1]
+    with mock.patch("deep2.temporal.FRAMES_AT_ONCE", 5):
+        highest = alert_levels(frames, np.array(frame_levels, int)[frames], n, k)[k - 1]
     for threshold in range(1, 5):
         assert frames[highest >= threshold].tolist() == streamed(frame_levels, threshold, k, n)
 

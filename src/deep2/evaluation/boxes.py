@@ -12,19 +12,36 @@ COCO_BOXES_PER_FRAME = 100
 COCO_RECALLS = np.linspace(0, 1, 101)
 
 
+def _best_first(scores: np.ndarray) -> np.ndarray:
+    """A stable descending argsort, in half the time.
+
+    Sorting a score's leading bits and its index as one integer nearly does it, and the stable sort
+    is quick on what is nearly sorted.
+    """
+    index_bits = (1 << len(scores).bit_length()) - 1
+    keys = ~np.add(scores, 0, dtype=float).view(np.int64)  # adding 0 makes -0.0 equal to 0.0
+    keys &= ~index_bits
+    keys |= np.arange(len(scores))
+    keys.sort()
+    keys &= index_bits
+    return keys[np.argsort(-scores[keys], kind="stable")]
+
+
 @dataclass(frozen=True)
 class PlacedBoxes:
     """The predictions for a timeline's videos, ordered by position.
 
     `rows` point into `columns`, the table's corners. Scores become `levels`: ranks among the
-    distinct scores, the `thresholds`, counted from 1.
+    distinct scores, the `thresholds`, counted from 1. `best_first` orders the boxes by score.
     """
 
     columns: list[np.ndarray]
     rows: np.ndarray
     positions: np.ndarray
+    video: np.ndarray
     thresholds: np.ndarray
     levels: np.ndarray
+    best_first: np.ndarray
 
     @classmethod
     def on(cls, timeline: Timeline, table: pd.DataFrame) -> "PlacedBoxes":
@@ -32,9 +49,16 @@ class PlacedBoxes:
         rows = np.argsort(positions, kind="stable")[np.count_nonzero(positions < 0) :]
         scores = table["score"].to_numpy()[rows]
         scores = scores if scores.dtype == np.float32 else scores.astype(float, copy=False)
-        thresholds, ranks = np.unique(scores, return_inverse=True)
+        order = _best_first(scores)
+        ascending = scores[order[::-1]]
+        new = np.append(True, ascending[1:] != ascending[:-1])[: len(order)]
+        levels = np.empty(len(order), np.int32)
+        levels[order[::-1]] = np.cumsum(new, dtype=np.int32)
         columns = [table[name].to_numpy() for name in CORNERS]
-        return cls(columns, rows, positions[rows], thresholds, ranks.astype(np.int32) + 1)
+        positions = positions[rows]
+        per_video = np.diff(np.searchsorted(positions, timeline.offsets))
+        video = np.repeat(np.arange(len(per_video), dtype=np.int32), per_video)
+        return cls(columns, rows, positions, video, ascending[new], levels, order)
 
     def corners(self, boxes: np.ndarray) -> np.ndarray:
         rows = self.rows[boxes]
@@ -62,19 +86,19 @@ def centred_in(found: np.ndarray, truth: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Ranking:
-    """The boxes that AP counts, best first: each one's position and whether it matched."""
+    """The boxes that AP counts, best first: each one's video and whether it matched."""
 
-    positions: np.ndarray
+    video: np.ndarray
     matched: np.ndarray
-    truth_positions: np.ndarray
+    truth_video: np.ndarray
 
     @property
     def ap50(self) -> float | None:
-        if not len(self.truth_positions):
+        if not len(self.truth_video):
             return None
         ranks = np.flatnonzero(self.matched) + 1
         found = np.arange(1, len(ranks) + 1)
-        return average_precision(found, ranks, len(self.truth_positions))
+        return average_precision(found, ranks, len(self.truth_video))
 
 
 def average_precision(found: np.ndarray, tried: np.ndarray, wanted: float) -> float:
@@ -112,7 +136,5 @@ def rank_boxes(timeline: Timeline, boxes: PlacedBoxes) -> Ranking:
         if true_box not in taken and not matched[candidate]:
             matched[candidate] = True
             taken.add(true_box)
-    # Sorting level and index as one number keeps ties in order, far quicker than a stable sort.
-    order = np.sort(np.flatnonzero(counted) - (boxes.levels[counted].astype(np.int64) << 32))
-    order &= (1 << 32) - 1
-    return Ranking(boxes.positions[order], matched[order], truth_positions)
+    order = boxes.best_first[counted[boxes.best_first]]
+    return Ranking(boxes.video[order], matched[order], timeline.video_at(truth_positions))

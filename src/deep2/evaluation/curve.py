@@ -1,8 +1,10 @@
 """Counts at every threshold, k and n, and the choice of an operating point among them."""
 
+from collections import ChainMap
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import groupby, repeat
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -16,7 +18,7 @@ from deep2.temporal import alert_levels
 
 Filters = Sequence[tuple[int, int]]
 FILTERS = tuple((k, n) for n in (1, 3, 5, 7, 9) for k in range(1, n + 1))
-ROWS_PER_FILTER = 1000
+ROWS_PER_FILTER = 2000
 THREADS = 2
 COUNTS = ["detected", "localised", "localised_frames", "false_alarms", "false_frames"]
 # What makes one point within the budgets better than another, in order; True means less is better.
@@ -37,60 +39,91 @@ def _distinct(parts: Iterable[ArrayLike]) -> np.ndarray:
     return levels[np.diff(levels, prepend=0) != 0]
 
 
+def _reaching(levels: np.ndarray, stride: int) -> np.ndarray:
+    """How many levels reach 0, `stride`, twice that and so on, ending with none."""
+    return np.append(np.cumsum(np.bincount(levels // stride)[::-1])[::-1], 0)
+
+
 class _Tally:
-    """How many of some levels reach any given one."""
+    """How many of some levels reach a given one.
 
-    def __init__(self, levels: np.ndarray) -> None:
-        levels = np.sort(levels)
-        self.levels = levels[np.searchsorted(levels, np.int32(1)) :]
+    Sorting is the slow part, so only `levels`, those from `floor` up, are kept one by one. Below
+    the floor, `coarse` answers for the multiples of `stride`.
+    """
 
-    def more_changes_than(self, count: int) -> bool:
-        return np.count_nonzero(self.levels[1:] != self.levels[:-1]) >= count
+    def __init__(
+        self, levels: np.ndarray, floor: int = 1, stride: int = 1, coarse: np.ndarray | None = None
+    ) -> None:
+        self.levels, self.floor, self.stride = np.sort(levels[levels >= floor]), floor, stride
+        if coarse is None:
+            coarse = _reaching(levels, stride) if floor > 1 else np.zeros(1, int)
+        self._coarse = coarse
 
     def at(self, levels: np.ndarray) -> np.ndarray:
-        return len(self.levels) - np.searchsorted(self.levels, levels)
+        counts = len(self.levels) - np.searchsorted(self.levels, levels)
+        low = levels < self.floor
+        counts[low] = self._coarse.take(levels[low] // self.stride, mode="clip")
+        return counts
 
 
 class _Counter:
     """Counts for one replay and protocol, as functions of the level."""
 
-    def __init__(self, replay: Replay, protocol: Protocol, budget: Budget) -> None:
+    def __init__(self, replay: Replay, protocol: Protocol, budget: Budget, most_rows: int) -> None:
         timeline, free = replay.timeline, replay.positions[replay.free]
         self.replay, self.protocol, self.budget = replay, protocol, budget
-        self.top = len(replay.thresholds)
+        self.top, self.thinned = len(replay.thresholds), len(replay.thresholds) > most_rows
+        self.spread = max(1, most_rows // 20)
+        self.stride = max(1, self.top // self.spread)
         self.videos = len(timeline.counted)
         self.free_frames = max(1, timeline.counted["polyp_free_frames"].sum())
         self.hits = Hits(replay, protocol)
-        self.alarms = Runs(
-            timeline.clock[free],
-            timeline.clock[free + 1],
-            timeline.stretch_at(free),
-            protocol.merge_gap_s,
-            protocol.min_alarm_s,
-        )
+        self.adjacent, self.runs = np.diff(free) == 1, None
+        if protocol.merge_gap_s or protocol.min_alarm_s:
+            times = timeline.clock(free), timeline.clock(free + 1)
+            groups = timeline.stretch_at(free)
+            self.runs = Runs(*times, groups, protocol.merge_gap_s, protocol.min_alarm_s)
         on_polyp = np.zeros_like(replay.levels)
         np.maximum.at(on_polyp, *(replay.sightings[name].to_numpy() for name in ("frame", "iou")))
         self.on_polyp = np.flatnonzero(on_polyp)
         self.on_polyp_levels = on_polyp[self.on_polyp]
 
-    def rows(self, alerts: np.ndarray, most_rows: int) -> pd.DataFrame:
-        """Counts for one filter's alert levels, highest threshold first."""
-        false = alerts[self.replay.free]
-        lasting, inside = self.alarms.lasting_and_inside(false)
-        tallies = {
+    def tables(self, n: int, ks: list[int]) -> dict[tuple[int, int], pd.DataFrame]:
+        alerts = alert_levels(self.replay.positions, self.replay.video_levels, n, max(ks))
+        return {(k, n): self.rows(alerts[k - 1]) for k in ks}
+
+    def _tallies(self, alerts: np.ndarray) -> dict[str, _Tally]:
+        false, floor, coarse = alerts[self.replay.free], 1, None
+        if self.thinned:  # no threshold below the floor meets the false-frame budget
+            coarse = _reaching(false, self.stride)
+            too_many = np.count_nonzero(~self._frames_fit(coarse))
+            floor = max(1, (int(too_many) - 1) * self.stride)
+        tally = partial(_Tally, floor=floor, stride=self.stride)
+        false_frames = tally(false, coarse=coarse)
+        if self.runs:
+            lasting, inside = map(tally, self.runs.lasting_and_inside(false))
+        else:
+            lasting, inside = false_frames, tally(np.minimum(false[1:], false[:-1]) * self.adjacent)
+        return {
             "detected": _Tally(self.hits.polyp_levels(alerts, self.protocol.hit)),
             "localised": _Tally(self.hits.polyp_levels(alerts, "iou")),
-            "localised_frames": _Tally(np.minimum(alerts[self.on_polyp], self.on_polyp_levels)),
-            "false_frames": _Tally(false),
-            "inside": _Tally(inside),
+            "localised_frames": tally(np.minimum(alerts[self.on_polyp], self.on_polyp_levels)),
+            "false_frames": false_frames,
+            "lasting": lasting,
+            "inside": inside,
         }
-        tallies["lasting"] = tallies["false_frames"] if lasting is false else _Tally(lasting)
-        # Counts change only at the tallies' levels, which stand for all thresholds between them.
-        parts: list[ArrayLike] = [tally.levels for tally in tallies.values()]
-        if any(tally.more_changes_than(most_rows) for tally in tallies.values()):
-            spread = self.top + 1 - np.geomspace(1, self.top, most_rows // 5).round()
-            parts = [*parts[:2], spread, *self._notable_levels(tallies)]
-        levels = _distinct([[self.top], *parts])[::-1]
+
+    def rows(self, alerts: np.ndarray) -> pd.DataFrame:
+        """Counts for one filter's alert levels, highest threshold first."""
+        tallies = self._tallies(alerts)
+        if self.thinned:
+            span = self.top + 1 - tallies["false_frames"].floor
+            parts = self._notable_levels(tallies)
+            parts.append(self.top + 1 - np.geomspace(1, span, self.spread).round())
+            parts.append(np.arange(self.stride, self.top, self.stride))
+        else:  # counts change only at these levels, which stand for all thresholds between them
+            parts = [[self.top], *(tally.levels for tally in tallies.values())]
+        levels = _distinct(parts)[::-1]
         table = {name: tally.at(levels) for name, tally in tallies.items()}
         table["false_alarms"] = table.pop("lasting") - table.pop("inside")
         fits = self._alarms_fit(table["false_alarms"]) & self._frames_fit(table["false_frames"])
@@ -103,18 +136,18 @@ class _Counter:
         return false_frames / self.free_frames <= self.budget.false_frame_rate
 
     def _notable_levels(self, tallies: dict[str, _Tally]) -> list[ArrayLike]:
-        """The level with fewest alarms at each sensitivity, and all that may be the best point."""
+        """The steps in sensitivity, the level with fewest alarms on each, and the best point."""
         false = tallies["false_frames"]
         steps = _distinct([tallies["detected"].levels, tallies["localised"].levels, [self.top]])
-        most_false = int(self.budget.false_frame_rate * self.free_frames) + 2
-        levels = _distinct([false.levels[-most_false:], steps])
+        steps = steps[steps >= false.floor]
+        levels = _distinct([false.levels, steps])
         levels = levels[self._frames_fit(false.at(levels))]
         alarms = tallies["lasting"].at(levels) - tallies["inside"].at(levels)
-        groups = np.split(np.arange(len(levels)), np.searchsorted(levels, steps, "right"))
-        cheapest = [group[-1] - alarms[group[::-1]].argmin() for group in groups if len(group)]
+        bounds = np.searchsorted(levels, steps, "right").tolist()
+        cheapest = [b - 1 - alarms[a:b][::-1].argmin() for a, b in pairwise([0, *bounds]) if a < b]
         fitting = levels[self._alarms_fit(alarms)]
         if not len(fitting):
-            return [levels[cheapest]]
+            return [steps, levels[cheapest]]
         # Nothing localises more than the lowest level that fits. Raising it until a localised
         # frame would be lost costs nothing, and may shed false frames.
         lowest = false.levels[: np.searchsorted(false.levels, fitting[0])].max(
@@ -122,7 +155,7 @@ class _Counter:
         ) + np.int32(1)
         localised = tallies["localised_frames"].levels
         highest = localised[np.searchsorted(localised, lowest) :].min(initial=self.top)
-        return [levels[cheapest], fitting[fitting <= highest][-1:], [highest]]
+        return [steps, levels[cheapest], fitting[fitting <= highest][-1:], [highest]]
 
 
 def sweep(
@@ -134,19 +167,23 @@ def sweep(
 ) -> pd.DataFrame:
     """The curve: for each (k, n), a row of exact counts at each threshold where one changes.
 
-    A filter with over `most_rows` such thresholds keeps those where a polyp is gained, the one with
-    the fewest alarms at each sensitivity, its best point and a spread of others.
+    With over `most_rows` distinct scores, a filter keeps a spread of thresholds and, inside the
+    false-frame budget, each one that gains a polyp, the one with the fewest alarms at each
+    sensitivity and its best point.
     """
     videos, polyps = replay.timeline.counted, len(replay.timeline.polyps)
     parts = []
     if len(videos) and len(replay.thresholds):
-        counter = _Counter(replay, protocol, budget)
+        counter = _Counter(replay, protocol, budget, most_rows)
+        # With k = 1 the window makes no difference.
+        same_as = {
+            (k, n): (k, n if k > 1 else 1) for k, n in sorted(filters, key=lambda f: f[::-1])
+        }
+        windows = sorted({n for _, n in same_as.values()}, reverse=True)  # the slowest starts first
+        ks = [[k for k, n in set(same_as.values()) if n == window] for window in windows]
         with ThreadPoolExecutor(THREADS) as pool:
-            for n, pairs in groupby(sorted((n, k) for k, n in set(filters)), lambda pair: pair[0]):
-                ks = [k for _, k in pairs]
-                alerts = alert_levels(replay.positions, replay.video_levels, n, max(ks))
-                tables = pool.map(counter.rows, [alerts[k - 1] for k in ks], repeat(most_rows))
-                parts += [table.assign(k=k, n=n) for k, table in zip(ks, tables, strict=True)]
+            tables = ChainMap(*pool.map(counter.tables, windows, ks))
+        parts = [tables[same].assign(k=k, n=n) for (k, n), same in same_as.items()]
     empty = pd.DataFrame(columns=["level", "k", "n", *COUNTS, "within_budget"], dtype=int)
     rows = pd.concat(parts, ignore_index=True) if parts else empty
     return rows[["k", "n"]].assign(

@@ -18,7 +18,7 @@ def _whereabouts(timeline: Timeline, first: np.ndarray, last: np.ndarray) -> pd.
     return table.assign(
         first_frame=first - origin,
         last_frame=last - origin,
-        start_s=seconds(timeline.clock[first] - timeline.clock[origin]),
+        start_s=seconds(timeline.clock(first) - timeline.clock(origin)),
     )
 
 
@@ -83,10 +83,10 @@ class Events:
         """A row per false alarm, with its best frame and that frame's score."""
         positions, levels = self.replay.positions[self.false], self.replay.levels[self.false]
         clock = self.timeline.clock
-        near = seconds(clock[positions[1:]] - clock[positions[:-1] + 1]) <= protocol.merge_gap_s
+        near = seconds(clock(positions[1:]) - clock(positions[:-1] + 1)) <= protocol.merge_gap_s
         joined = near & (np.diff(self.timeline.stretch_at(positions)) == 0)
         first, last = run_bounds(joined, len(positions))
-        durations = seconds(clock[positions[last] + 1] - clock[positions[first]])
+        durations = seconds(clock(positions[last] + 1) - clock(positions[first]))
         counted = durations >= protocol.min_alarm_s
         first, last = first[counted], last[counted]
         alarm, frame = expand(first, last + 1)
@@ -123,5 +123,5 @@ def spans(timeline: Timeline, events: Events | None) -> pd.DataFrame:
         first, last = np.append(first, positions[starts]), np.append(last, positions[stops])
         kinds = np.append(kinds, np.where(state[starts] == FREE, "false alert", "true alert"))
     table = _whereabouts(timeline, first, last).drop(columns="patient_id")
-    table = table.assign(duration_s=timeline.clock[last + 1] - timeline.clock[first], kind=kinds)
+    table = table.assign(duration_s=timeline.clock(last + 1) - timeline.clock(first), kind=kinds)
     return table[~timeline.still[timeline.video_at(first)]]

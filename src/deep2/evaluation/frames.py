@@ -35,6 +35,12 @@ def _around(
     return Estimate(exact, low, high)
 
 
+def _raised(replay: Replay, state: int, level: int) -> np.ndarray:
+    """Per video, the frames in `state` that are raised."""
+    chosen = (replay.state == state) & (replay.levels >= level)
+    return np.bincount(replay.video[chosen], minlength=len(replay.timeline.videos))
+
+
 class FrameScores:
     """Each annotated frame's best level; frames without a box are at level 0."""
 
@@ -53,11 +59,6 @@ class FrameScores:
             )
             counts[0] = totals.sum() - counts.sum()
             self.counts[state] = counts
-
-    def raised(self, state: int, level: int) -> np.ndarray:
-        """Per video, the frames in `state` that are raised."""
-        chosen = (self.replay.state == state) & (self.replay.levels >= level)
-        return np.bincount(self.replay.video[chosen], minlength=len(self.patient))
 
     def level_within(self, false_frame_rate: float) -> int:
         """The lowest level that raises no more than this share of the polyp-free frames."""
@@ -94,9 +95,9 @@ class FrameScores:
             return Estimate(exact)
         ends = _quantile_edges(np.flatnonzero(ranking.matched)) + 1
         bins = np.repeat(np.arange(len(ends)), np.diff(ends, prepend=0))
-        patient = self.patient[timeline.video_at(ranking.positions[: len(bins)])]
+        patient = self.patient[ranking.video[: len(bins)]]
         matched, shape = ranking.matched[: len(bins)], (self.patients, len(ends))
-        wanted = self.patient[timeline.video_at(ranking.truth_positions)]
+        wanted = self.patient[ranking.truth_video]
         counts = np.column_stack(
             [
                 _histograms(patient[matched], bins[matched], shape).cumsum(axis=1),
@@ -112,23 +113,19 @@ class FrameScores:
         return _around(exact, statistic, counts)
 
 
-def frame_metrics(
-    replay: Replay, point: OperatingPoint | None, budget: Budget, intervals: Intervals
-) -> dict[str, Any]:
-    scores, patients = FrameScores(replay), replay.timeline.patients
-    in_view, free = scores.totals[IN_VIEW], scores.totals[FREE]
-    sensitivity = specificity = at_budget = Estimate()
+def threshold_free(replay: Replay, budget: Budget, intervals: Intervals) -> dict[str, Any]:
+    scores, at_budget = FrameScores(replay), Estimate()
+    if scores.totals[FREE].sum():
+        raised = _raised(replay, IN_VIEW, scores.level_within(budget.false_frame_rate))
+        at_budget = intervals.share(raised, replay.timeline.patients, scores.totals[IN_VIEW])
+    return flat(ap50=scores.ap50(), frame_auc=scores.auc(), frame_sensitivity_at_budget=at_budget)
+
+
+def at_point(replay: Replay, point: OperatingPoint | None, intervals: Intervals) -> dict[str, Any]:
+    sensitivity = specificity = Estimate()
     if point:
-        level = replay.level_of(point.threshold)
-        sensitivity = intervals.share(scores.raised(IN_VIEW, level), patients, in_view)
-        specificity = intervals.share(free - scores.raised(FREE, level), patients, free)
-    if free.sum():
-        raised = scores.raised(IN_VIEW, scores.level_within(budget.false_frame_rate))
-        at_budget = intervals.share(raised, patients, in_view)
-    return flat(
-        ap50=scores.ap50(),
-        frame_auc=scores.auc(),
-        frame_sensitivity=sensitivity,
-        frame_specificity=specificity,
-        frame_sensitivity_at_budget=at_budget,
-    )
+        level, timeline = replay.level_of(point.threshold), replay.timeline
+        in_view, free = timeline.footage["in_view_frames"], timeline.footage["polyp_free_frames"]
+        sensitivity = intervals.share(_raised(replay, IN_VIEW, level), timeline.patients, in_view)
+        specificity = intervals.share(free - _raised(replay, FREE, level), timeline.patients, free)
+    return flat(frame_sensitivity=sensitivity, frame_specificity=specificity)

@@ -1,5 +1,7 @@
 """Predictions reduced to what any threshold, filter and protocol can be replayed from."""
 
+from functools import cached_property
+
 import numpy as np
 import pandas as pd
 
@@ -35,7 +37,7 @@ class Replay:
         first = np.flatnonzero(np.diff(self.boxes.positions, prepend=-1))
         self.positions = self.boxes.positions[first]
         self.levels = np.maximum.reduceat(self.boxes.levels, first)
-        self.video = timeline.video_at(self.positions)
+        self.video = self.boxes.video[first]
         self.state = timeline.state[self.positions]
         self.video_levels = self.levels * ~timeline.still[self.video]
         self.free = np.flatnonzero((self.state == FREE) & (self.video_levels > 0))
@@ -117,34 +119,41 @@ class Hits:
     def __init__(self, replay: Replay, protocol: Protocol) -> None:
         timeline, sightings = replay.timeline, replay.sightings
         self.count = len(timeline.polyps)
-        positions = replay.positions[sightings["frame"]]
-        appeared = timeline.clock[timeline.polyps["start"].to_numpy()[sightings["polyp"]]]
-        self.delays = seconds(timeline.clock[positions] - appeared)
-        in_time = self.delays < (protocol.deadline_s or np.inf)
-        self.sightings, positions = sightings[in_time], positions[in_time]
-        self.delays, self.polyp = self.delays[in_time], self.sightings["polyp"].to_numpy()
+        self.sightings = {name: column.to_numpy() for name, column in sightings.items()}
+        self._appeared = timeline.clock(timeline.polyps["start"].to_numpy())
+        self._clock, self._positions = timeline.clock, replay.positions
+        if protocol.deadline_s:
+            in_time = self._delays(slice(None)) < protocol.deadline_s
+            self.sightings = {name: column[in_time] for name, column in self.sightings.items()}
+        self.polyp = self.sightings["polyp"]
         self._runs = None
         if protocol.min_hit_s:
+            positions = replay.positions[self.sightings["frame"]]
             broken = (np.diff(positions, prepend=0) != 1) | (np.diff(self.polyp, prepend=-1) != 0)
-            durations = timeline.clock[positions + 1] - timeline.clock[positions]
+            durations = timeline.clock(positions + 1) - timeline.clock(positions)
             ends = np.cumsum(durations)
             self._runs = Runs(ends - durations, ends, np.cumsum(broken), 0, protocol.min_hit_s)
 
+    def _delays(self, rows: np.ndarray | slice) -> np.ndarray:
+        times = self._clock(self._positions[self.sightings["frame"][rows]])
+        return seconds(times - self._appeared[self.sightings["polyp"][rows]])
+
     def _levels(self, alert_levels: np.ndarray, rule: str) -> np.ndarray:
-        alerts = alert_levels[self.sightings["frame"].to_numpy()]
-        levels = np.minimum(alerts, self.sightings[rule].to_numpy())
+        levels = np.minimum(alert_levels[self.sightings["frame"]], self.sightings[rule])
         return self._runs.lasting(levels) if self._runs else levels
 
+    @cached_property
+    def _firsts(self) -> np.ndarray:
+        return np.flatnonzero(np.diff(self.polyp, prepend=-1))
+
     def polyp_levels(self, alert_levels: np.ndarray, rule: str) -> np.ndarray:
-        """The level up to which each polyp is found."""
-        levels = np.zeros(self.count, np.int32)
-        np.maximum.at(levels, self.polyp, self._levels(alert_levels, rule))
-        return levels
+        """For each polyp that has sightings, the level up to which it is found."""
+        return np.maximum.reduceat(self._levels(alert_levels, rule), self._firsts)
 
     def latencies(self, alert_levels: np.ndarray, rule: str, level: int) -> np.ndarray:
         """Seconds from each polyp's first frame to the one that completes its hit; NaN if none."""
         hits = np.flatnonzero(self._levels(alert_levels, rule) >= level)
+        hits = hits[np.diff(self.polyp[hits], prepend=-1) != 0]
         latencies = np.full(self.count, np.nan)
-        completed = self._runs.long_at[hits] if self._runs else hits
-        np.fmin.at(latencies, self.polyp[hits], self.delays[completed])
+        latencies[self.polyp[hits]] = self._delays(self._runs.long_at[hits] if self._runs else hits)
         return latencies

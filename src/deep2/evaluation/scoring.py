@@ -1,6 +1,7 @@
 """Every result for one set of predictions."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,12 +10,11 @@ import pandas as pd
 
 from deep2.datasets import Dataset
 from deep2.datasets.dataset import POLYP_KEY, SPAN
-from deep2.evaluation import breakdowns
+from deep2.evaluation import breakdowns, frames
 from deep2.evaluation.boxes import PlacedBoxes, rank_boxes
 from deep2.evaluation.choosing import data_name, point_from, was_chosen_on
 from deep2.evaluation.curve import FILTERS, Filters, frontier, sweep
 from deep2.evaluation.events import Events, describe_polyps, own_columns, spans
-from deep2.evaluation.frames import frame_metrics
 from deep2.evaluation.intervals import Intervals
 from deep2.evaluation.protocols import PROTOCOLS, Protocol, find_protocol
 from deep2.evaluation.replay import Replay
@@ -203,7 +203,9 @@ def evaluate_predictions(
     timeline, origin = Timeline(dataset), predictions.provenance
     replay = Replay(timeline, predictions.boxes)
     filters = [(point.k, point.n)] if point else choose_among
-    curve = sweep(replay, protocol, budget, [*FILTERS, *filters])
+    with ThreadPoolExecutor(1) as pool:
+        over_thresholds = pool.submit(frames.threshold_free, replay, budget, method)
+        curve = sweep(replay, protocol, budget, [*FILTERS, *filters])
     if point:
         self_chosen = was_chosen_on(point, timeline)
     else:
@@ -217,7 +219,7 @@ def evaluate_predictions(
     time_in_view = breakdowns.by_time_in_view(polyps, method)
     summary: dict[str, Any] = {name: getattr(point, name, None) for name in POINT_KEYS}
     summary |= breakdowns.found(polyps, method) | breakdowns.false_alarms(videos, method)
-    summary |= frame_metrics(replay, point, budget, method) | _amounts(replay)
+    summary |= frames.at_point(replay, point, method) | over_thresholds.result() | _amounts(replay)
     summary |= _verdict(point, summary, budget) | {
         "chosen_on_scored_data": self_chosen,
         "budget": budget.model_dump(),

@@ -58,32 +58,42 @@ class Timeline:
     def positions(self, table: pd.DataFrame, column: str = "frame") -> np.ndarray:
         """The position of each row's frame, or -1 if its video is not in the dataset."""
         codes, ids = table["video_id"].factorize()
-        video = pd.Index(self.videos["video_id"]).get_indexer(ids.astype(str))[codes]
+        video = pd.Index(self.videos["video_id"]).get_indexer(ids.astype(str))
         frames = table[column].to_numpy(np.int64)
-        outside = (video >= 0) & ((frames < 0) | (frames >= np.append(self.lengths, 0)[video]))
+        foreign = (video < 0)[codes]
+        outside = ~foreign & ((frames < 0) | (frames >= np.append(self.lengths, 0)[video][codes]))
         if outside.any():
             raise InputError(
-                f"{self.dataset.source}: boxes lie past the last frame of "
+                f"{self.dataset.source}: boxes lie outside the frames of "
                 f"{some_of(table['video_id'][outside].unique())}. Count frames from 0."
             )
-        return np.where(video >= 0, self.offsets[video] + frames, -1)
+        positions = self.offsets[video][codes] + frames
+        positions[foreign] = -1
+        return positions
 
     def _spans(self, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         return self.positions(table, "first_frame"), self.positions(table, "last_frame")
 
     def video_at(self, positions: np.ndarray) -> np.ndarray:
-        return np.searchsorted(self.offsets, positions, "right") - 1
+        return np.searchsorted(self.offsets[1:], positions, "right")
+
+    def clock(self, positions: np.ndarray) -> np.ndarray:
+        """Running seconds: position p shows from `clock(p)` to `clock(p + 1)`."""
+        return np.interp(positions, *self._changes_of_rate)
 
     @cached_property
-    def clock(self) -> np.ndarray:
-        """Running seconds: position p shows from `clock[p]` to `clock[p + 1]`."""
-        clock = np.zeros(len(self.state) + 1)
-        for video, video_id in enumerate(self.videos["video_id"]):
-            start, stop = self.offsets[video : video + 2]
-            edges = np.zeros(2) if self.still[video] else self.dataset.frame_edges(video_id)
-            clock[start : start + len(edges)] = clock[start] + edges
-            clock[start + len(edges) : stop + 1] = clock[start + len(edges) - 1]
-        return clock
+    def _changes_of_rate(self) -> tuple[np.ndarray, np.ndarray]:
+        """Time is linear between these, so a video of steady rate needs only two."""
+        positions, times = [np.array([-1.0])], [np.zeros(1)]
+        for video_id, offset in zip(
+            self.videos["video_id"][~self.still], self.offsets[:-1][~self.still], strict=True
+        ):
+            edges = self.dataset.frame_edges(video_id)
+            bends = np.flatnonzero(np.abs(np.diff(edges, 2)) > 1e-10) + 1
+            knots = np.concatenate([[0], bends, [len(edges) - 1]])
+            positions.append(offset + knots)
+            times.append(times[-1][-1] + edges[knots])
+        return np.concatenate(positions), np.concatenate(times)
 
     @cached_property
     def stretches(self) -> pd.DataFrame:
@@ -106,7 +116,7 @@ class Timeline:
     def footage(self) -> pd.DataFrame:
         """Each video's annotated frames and minutes. Event metrics use the `counted` ones."""
         video, state, start, stop = (column.to_numpy() for _, column in self.stretches.items())
-        minutes = seconds(self.clock[stop] - self.clock[start]) / 60
+        minutes = seconds(self.clock(stop) - self.clock(start)) / 60
 
         def total(amounts: np.ndarray, wanted: np.ndarray) -> np.ndarray:
             return np.bincount(video, amounts * wanted, len(self.videos)).astype(amounts.dtype)
@@ -144,11 +154,11 @@ class Timeline:
         # Time in view leaves out ignored frames, so measure it on a clock that stops for them.
         shown = self.stretches[self.stretches["state"] == IN_VIEW]
         knots = np.append(0, shown[["start", "stop"]].to_numpy().ravel())
-        elapsed = np.diff(self.clock[knots], prepend=0) * (np.arange(len(knots)) % 2 == 0)
+        elapsed = np.diff(self.clock(knots), prepend=0) * (np.arange(len(knots)) % 2 == 0)
         spans = table[["start", "stop"]].to_numpy(np.int64)
         before = np.searchsorted(knots, spans, "right") - 1
         shown_time = np.cumsum(elapsed)[before]
-        shown_time += (self.clock[spans] - self.clock[knots[before]]) * (before % 2)
+        shown_time += (self.clock(spans) - self.clock(knots[before])) * (before % 2)
         table["seconds"] = shown_time[:, 1] - shown_time[:, 0]
         table = table[seconds(table["seconds"].to_numpy()) > 0].reset_index(drop=True)
         return table.assign(polyp=table["polyp"].factorize()[0])

@@ -21,7 +21,7 @@ def publish(figure: Figure, stem: Path, synthetic: bool) -> str:
     if synthetic:
         figure.suptitle("Synthetic data", x=0.995, ha="right", fontsize=8, color="#5b3a9b")
     save_figure(figure, stem)
-    return figure_uri(figure)
+    return figure_uri(stem.with_suffix(".svg"))
 
 
 def _share_axis(axes: Axes, title: str) -> None:
