@@ -3,20 +3,23 @@
 import glob
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 from natsort import natsorted
 
 from endocore.errors import InputError
-from endocore.files import new_folder
-from endocore.tables import TABLE_SUFFIXES, clean_text, write_table
+from endocore.files import key_of, new_folder
+from endocore.jobs import keep_table, map_jobs, open_cluster
+from endocore.tables import clean_text, write_table
+from endocore.tables.paths import TABLE_SUFFIXES
 from endocore.terminal import progress
 from endocore.video import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from ucmayo import frames as frame_tables
-from ucmayo.inference import load_grader, open_part
-from ucmayo.model import Scorer, find_model, read_scorer
+from ucmayo.inference import Grader, load_grader, open_part
+from ucmayo.model import find_model, read_scorer
 from ucmayo.replay import Scores, Thresholds, choose_rule
 from ucmayo.reports.score import video_folder, write_index, write_video_report
 from ucmayo.rule import ScoreRule
@@ -26,39 +29,37 @@ DEFAULT_OUT = Path("runs/ucmayo/scores")
 
 
 @dataclass(frozen=True)
-class Job:
-    """All that scoring one procedure needs. It pickles, so another process can do the work."""
+class Batch:
+    """What the procedures of one call share. It pickles, so any process can score one."""
 
-    video_id: str
-    paths: tuple[Path, ...]
-    scorer: Scorer
+    grader: Grader
     rule: ScoreRule
     exclusions: pd.DataFrame
     out: Path
     fps: float
     folder_fps: float | None
     grade_all: bool
-    runtime: str
-    precision: str
 
-
-def score_procedure(job: Job) -> tuple[VideoScore, pd.DataFrame] | InputError:
-    """Write one procedure's frame table and report. A bad file is returned, not raised."""
-    grader = load_grader(job.scorer, job.runtime, job.precision)
-    try:
-        parts = [open_part(path, job.folder_fps) for path in job.paths]
-        frames = grader.grade(job.video_id, parts, job.fps, job.grade_all)
-    except InputError as error:
-        return error
-    except OSError as error:
-        return InputError(f"{error.filename}: {error.strerror}. Check that it can be read.")
-    frames = frame_tables.exclude(frames, job.exclusions)
-    score = score_video(frames, job.rule, job.scorer.seen_in(job.video_id))
-    write_table(
-        video_folder(job.out, job.video_id) / "frames.csv", frame_tables.for_storage(frames)
-    )
-    write_video_report(job.out, score, frames, parts)
-    return score, frames
+    def score(
+        self, video_id: str, paths: Sequence[Path]
+    ) -> tuple[VideoScore, pd.DataFrame] | InputError:
+        """Write one procedure's table and report. A bad file's error is returned, not raised."""
+        try:
+            parts = [open_part(path, self.folder_fps) for path in paths]
+            inputs = [(part.video.fingerprint(), astuple(part.crop)) for part in parts]
+            key = key_of(
+                self.grader.key, video_id, inputs, self.fps, self.folder_fps, self.grade_all
+            )
+            grade = partial(self.grader.grade, video_id, parts, self.fps, self.grade_all)
+            frames = pd.read_parquet(keep_table(self.out / ".finished" / f"{key}.parquet", grade))
+        except InputError as error:
+            return error
+        frames = frame_tables.exclude(frames, self.exclusions)
+        score = score_video(frames, self.rule, self.grader.scorer.seen_in(video_id))
+        table = frame_tables.for_storage(frames)
+        write_table(video_folder(self.out, video_id) / "frames.csv", table)
+        write_video_report(self.out, score, frames, parts)
+        return score, frames
 
 
 def _recordings(path: Path) -> Iterator[tuple[str, Path]]:
@@ -113,11 +114,13 @@ def score_videos(
     folder_fps: float | None = None,
     runtime: str = "auto",
     precision: str = "auto",
+    ray: str | None = None,
 ) -> Scores:
     """Score video files and folders. A file that cannot be read goes into `failures`.
 
     `join` names one procedure that all the files make up, in the order given. `grade_all` also
-    grades the rejected frames, which `compare` needs. Without `out`, a new folder is made.
+    grades the rejected frames, which `compare` needs. Without `out`, a new folder is made;
+    with the same `out`, the networks do not run again on what they have finished.
     """
     if not 0 < fps < math.inf:
         raise InputError(f"The sampling rate is {fps:g}. Give --fps a number above 0.")
@@ -125,20 +128,20 @@ def score_videos(
     scorer = read_scorer(find_model(model))
     rule = choose_rule(scorer, thresholds, share, min_informative_s)
     ranges = frame_tables.read_exclusions(exclude, procedures)
+    grader = load_grader(scorer, runtime, precision)
     out = Path(out) if out else new_folder(None, DEFAULT_OUT)
-    jobs = [
-        Job(name, paths, scorer, rule, ranges, out, fps, folder_fps, grade_all, runtime, precision)
-        for name, paths in procedures.items()
-    ]
-    outcomes = dict(zip(procedures, map(score_procedure, progress(jobs, "Scoring")), strict=True))
+    locate = Path.absolute if ray else Path  # a cluster's workers start in another folder
+    batch = Batch(grader, rule, ranges, locate(out), fps, folder_fps, grade_all)
+    jobs = [partial(batch.score, name, [*map(locate, paths)]) for name, paths in procedures.items()]
+    with open_cluster(ray, grader.mayo.runner.runtime) as cluster:
+        results = progress(map_jobs(jobs, cluster), "Scoring", len(jobs))
+        outcomes = dict(zip(procedures, results, strict=True))
     failures = {name: str(one) for name, one in outcomes.items() if isinstance(one, InputError)}
     done = [one for one in outcomes.values() if not isinstance(one, InputError)]
     if not done:
         return Scores([], pd.DataFrame(), rule, None, failures)
-    scores, frames = (
-        [score for score, _ in done],
-        pd.concat([t for _, t in done], ignore_index=True),
-    )
+    scores = [score for score, _ in done]
+    frames = pd.concat([table for _, table in done], ignore_index=True)
     write_table(out / "frames.csv", frame_tables.for_storage(frames))
     write_table(out / "scores.csv", score_table(scores))
     return Scores(scores, frames, rule, write_index(out, scores, failures), failures)

@@ -1,6 +1,6 @@
 """Labelled pictures in the layouts that users have, read into one table.
 
-Its columns are `path`, `time_s` (NaN for a still), `mayo` and `informative` (NaN where nobody said),
+Its columns are `path`, `time_s` (NaN for a still), `mayo` and `informative` (NaN if not stated),
 `patient_id`, `split` ("" where training may choose) and `synthetic`.
 """
 
@@ -120,6 +120,8 @@ def _table(path: Path) -> pd.DataFrame:
     table = read_table(path, {"path": str}, optional | {"patient_id": str, "split": str})
     if "mayo" not in table and "informative" not in table:
         raise InputError(f"{path}: no column `mayo` or `informative`. Add at least one.")
+    if table.empty:
+        return table
     check_patient_column(table, path)
     if "mayo" in table:
         check_grades(table["mayo"], table["path"], path)

@@ -22,6 +22,7 @@ STILL_SEEDS = range(24)
 CALIBRATION_SEEDS = range(1000, 1012)
 TEST_SEEDS = range(9000, 9020)
 BLURRED_SEED = 9099
+STEPS = 200
 
 
 @dataclass(frozen=True)
@@ -34,10 +35,10 @@ class Demo:
     report: Path
 
 
-def demo_config(labels: Path, out: Path, steps: int = 200) -> TrainConfig:
+def demo_config(labels: Path, out: Path) -> TrainConfig:
     """Tiny networks from random weights, since the demo downloads nothing."""
     settings = TrainSettings(
-        steps=steps, batch_size=16, lr=0.004, warmup_steps=10, precision="fp32"
+        steps=STEPS, batch_size=16, lr=0.004, warmup_steps=10, precision="fp32"
     )
     shared = {"backbone": "test_resnet", "pretrained": False, "size": 96, "calibrate": True}
     return TrainConfig(

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from endocore.errors import InputError, some_of
-from endocore.tables import TABLE_SUFFIXES, read_table
+from endocore.tables import read_table
+from endocore.tables.paths import TABLE_SUFFIXES
 from endocore.video.base import TIME_TOLERANCE_S
 from ucmayo.rule import GRADES, check_grades
 
@@ -98,8 +99,8 @@ def _read_exclusion(item: str | Path, video_ids: Collection[str]) -> pd.DataFram
         )
     if len(video_ids) != 1:
         raise InputError(
-            f"The range {item} does not say which of {len(video_ids)} videos it is in. Give a table "
-            "with the columns video_id, start_s and end_s."
+            f"The range {item} does not say which of {len(video_ids)} videos it is in. Give a "
+            "table with the columns video_id, start_s and end_s."
         )
     return pd.DataFrame(
         [[*video_ids, *map(_seconds, match.groups())]], columns=[*_EXCLUSION_COLUMNS]

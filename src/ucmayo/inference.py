@@ -1,7 +1,8 @@
 """The two classifiers run over a recording, giving its frame table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,11 +11,13 @@ import pandas as pd
 
 from endocore.crop import Crop, find_crop
 from endocore.errors import InputError
+from endocore.files import key_of
+from endocore.pipeline import in_order
 from endocore.preprocess import Letterbox
-from endocore.runtime import Runner, load_runner
-from endocore.video import Video, open_video
+from endocore.runtime import Runner, StoredNetwork, start
+from endocore.video import Frame, Video, open_video
 from ucmayo.model import ClassifierCard, Scorer
-from ucmayo.probabilities import batches, logits_of, softmax
+from ucmayo.probabilities import softmax
 from ucmayo.rule import GRADES
 
 if TYPE_CHECKING:
@@ -29,23 +32,26 @@ class FrameClassifier:
     card: ClassifierCard
     runner: Runner
 
-    def probabilities(self, squares: Sequence[np.ndarray]) -> np.ndarray:
-        if not len(squares):
-            return np.empty((0, len(self.card.classes)))
-        return softmax(logits_of(self.runner, squares), self.card.temperature)
+    def probabilities(self, square: np.ndarray) -> np.ndarray:
+        return softmax(self.runner.run(square[None])[0], self.card.temperature)[0]
+
+
+def _build(card: ClassifierCard) -> "nn.Module":
+    from ucmayo.network import Classifier
+
+    return Classifier(card.backbone, len(card.classes), card.size)
+
+
+def stored_classifier(folder: Path, card: ClassifierCard) -> StoredNetwork:
+    example = {"pictures": np.zeros((1, card.size, card.size, 3), np.uint8)}
+    architecture = card.backbone, card.size, len(card.classes)
+    return StoredNetwork(folder, card, partial(_build, card), example, architecture)
 
 
 def load_classifier(
     folder: Path, card: ClassifierCard, runtime: str = "auto", precision: str = "auto"
 ) -> FrameClassifier:
-    def build() -> "nn.Module":
-        from ucmayo.network import Classifier
-
-        return Classifier(card.backbone, len(card.classes), card.size)
-
-    example = {"pictures": np.zeros((1, card.size, card.size, 3), np.uint8)}
-    runner = load_runner(folder, card, build, example, runtime=runtime, precision=precision)
-    return FrameClassifier(card, runner)
+    return FrameClassifier(card, start(stored_classifier(folder, card), runtime, precision))
 
 
 @dataclass(frozen=True)
@@ -71,21 +77,23 @@ class Grader:
     informative: FrameClassifier
     mayo: FrameClassifier
 
-    def _rows(self, part: Part, fps: float, grade_all: bool) -> Iterator[np.ndarray]:
-        first, second = (Letterbox(part.crop, c.card.size) for c in (self.informative, self.mayo))
-        for frames in batches(part.video.sample(fps)):
-            squares = [first.apply(frame) for frame in frames]
-            quality = self.informative.probabilities(squares)[:, 1]
-            wanted = np.flatnonzero(grade_all | (quality >= INFORMATIVE_FROM))
-            grades = np.full((len(frames), len(GRADES)), np.nan)
-            grades[wanted] = self.mayo.probabilities(
-                [squares[i] if first == second else second.apply(frames[i]) for i in wanted]
-            )
-            if np.isnan(quality).any() or np.isnan(grades[wanted]).any():
-                raise InputError(
-                    f"{self.scorer.folder}: the network gave no number. Train it again."
-                )
-            yield np.column_stack([[(f.index, f.time_s) for f in frames], quality, grades])
+    def _row(self, frame: Frame, crop: Crop, grade_all: bool) -> list[float]:
+        square = Letterbox(crop, self.informative.card.size).apply(frame)
+        quality = self.informative.probabilities(square)[1]
+        grades = np.full(len(GRADES), np.nan)
+        if grade_all or quality >= INFORMATIVE_FROM:
+            if len(square) != self.mayo.card.size:
+                square = Letterbox(crop, self.mayo.card.size).apply(frame)
+            grades = self.mayo.probabilities(square)
+        return [frame.index, frame.time_s, quality, *grades]
+
+    @property
+    def key(self) -> str:
+        """Changes whenever a frame's result could."""
+        networks = self.informative, self.mayo
+        return key_of(
+            [(n.card.model_dump(), n.runner.runtime, n.runner.precision) for n in networks]
+        )
 
     def grade(
         self, video_id: str, parts: Sequence[Part], fps: float, grade_all: bool = False
@@ -93,9 +101,10 @@ class Grader:
         """The frame table of a procedure, whose parts follow each other on one timeline."""
         tables, start_s = [], 0.0
         for number, part in enumerate(parts):
-            values = np.concatenate(list(self._rows(part, fps, grade_all)))
+            row_of = partial(self._row, crop=part.crop, grade_all=grade_all)
+            rows = list(in_order(row_of, part.video.sample(fps), self.mayo.runner.lanes))
             table = pd.DataFrame(
-                values, columns=["frame", "time_s", "p_informative", *_GRADE_COLUMNS]
+                rows, columns=["frame", "time_s", "p_informative", *_GRADE_COLUMNS]
             )
             edges = part.video.frame_edges()
             # No frame is sampled twice, so a slow recording has a longer step than was asked for.
@@ -121,16 +130,9 @@ class Grader:
         )
 
 
-_loaded: dict[tuple[str, str, str], tuple[FrameClassifier, ...]] = {}
-
-
 def load_grader(scorer: Scorer, runtime: str = "auto", precision: str = "auto") -> Grader:
-    """A process keeps the last networks that it loaded, so a batch loads them once."""
-    key = repr(scorer.classifiers), runtime, precision
-    if key not in _loaded:
-        _loaded.clear()
-        _loaded[key] = tuple(
-            load_classifier(scorer.folder / name, card, runtime, precision)
-            for name, card in scorer.classifiers.items()
-        )
-    return Grader(scorer, *_loaded[key])
+    classifiers = {
+        name: load_classifier(scorer.folder / name, card, runtime, precision)
+        for name, card in scorer.classifiers.items()
+    }
+    return Grader(scorer, **classifiers)

@@ -32,7 +32,7 @@ class Classifier(nn.Module):
         if first is None:
             blocks = some_of(dict.fromkeys(name.split(".")[0] for name in names), 20)
             raise InputError(
-                f"`freeze_before`: the backbone has no block `{block}`. Use null or one of {blocks}."
+                f"`freeze_before`: the backbone has no block `{block}`. Use null, or {blocks}."
             )
         for name in names[:first]:
             self.backbone.get_parameter(name).requires_grad_(False)

@@ -1,27 +1,19 @@
 """From pictures to logits, and from logits to calibrated probabilities."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import islice
-from typing import TypeVar
 
 import numpy as np
 
 from endocore.runtime import Runner
 
-BATCH_SIZE = 8
+_BATCH_SIZE = 16
 _TEMPERATURES = np.geomspace(0.1, 10, 201)
 
-ItemT = TypeVar("ItemT")
 
-
-def batches(items: Iterable[ItemT]) -> Iterator[list[ItemT]]:
-    remaining = iter(items)
-    while batch := list(islice(remaining, BATCH_SIZE)):
-        yield batch
-
-
-def logits_of(runner: Runner, pictures: Iterable[np.ndarray]) -> np.ndarray:
-    return np.concatenate([runner.run(np.stack(batch))[0] for batch in batches(pictures)])
+def logits_of(runner: Runner, pictures: Iterator[np.ndarray]) -> np.ndarray:
+    batches = iter(lambda: list(islice(pictures, _BATCH_SIZE)), [])
+    return np.concatenate([runner.run(np.stack(batch))[0] for batch in batches])
 
 
 def _log_softmax(logits: np.ndarray, temperature: float) -> np.ndarray:

@@ -16,7 +16,7 @@ def read_video_scores(path: str | Path, optional: dict[str, type]) -> pd.DataFra
     table = read_table(path, {"video_id": str}, {"mayo": int} | optional)
     if "mayo" not in table:
         raise InputError(
-            f"{path}: no column `mayo` among {some_of(table.columns, 12)}. Give the score that name."
+            f"{path}: no column `mayo` among {some_of(table.columns, 12)}. Rename the score's."
         )
     if len(twice := table["video_id"][table["video_id"].duplicated()]):
         raise InputError(
@@ -30,7 +30,7 @@ def read_video_scores(path: str | Path, optional: dict[str, type]) -> pd.DataFra
 
 @dataclass(frozen=True)
 class Paired:
-    """Videos with both scores: the automatic columns, `reader`, `second_reader` and `patient_id`."""
+    """Videos with both scores: the automatic columns, `reader`, `second_reader`, `patient_id`."""
 
     videos: pd.DataFrame
     left_out: dict[str, list[str]]  # video ids by reason

@@ -65,7 +65,7 @@ class VideoScore:
 
 
 def worst_stretch(graded: pd.DataFrame) -> Stretch | None:
-    """The 10 seconds with the highest mean grade, among those that are at least half informative."""
+    """The 10 seconds with the highest mean grade, among those at least half informative."""
     times = graded["time_s"].to_numpy()
     starts = np.arange(len(times))
     # Half a step keeps a timestamp's jitter from adding a frame to the window.

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import ucmayo
+from endocore.options import JsonOption
 from endocore.terminal import print_json, print_table, stdout
 from ucmayo.cli.options import (
-    JsonOption,
     MinInformativeOption,
     ShareOption,
     ThresholdsOption,

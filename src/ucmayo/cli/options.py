@@ -22,7 +22,6 @@ ShareOption = Annotated[
 MinInformativeOption = Annotated[
     float | None, typer.Option(help="Informative seconds below which a video is ungradable (30).")
 ]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document instead.")]
 
 
 def print_notes(notes: Iterable[str], synthetic: bool, report: Path | None = None) -> None:

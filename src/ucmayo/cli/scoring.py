@@ -7,9 +7,9 @@ import typer
 
 import ucmayo
 from endocore.errors import InputError
+from endocore.options import JsonOption, PrecisionOption, RayOption, RuntimeOption
 from endocore.terminal import print_json, stderr, stdout
 from ucmayo.cli.options import (
-    JsonOption,
     MinInformativeOption,
     ModelOption,
     ShareOption,
@@ -65,8 +65,9 @@ def score(
         bool, typer.Option("--grade-all", help="Grade rejected frames too, for `compare`.")
     ] = False,
     folder_fps: Annotated[float | None, typer.Option(help="The rate of a frame folder.")] = None,
-    runtime: Annotated[str, typer.Option(help="What runs the networks.")] = "auto",
-    precision: Annotated[str, typer.Option(help="`fp32` is the same on any machine.")] = "auto",
+    runtime: RuntimeOption = "auto",
+    precision: PrecisionOption = "auto",
+    ray: RayOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Give each video a Mayo score, a frame table and a report."""
@@ -87,6 +88,7 @@ def score(
             folder_fps=folder_fps,
             runtime=runtime,
             precision=precision,
+            ray=ray,
             **options,
         )
     elif videos or join or fps is not None:

@@ -119,7 +119,7 @@ def write_video_report(
     rule = score.rule
     counted = ["", *map(percent, rule.share.of(score.counts))]
     needed = ["", *map(percent, rule.thresholds)]
-    about = frames.reindex(columns=["model_id", "runtime", "precision"]).fillna("").iloc[0]
+    about = frames.filter(["model_id", "runtime", "precision"]).iloc[0]
     write_report(
         video_folder(out, score.video_id) / "report.html",
         "ucmayo",

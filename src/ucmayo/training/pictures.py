@@ -50,7 +50,7 @@ def _read_file(rows: pd.DataFrame, size: int) -> dict[int, bytes] | InputError:
 
 
 def _without_copies(pictures: pd.DataFrame) -> pd.DataFrame:
-    """One copy of each picture, the held-out one if any, so that none is on both sides of a split."""
+    """One copy of each picture, the held-out one if any, so that none crosses a split."""
     copies = pictures.groupby("digest")
     disputed = copies[["mayo", "informative"]].transform("nunique").max(axis=1) > 1
     if disputed.any():

@@ -54,7 +54,7 @@ def _plan(config: TrainConfig) -> list[Study]:
 def train(
     config: TrainConfig | str | Path, overrides: Sequence[str] = (), *, resume: bool = False
 ) -> TrainResult:
-    """Train the classifiers that a config names. `overrides`, such as `folds=5`, apply to a file."""
+    """Train the classifiers that a config names. `overrides` such as `folds=5` need a file."""
     if not isinstance(config, TrainConfig):
         config = load_config(TrainConfig, Path(config), overrides)
     elif overrides:

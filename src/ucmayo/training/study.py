@@ -95,7 +95,7 @@ class Study:
         )
 
     def _train_and_val(self, examples: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """The data's own `val` split, else a share of the patients that have no split, else of all."""
+        """The data's own `val` split, else a share of the patients, by preference unsplit ones."""
         is_val = (examples["split"] == "val").to_numpy()
         if is_val.all() or not is_val.any():
             free = (examples["split"] == "").to_numpy()

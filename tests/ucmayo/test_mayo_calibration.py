@@ -1,0 +1,120 @@
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support.colitis import grades_of, ucmayo, ucmayo_json, write_cards, write_frames, write_scores
+
+from endocore.errors import InputError
+from ucmayo import calibrate, evaluate, score_frames
+from ucmayo.agreement import kappa
+from ucmayo.folds import patient_folds
+from ucmayo.grid_search import search_thresholds
+from ucmayo.model import DEFAULT_MODEL, find_model, read_scorer
+from ucmayo.rule import ScoreRule, Share
+
+GRID = np.array([0.1, 0.2, 0.25, 0.5, 1])
+videos = st.tuples(st.tuples(*[st.integers(0, 5)] * 4).filter(any), st.integers(0, 3))
+
+
+@settings(max_examples=40)
+@given(st.lists(videos, min_size=2, max_size=12), st.sampled_from(Share))
+def test_the_grid_search_equals_brute_force(cases, share):
+    counts, readers = (np.array(column) for column in zip(*cases, strict=True))
+    expected = {
+        triple: np.nan_to_num(
+            kappa(readers, ScoreRule(thresholds=triple, share=share).score(counts)), nan=1
+        )
+        for triple in itertools.product(GRID.tolist(), repeat=3)
+    }
+    search = search_thresholds(counts, readers, share, GRID)
+    assert search.kappas.ravel() == pytest.approx(list(expected.values()))
+    assert expected[search.thresholds] == max(expected.values())
+    assert (
+        search_thresholds(counts[::-1], readers[::-1], share, GRID).thresholds == search.thresholds
+    )
+
+
+def test_ties_go_to_the_middle_of_the_plateau():
+    counts = np.array([[70, 10, 10, 10], [70, 30, 0, 0], [70, 0, 30, 0], [70, 0, 0, 30]])
+    search = search_thresholds(counts, np.arange(4), Share.OWN)
+    assert (search.thresholds, search.ties) == ((0.2, 0.2, 0.2), 20**3)
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 9)), min_size=1), st.integers(2, 5))
+def test_folds_keep_patients_whole_and_are_never_empty(rows, count):
+    labels, patients = np.array(rows).T
+    folds = patient_folds(labels, patients, count)
+    assert len(set(zip(patients, folds, strict=True))) == len(set(patients))
+    assert len(set(folds)) == min(count, len(set(patients)))
+    assert (patient_folds(labels[::-1], patients[::-1], count)[::-1] == folds).all()
+
+
+def test_folds_share_out_a_rare_class():
+    labels = np.array(grades_of(50, 40, 5))
+    assert sorted(patient_folds(labels, np.arange(95), 5)[labels == 2]) == [0, 1, 2, 3, 4]
+
+
+def noisy_study(**columns):
+    """A tenth of every video's frames is graded 3 in error, which defeats the paper's 6%."""
+    truth = [0, 1, 2, 3] * 2
+    frames = {f"v{i}": [0] * 20 + [grade] * 16 + [3] * 4 for i, grade in enumerate(truth)}
+    return write_frames("f.csv", frames, **columns), write_scores("r.csv", truth)
+
+
+def test_calibration_is_stored_and_then_used(tmp_path):
+    model_id = read_scorer(write_cards(DEFAULT_MODEL)).card.model_id
+    frames, readers = noisy_study(model_id=model_id)
+    found = ucmayo_json(
+        "calibrate", "--frames", frames, "--readers", readers, "--folds", 2, "--out", "out"
+    )
+    assert found["agreement"]["own"]["kappa_quadratic"] == 1
+    assert found["agreement"]["paper"]["kappa_quadratic"] == 0
+    assert found["agreement"]["worst_frame"]["exact"] == 0.25
+    assert (tmp_path / "out/flatness.svg").is_file()
+    scored = ucmayo_json("score", "--frames", frames)
+    assert [(v["mayo"], v["calibrated"]) for v in scored[:4]] == [(g, True) for g in range(4)]
+    assert "8 of these videos were used in calibration" in evaluate(readers, frames=frames).notes[0]
+    assert "v0" not in (DEFAULT_MODEL / "model.json").read_text()
+    with pytest.raises(InputError, match="calibrated for the own share"):
+        score_frames(frames, share="cumulative")
+
+
+def test_thresholds_stay_with_the_model_that_wrote_the_table():
+    frames, readers = noisy_study(model_id="another")
+    before = read_scorer(write_cards(DEFAULT_MODEL)).card
+    printed = ucmayo("calibrate", "--frames", frames, "--readers", readers, "--folds", 2).stdout
+    assert "Not stored. Score with --thresholds" in printed
+    assert read_scorer(DEFAULT_MODEL).card == before
+    with pytest.raises(InputError, match="written by model another"):
+        calibrate(frames, readers, model=DEFAULT_MODEL)
+
+
+def test_held_out_videos_are_scored_by_the_other_patients_thresholds():
+    # Each patient can be fitted perfectly, but only by thresholds that fail on the other.
+    shares = [10, 20, 60, 80]
+    frames = write_frames("f.csv", {f"v{i}": grades_of(100 - n, n) for i, n in enumerate(shares)})
+    readers = write_scores("r.csv", [0, 1, 0, 1], patient_id=["a", "a", "b", "b"])
+    assert calibrate(frames, readers, folds=2).videos["own"].tolist() == [0, 0, 1, 1]
+    with pytest.raises(InputError, match="2 patients"):
+        calibrate(frames, readers)
+
+
+def test_which_model_is_used(tmp_path, monkeypatch):
+    with pytest.raises(InputError, match=r"ucmayo train --config configs/ucmayo/recommended\.yaml"):
+        find_model()
+    write_cards(DEFAULT_MODEL, synthetic=True)
+    with pytest.raises(InputError, match="synthetic"):
+        find_model()
+    write_cards(DEFAULT_MODEL, weights="b")
+    assert find_model() == DEFAULT_MODEL
+    monkeypatch.setenv("UCMAYO_MODEL", "from-environment")
+    assert (find_model().name, find_model("named").name) == ("from-environment", "named")
+
+
+def test_a_swapped_classifier_is_noticed(tmp_path):
+    first, second = write_cards(tmp_path / "first"), write_cards(tmp_path / "second", weights="b")
+    (second / "mayo/model.json").replace(first / "mayo/model.json")
+    with pytest.raises(InputError, match="was replaced"):
+        read_scorer(first)

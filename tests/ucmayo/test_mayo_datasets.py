@@ -1,0 +1,105 @@
+from pathlib import Path
+
+import pytest
+
+from endocore.errors import InputError
+from ucmayo import Source, load_labels
+
+
+def touch(*names):
+    for name in names:
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).touch()
+
+
+def rows(labels, *columns):
+    table = labels.fillna(-1).assign(path=[Path(path).stem for path in labels["path"]])
+    return sorted(map(tuple, table[["path", *columns]].to_numpy()))
+
+
+def test_limuc_counts_each_picture_once_and_keeps_the_test_set():
+    touch(
+        "limuc/patient_based_classified_images/1/Mayo 0/UC_patient_1_1.bmp",
+        "limuc/patient_based_classified_images/1/Mayo 2/UC_patient_1_2.bmp",
+        "limuc/patient_based_classified_images/12/Mayo 3/UC_patient_12_1.bmp",
+        "limuc/train_and_validation_sets/Mayo 0/UC_patient_1_1.bmp",
+        "limuc/train_and_validation_sets/Mayo 0/._UC_patient_1_1.bmp",
+        "limuc/train_and_validation_sets/Mayo 0/stray/UC_patient_5_1.bmp",
+        "limuc/train_and_validation_sets/Mayo 2/UC_patient_1_2.bmp",
+        "limuc/test_set/Mayo 3/UC_patient_12_1.bmp",
+    )
+    assert rows(load_labels("limuc"), "mayo", "patient_id", "split") == [
+        ("UC_patient_12_1", 3, "limuc-12", "test"),
+        ("UC_patient_1_1", 0, "limuc-1", ""),
+        ("UC_patient_1_2", 2, "limuc-1", ""),
+    ]
+
+
+def test_hyperkvasir_needs_a_choice_for_grades_in_between():
+    findings = "hk/labeled-images/lower-gi-tract/pathological-findings"
+    touch(*(f"{findings}/ulcerative-colitis-grade-{g}/{g}.jpg" for g in ("0-1", "1", "1-2", "3")))
+    touch(
+        f"{findings}/polyps/polyp.jpg", "hk/labeled-images/lower-gi-tract/views/bbps-2-3/clean.jpg"
+    )
+    with pytest.raises(InputError, match="0-1, 1-2 lie between"):
+        load_labels("hk")
+    grades = {"0-1": "skip", "ulcerative-colitis-grade-1-2": 2, "bbps-2-3": 0}
+    found = load_labels(Source(path="hk", grades=grades))
+    assert rows(found, "mayo") == [("1", 1), ("1-2", 2), ("3", 3), ("clean", 0)]
+
+
+def test_class_folders_with_splits_patients_and_quality():
+    touch("d/train/mayo_1/p1/a.png", "d/Validation/2/p2/b.JPG", "d/3/Mayo 0/c.png")
+    touch("d/non-informative/p1/d.png", "d/Informative/p4/e.png", "d/severe/p5/f.png", "d/x/g.png")
+    found = load_labels(Source(path="d", grades={"severe": 3, "x": "skip"}))
+    assert rows(found, "mayo", "informative", "patient_id", "split") == [
+        ("a", 1, -1, "p1", "train"),
+        ("b", 2, -1, "p2", "val"),
+        ("c", 0, -1, "3", ""),
+        ("d", -1, 0, "p1", "train"),
+        ("e", -1, 1, "p4", ""),
+        ("f", 3, -1, "p5", ""),
+    ]
+    with pytest.raises(InputError, match="not in a class folder"):
+        load_labels("d")
+
+
+def test_a_table_of_stills_and_video_times():
+    touch("d/a.png", "d/v.mp4")
+    Path("d/labels.csv").write_text(
+        "Path;Time s;Mayo;Informative;Patient ID\n"
+        "a.png;;2;;007\nv.mp4;1,5;3;no;8\nv.mp4;3;1;yes;\nv.mp4;4;;;\n"
+    )
+    assert rows(load_labels("d"), "time_s", "mayo", "informative", "patient_id") == [
+        ("a", -1, 2, -1, "007"),
+        ("v", 1.5, -1, 0, "8"),
+        ("v", 3, 1, 1, "8"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("path,mayo,patient_id,split\na.png,1,p,train\nb.png,1,p,test\n", "more than one `split`"),
+        ("path,time_s,mayo,patient_id\nv.mp4,1,1,p\nv.mp4,2,1,q\n", "more than one `patient_id`"),
+        ("path,mayo,split\na.png,1,dev\n", "unknown `split` dev"),
+        ("path,mayo\nv.mp4,1\n", "time_s"),
+        ("path,mayo\nc.png,1\n", "no file c.png"),
+        ("path,mayo\na.png,4\n", "from 0 to 3"),
+        ("path,grade\na.png,1\n", "no column `mayo`"),
+        ("path,mayo,subject\na.png,1,p\n", "rename `subject`"),
+        ("path,mayo\n", "no labelled pictures"),
+    ],
+)
+def test_faulty_tables_are_refused(text, cause):
+    touch("a.png", "b.png", "v.mp4")
+    Path("labels.csv").write_text(text)
+    with pytest.raises(InputError, match=rf"labels\.csv.*{cause}"):
+        load_labels("labels.csv")
+
+
+def test_the_real_stills_read_alike_as_table_and_as_folders(real_data):
+    table = load_labels(real_data / "mayo-stills")
+    folders = load_labels(Source(path=real_data / "mayo-stills", format="folders"))
+    assert table["mayo"].value_counts().sort_index().tolist() == [40, 201, 32, 12]
+    assert rows(table, "mayo") == rows(folders, "mayo")

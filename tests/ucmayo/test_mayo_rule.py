@@ -1,0 +1,76 @@
+import itertools
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from endocore.errors import InputError
+from ucmayo.rule import ScoreRule, Share, parse_thresholds
+
+percents = st.tuples(*[st.integers(1, 100)] * 3)
+shares = st.sampled_from(Share)
+
+
+def rule_of(percent, share):
+    return ScoreRule(thresholds=[value / 100 for value in percent], share=share)
+
+
+def test_the_papers_example_is_mayo_3():
+    assert ScoreRule().score([40, 23, 25, 12]) == 3
+
+
+def test_only_the_cumulative_share_is_monotone():
+    videos = [[90, 0, 10, 0], [90, 0, 5, 5]]
+    assert ScoreRule().score(videos).tolist() == [2, 0]
+    assert ScoreRule(share="cumulative").score(videos).tolist() == [2, 2]
+
+
+@pytest.mark.parametrize("total", [100, 300, 700, 36_000])
+def test_a_share_exactly_at_any_threshold_counts(total):
+    for percent in range(1, 101):
+        at, rule = percent * total // 100, rule_of([percent] * 3, Share.OWN)
+        assert rule.score([[total - at, at, 0, 0], [total - at + 1, at - 1, 0, 0]]).tolist() == [
+            1,
+            0,
+        ]
+
+
+@given(st.tuples(*[st.integers(0, 50)] * 4).filter(any), percents, shares)
+def test_the_score_equals_exact_fractions(counts, percent, share):
+    def reaches(grade):
+        frames = counts[grade] if share == "own" else sum(counts[grade:])
+        return Fraction(frames, sum(counts)) >= Fraction(percent[grade - 1], 100)
+
+    assert rule_of(percent, share).score(counts) == max(filter(reaches, (1, 2, 3)), default=0)
+
+
+@given(st.tuples(*[st.integers(0, 4)] * 4).filter(any), percents, shares)
+def test_frames_to_change_equal_brute_force(counts, percent, share):
+    rule, total = rule_of(percent, share), sum(counts)
+    heads = np.array(list(itertools.product(range(total + 1), repeat=3)))
+    others = np.column_stack([heads, total - heads.sum(axis=1)])
+    others = others[others[:, 3] >= 0]
+    regraded, change = (
+        abs(others - counts).sum(axis=1) // 2,
+        rule.score(others) - rule.score(counts),
+    )
+    expected = tuple(min(regraded[way], default=None) for way in (change < 0, change > 0))
+    assert rule.frames_to_change(counts) == expected
+
+
+def test_thresholds_as_people_type_them():
+    assert (
+        parse_thresholds("7%, 6%,5.7%")
+        == parse_thresholds(".07,0.06, 0.057")
+        == (0.07, 0.06, 0.057)
+    )
+
+
+@pytest.mark.parametrize(
+    "text", ["7,6,6", "0.07,0.06", "0,07,0,06,0,06", "a,b,c", "nan,.1,.1", "0,.1,.1"]
+)
+def test_unusable_thresholds_are_refused(text):
+    with pytest.raises(InputError, match="three shares"):
+        parse_thresholds(text)
