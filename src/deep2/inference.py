@@ -148,7 +148,7 @@ class Detector:
     def predict(
         self, dataset: Dataset, keep_in: Path | None = None, cluster: Cluster | None = None
     ) -> Predictions:
-        """Boxes down to a low score for every video. With `keep_in`, a rerun skips finished ones."""
+        """Every video's boxes, down to a low score. With `keep_in`, a rerun skips what is done."""
         video_ids = dataset.videos["video_id"].tolist()
         lanes = self.videos_at_once(dataset)
         found = run_jobs(self.jobs(dataset), keep_in, "Predicting", cluster, lanes)

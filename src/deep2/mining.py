@@ -12,7 +12,7 @@ from deep2.inference import Detector, load_detector
 from endocore.crop import find_crop
 from endocore.errors import InputError
 from endocore.files import key_of
-from endocore.jobs import run_jobs
+from endocore.jobs import Cluster, open_cluster, run_jobs
 from endocore.preprocess import Letterbox
 from endocore.report import picture_uri, write_report
 from endocore.tables import write_table
@@ -80,6 +80,7 @@ def mine_negatives(
     count: int,
     spacing_s: float = 0.0,
     used: Mapping[str, np.ndarray] | None = None,
+    cluster: Cluster | None = None,
 ) -> pd.DataFrame:
     """The `count` hardest polyp-free frames that are not `used` yet, hardest first.
 
@@ -98,7 +99,7 @@ def mine_negatives(
             key = detector.result_key(video, video_id, key_of(frames.tobytes().hex()))
             jobs[key] = partial(_score_pool, detector, video, frames)
         for video_id, scores in zip(
-            video_ids[start:], run_jobs(jobs, out / "scores", "Mining"), strict=False
+            video_ids[start:], run_jobs(jobs, out / "scores", "Mining", cluster), strict=False
         ):
             if spacing_s and len(scores) > 1:
                 scores = spaced(
@@ -124,6 +125,9 @@ def mine(
     format: str | None = None,
     fps: float | None = None,
     labels: Sequence[str] | None = None,
+    runtime: str = "auto",
+    precision: str = "auto",
+    ray: str | None = None,
 ) -> pd.DataFrame:
     """Mine the `train` split, or all of a dataset without splits, into a table and a sheet."""
     if count < 1 or not spacing_s >= 0:
@@ -131,4 +135,8 @@ def mine(
     loaded = load_dataset(dataset, format, fps, labels)
     if (loaded.videos["split"] != "").any():
         loaded = loaded.split("train")
-    return mine_negatives(load_detector(model), loaded, Path(out), count=count, spacing_s=spacing_s)
+    detector = load_detector(model, runtime=runtime, precision=precision)
+    with open_cluster(ray, detector.runner.runtime) as cluster:
+        return mine_negatives(
+            detector, loaded, Path(out), count=count, spacing_s=spacing_s, cluster=cluster
+        )

@@ -59,9 +59,12 @@ class Cluster:
                 ray.cancel(unwanted)
 
 
-def _start_local() -> None:
+def _join(address: str) -> None:
     import ray
 
+    if address != "local":
+        ray.init(address, logging_level=logging.ERROR)
+        return
     # Even with the dashboard and usage statistics off, Ray starts the dashboard's process, which
     # asks three cloud metadata addresses what kind of machine this is.
     no_dashboard = mock.patch("ray._private.node.Node.start_api_server")
@@ -74,18 +77,6 @@ def _start_local() -> None:
             logging_level=logging.ERROR,
             _node_ip_address="127.0.0.1",
         )
-
-
-def _connect(address: str) -> None:
-    import ray
-
-    try:
-        ray.init(address, logging_level=logging.ERROR)
-    except (ConnectionError, ValueError, RuntimeError) as error:
-        raise InputError(
-            f"--ray {address}: no Ray cluster answers there ({error}). Give the head node's "
-            "HOST:PORT, `auto` on one of its nodes, or `local`."
-        ) from error
 
 
 @contextmanager
@@ -102,7 +93,14 @@ def open_cluster(address: str | None, runtime: str = "auto") -> Iterator[Cluster
 
         joined_before = ray.is_initialized()
         if not joined_before:
-            _start_local() if address == "local" else _connect(address)
+            try:
+                _join(address)
+            except Exception as error:  # Ray raises the bare class when it times out
+                ray.shutdown()
+                raise InputError(
+                    f"--ray {address}: Ray did not start ({error}). Give a running head node's "
+                    "HOST:PORT, `auto` on one of its nodes, or `local` where cores are free."
+                ) from error
         try:
             gpus = int(runtime == "cuda")
             if gpus and address == "local" and "GPU" not in ray.cluster_resources():

@@ -34,7 +34,7 @@ def map_jobs(
 def keep_table(path: Path, job: Job) -> Path:
     """Store the job's table at `path`, a Parquet file, unless it is there already."""
     if not path.exists():
-        write_table(path, _whole(job))
+        write_table(path, job())
     return path
 
 

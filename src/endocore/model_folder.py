@@ -1,17 +1,19 @@
 """A model folder: `model.json` (the card) beside safetensors weights, and never a pickle."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from pydantic import Field
+from safetensors import SafetensorError
 
 from endocore.config import Settings, parse_settings
 from endocore.errors import InputError
 from endocore.files import atomic_path, read_json, write_json
 
 if TYPE_CHECKING:
+    from numpy import ndarray
     from torch import Tensor, nn
 
 FORMAT_VERSION = 1
@@ -28,6 +30,7 @@ class ModelCard(Settings):
 
 
 CardT = TypeVar("CardT", bound=ModelCard)
+ParsedT = TypeVar("ParsedT")
 
 
 def _weights_path(folder: Path, card: ModelCard) -> Path:
@@ -79,10 +82,7 @@ def read_card(folder: Path, schema: type[CardT]) -> CardT:
     return parse_settings(schema, values, str(path))
 
 
-def read_weights(folder: Path, card: ModelCard) -> dict[str, "Tensor"]:
-    from safetensors import SafetensorError
-    from safetensors.torch import load
-
+def _read_checked(folder: Path, card: ModelCard, load: Callable[[bytes], ParsedT]) -> ParsedT:
     path = _weights_path(folder, card)
     content = path.read_bytes() if path.is_file() else b""
     damaged = InputError(f"{path}: missing or damaged. Copy the whole model folder again.")
@@ -90,8 +90,21 @@ def read_weights(folder: Path, card: ModelCard) -> dict[str, "Tensor"]:
         raise damaged
     try:
         return load(content)
-    except SafetensorError as error:
+    except (SafetensorError, KeyError) as error:  # KeyError: a type that the library lacks
         raise damaged from error
+
+
+def read_arrays(folder: Path, card: ModelCard) -> dict[str, "ndarray"]:
+    """The weights, without importing torch."""
+    from safetensors.numpy import load
+
+    return _read_checked(folder, card, load)
+
+
+def read_weights(folder: Path, card: ModelCard) -> dict[str, "Tensor"]:
+    from safetensors.torch import load
+
+    return _read_checked(folder, card, load)
 
 
 def load_weights(network: "nn.Module", folder: Path, card: ModelCard) -> None:

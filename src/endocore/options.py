@@ -1,4 +1,4 @@
-"""Command-line options that choose how and where a network runs."""
+"""Command-line options of both tools: how and where a network runs, and `--json`."""
 
 from typing import Annotated
 
@@ -16,3 +16,4 @@ RayOption = Annotated[
         metavar="ADDRESS|local", help="Spread the videos over a Ray cluster. Needs the `ray` extra."
     ),
 ]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document instead.")]

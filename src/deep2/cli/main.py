@@ -1,12 +1,13 @@
 """The entry point of `deep2`."""
 
-from deep2.cli import data, evaluation, running, training
+from deep2.cli import data, evaluation, running, speed, training
 from endocore.terminal import make_app, run_app
 
 app = make_app("Train and evaluate video polyp detectors. For research, not for clinical use.")
 app.add_typer(training.app)
 app.add_typer(running.app)
 app.add_typer(evaluation.app)
+app.add_typer(speed.app)
 app.add_typer(data.app, name="data")
 
 

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 import deep2
-from deep2.cli.options import FormatOption, FpsOption
+from deep2.cli.options import FormatOption, FpsOption, LabelsOption
+from endocore.options import PrecisionOption, RayOption, RuntimeOption
 from endocore.terminal import stdout
 
 app = typer.Typer()
@@ -14,8 +15,6 @@ app = typer.Typer()
 ModelOption = Annotated[
     Path | None, typer.Option(help="A model folder. By default the starter model.")
 ]
-RuntimeOption = Annotated[str, typer.Option(help="auto, torch or openvino.")]
-PrecisionOption = Annotated[str, typer.Option(help="auto, or fp32 for full precision.")]
 ThresholdOption = Annotated[float | None, typer.Option(help="By default the model's own.")]
 KOption = Annotated[int | None, typer.Option("--k", help="Raised frames that an alert needs.")]
 NOption = Annotated[int | None, typer.Option("--n", help="Frames in the filter's window.")]
@@ -29,22 +28,26 @@ def predict(
     split: Annotated[str | None, typer.Option(help="By default every video.")] = None,
     layout: FormatOption = None,
     fps: FpsOption = None,
+    labels: LabelsOption = None,
     runtime: RuntimeOption = "auto",
     precision: PrecisionOption = "auto",
+    ray: RayOption = None,
 ) -> None:
     """Write every box down to a low score, to be evaluated at any threshold later."""
-    found = deep2.predict(
+    found = deep2.predict_to_file(
         source,
         out,
         model=model,
         split=split,
         format=layout,
         fps=fps,
+        labels=labels,
         runtime=runtime,
         precision=precision,
+        ray=ray,
     )
     synthetic = " The model is synthetic." if found.provenance["synthetic"] else ""
-    stdout.print(f"Wrote {len(found.boxes):,} boxes to {out}.{synthetic}")
+    stdout.print(f"Wrote {found.box_count:,} boxes to {out}.{synthetic}")
 
 
 @app.command()

@@ -8,6 +8,7 @@ import typer
 import deep2
 from deep2.cli.options import DatasetArgument, FormatOption, FpsOption, LabelsOption
 from deep2.cli.running import ModelOption
+from endocore.options import PrecisionOption, RayOption, RuntimeOption
 from endocore.terminal import print_table, stdout
 
 app = typer.Typer()
@@ -49,6 +50,9 @@ def mine(
     layout: FormatOption = None,
     fps: FpsOption = None,
     labels: LabelsOption = None,
+    runtime: RuntimeOption = "auto",
+    precision: PrecisionOption = "auto",
+    ray: RayOption = None,
 ) -> None:
     """Find the polyp-free training frames that a model scores highest."""
     picks = deep2.mine(
@@ -60,6 +64,9 @@ def mine(
         format=layout,
         fps=fps,
         labels=labels,
+        runtime=runtime,
+        precision=precision,
+        ray=ray,
     )
     stdout.print(f"Mined {len(picks):,} frames. Contact sheet: {out / 'mined.html'}")
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from endocore.errors import InputError, did_you_mean
-from endocore.model_folder import ModelCard
+from endocore.model_folder import ModelCard, read_arrays
 from endocore.pipeline import in_order, usable_cores
 from endocore.runtime.graphs import cached_graph, graph_name
 from endocore.runtime.network import ExportError, StoredNetwork
@@ -54,7 +54,7 @@ def _openvino(stored: StoredNetwork, precision: str, serial: bool, packaged: boo
         precision = "bf16" if has_bf16() else "fp32"
     elif precision == "bf16" and not has_bf16():
         raise InputError("Precision `bf16`: this processor lacks it. Use --precision fp32.")
-    weights = stored.weights()
+    weights = read_arrays(stored.folder, stored.card)
     shipped = stored.folder / graph_name(stored, weights)
     graph = shipped.read_bytes() if packaged and shipped.exists() else cached_graph(stored, weights)
     cores = usable_cores()

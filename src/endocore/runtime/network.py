@@ -1,17 +1,14 @@
 """A model folder's network, described without importing torch."""
 
-import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-from safetensors import SafetensorError
-from safetensors.numpy import load
 
 from endocore.errors import InputError
-from endocore.model_folder import ModelCard, _weights_path, load_weights
+from endocore.model_folder import ModelCard, load_weights
 
 if TYPE_CHECKING:
     from torch import nn
@@ -40,17 +37,6 @@ class StoredNetwork:
     build: Callable[[], "nn.Module"]
     inputs: Mapping[str, np.ndarray]
     architecture: object
-
-    def weights(self) -> dict[str, np.ndarray]:
-        path = _weights_path(self.folder, self.card)
-        damaged = InputError(f"{path}: missing or damaged. Copy the whole model folder again.")
-        content = path.read_bytes() if path.is_file() else b""
-        if hashlib.sha256(content).hexdigest() != self.card.weights_sha256:
-            raise damaged
-        try:
-            return load(content)
-        except (SafetensorError, KeyError, TypeError) as error:
-            raise damaged from error
 
     def in_torch(self) -> "nn.Module":
         import torch

@@ -13,7 +13,7 @@ from endocore.runtime.runner import Run
 # package, it uses a stub that does neither.
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 
-import openvino
+import openvino  # noqa: E402
 
 _HINTS = {"fp32": "f32", "bf16": "bf16"}
 

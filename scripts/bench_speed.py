@@ -1,0 +1,253 @@
+"""Measures both tools beside their baselines, and prints the table of docs/speed.md.
+
+Run it on an idle machine. It needs the `ffmpeg` command and Linux, and takes about ten minutes on
+two cores. Inputs are made once, in --work. This process stays small, because on Linux a child's
+peak memory starts at its parent's.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from http.client import HTTPConnection, HTTPException
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+JOBS = Path(__file__).with_name("speed_jobs.py")
+TOOLS = Path(sys.executable).parent
+FPS = 60
+CLIP_S = 10
+SMALL_CLIP_S, SMALL_FPS = 60, 5
+# A recorder's screen: the picture with sensor noise, and a side panel.
+SCREEN = (
+    "scale=1350:1080,noise=c0s=6:c0f=t,pad=1920:1080:570:0,setsar=1,"
+    "drawbox=60:80:400:6:white:fill,drawbox=60:140:280:6:white:fill,format=yuv420p"
+)
+
+Row = tuple[str, str, str, str, str]  # job, ours, baseline, result, target
+
+
+@dataclass(frozen=True)
+class Finished:
+    seconds: float
+    peak_mb: float
+    output: str
+
+    @property
+    def result(self) -> Any:
+        return json.loads(self.output.splitlines()[-1])
+
+
+def run(*command: object, **environment: str) -> Finished:
+    started = time.perf_counter()
+    words = list(map(str, command))
+    with subprocess.Popen(
+        words, stdout=subprocess.PIPE, text=True, env=os.environ | environment
+    ) as process:
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"Failed: {' '.join(words)}")
+    return Finished(time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e6, output)
+
+
+def job(name: str, *arguments: object) -> Finished:
+    return run(sys.executable, JOBS, name, *arguments)
+
+
+def ffmpeg(*arguments: object) -> None:
+    run("ffmpeg", "-loglevel", "error", "-nostdin", "-y", *arguments)
+
+
+class Bench:
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.options = options
+        self.work: Path = options.work.resolve()
+        self.work.mkdir(parents=True, exist_ok=True)
+
+    def made(self, name: str, make: Callable[[Path], object]) -> Path:
+        if not (path := self.work / name).exists():
+            make(partial := self.work / f"partial-{name}")
+            partial.rename(path)
+        return path
+
+    def fresh(self, name: str) -> Path:
+        """A folder without finished results, which a rerun would skip."""
+        shutil.rmtree(self.work / name, ignore_errors=True)
+        return self.work / name
+
+    def phantom(self, seconds: int, fps: int) -> Path:
+        return self.made(f"phantom-{fps}.mp4", lambda p: job("make_phantom_clip", p, seconds, fps))
+
+    def clip(self) -> Path:
+        rate = ("-b:v", "12M", "-maxrate", "12M", "-bufsize", "12M")
+        codec = ("-c:v", "libx264", "-preset", "veryfast", *rate)
+        return self.made(
+            "1080p60.mp4",
+            lambda p: ffmpeg("-i", self.phantom(CLIP_S, FPS), "-vf", SCREEN, *codec, p),
+        )
+
+    def repeated(self, clip: Path, times: int) -> Path:
+        return self.made(
+            f"{clip.stem}-x{times}.mp4",
+            lambda path: ffmpeg("-stream_loop", times - 1, "-i", clip, "-c", "copy", path),
+        )
+
+    def predict(self, video: Path) -> Finished:
+        out = self.fresh("boxes") / "boxes.csv"
+        return run(TOOLS / "deep2", "predict", video, "--model", self.options.model, "--out", out)
+
+    def starter(self) -> Iterator[Row]:
+        video, frames = self.repeated(self.clip(), 3), 3 * CLIP_S * FPS
+        self.predict(
+            self.phantom(CLIP_S, SMALL_FPS + 1)
+        )  # fills the file cache and the graph cache
+        ours = self.predict(video).seconds
+        baselines = [("OpenCV, eager SSDlite320", job("ssdlite", video), "≥ 4×")]
+        if python := self.options.ultralytics_python:
+            offline = {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "0"}
+            peer = run(python, JOBS, "yolo", video, YOLO_CONFIG_DIR=str(self.work), **offline)
+            baselines.append(("Ultralytics YOLO11n, 320 px", peer, "≥ 2×"))
+        for name, baseline, target in baselines:
+            if baseline.result["frames"] != frames:
+                sys.exit(f"{name} read {baseline.result['frames']} of {frames} frames.")
+            yield (
+                "`deep2 predict`, whole process",
+                f"{frames / ours:.0f} frames/s",
+                f"{name}: {frames / baseline.seconds:.0f} frames/s",
+                f"{baseline.seconds / ours:.1f}×",
+                target,
+            )
+
+    def retinanet(self) -> Iterator[Row]:
+        video, frames = self.repeated(self.clip(), 3), self.options.retinanet_frames
+        model = self.made("retinanet", lambda path: job("make_retinanet", path))
+        ours = job("our_retinanet", video, frames, model).result["seconds"]
+        eager = job("eager_retinanet", video, frames).result["seconds"]
+        yield (
+            f"RetinaNet ResNet-50, 640 px, first {frames} frames",
+            f"{frames / ours:.2f} frames/s",
+            f"Eager torchvision: {frames / eager:.2f} frames/s",
+            f"{eager / ours:.1f}×",
+            "≥ 3×",
+        )
+
+    def ucmayo(self) -> Iterator[Row]:
+        minutes = self.options.ucmayo_minutes
+        video = self.repeated(self.clip(), minutes * 60 // CLIP_S)
+        model = self.made("scorer", lambda path: job("make_scorer", path))
+        for scored in (self.clip(), video):  # the first fills the graph cache
+            ours = run(
+                TOOLS / "ucmayo", "score", scored, "--model", model, "--out", self.fresh("scores")
+            )
+        eager = job("eager_inceptions", video, FPS)
+        yield (
+            f"`ucmayo score`, {minutes} minutes, two Inception-V3",
+            f"{ours.seconds:.0f} s",
+            f"OpenCV, eager networks: {eager.seconds:.0f} s",
+            f"{eager.seconds / ours.seconds:.1f}×",
+            "≥ 3×",
+        )
+
+    def ap50(self) -> Iterator[Row]:
+        if self.options.val:
+            found = job("ap50s", self.options.val, self.options.model).result
+            yield (
+                f"AP50 on the val split of {self.options.val.name}",
+                f"{found['precision']}: {found['fast']:.4f}",
+                f"fp32: {found['full']:.4f}",
+                f"{found['fast'] - found['full']:+.4f}",
+                "≥ -0.01",
+            )
+
+    def grades(self) -> Iterator[Row]:
+        if self.options.mayo_model and self.options.mayo_pictures:
+            pictures = self.options.mayo_pictures
+            found = job("changed_grades", pictures, self.options.mayo_model).result
+            yield (
+                f"Mayo grades of {pictures.name}",
+                f"{found['precision']}: {found['changed']} of {found['pictures']} change",
+                "fp32",
+                f"{found['changed'] / found['pictures']:.1%}",
+                "≤ 1%",
+            )
+
+    def live(self) -> Iterator[Row]:
+        video = self.made(
+            "1080p30.mp4",
+            lambda path: ffmpeg("-itsscale", 2, "-i", self.clip(), "-c", "copy", path),
+        )
+        command = [TOOLS / "deep2", "live", video, "--model", self.options.model, "--json"]
+        command += ["--threshold", "0.5", "--out", self.fresh("live")]
+        with subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+        ) as process:
+            _pull_frames(next(line.split()[1] for line in process.stderr if "http://" in line))
+            found = json.loads(process.communicate()[0])
+        yield (
+            "`deep2 live`, 1080p30, frame to box",
+            f"{found['frames_scored']} of {found['frames']} frames scored, "
+            f"median {found['delay_ms_p50']:.0f} ms",
+            "",
+            f"95% within {found['delay_ms_p95']:.0f} ms",
+            "< 50 ms",
+        )
+
+    def memory(self) -> Iterator[Row]:
+        minute = self.phantom(SMALL_CLIP_S, SMALL_FPS)
+        self.predict(minute)  # fills the graph cache
+        short, long = (self.predict(self.repeated(minute, times)).peak_mb for times in (6, 60))
+        yield (
+            "Peak memory of `deep2 predict`",
+            f"60 minutes: {long:.0f} MB",
+            f"6 minutes: {short:.0f} MB",
+            f"{long / short - 1:+.1%}",
+            "≤ +10%",
+        )
+
+
+def _pull_frames(url: str) -> None:
+    """Fetch frames as the page does, so that the cost of showing them is in the delay."""
+    address, number = urlsplit(url), 0
+    connection = HTTPConnection(address.netloc)
+    with suppress(ConnectionError, HTTPException):
+        while True:
+            connection.request("GET", f"{address.path}frame?after={number}")
+            answer = connection.getresponse()
+            answer.read()
+            number = json.loads(answer.headers["X-State"])["number"]
+
+
+ROWS = ("starter", "retinanet", "ucmayo", "ap50", "grades", "live", "memory")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", nargs="+", choices=ROWS, default=ROWS)
+    parser.add_argument("--work", type=Path, default=Path("runs/speed"))
+    parser.add_argument("--model", default="starter", help="for the starter's rows")
+    parser.add_argument("--ultralytics-python", help="the Python of the peer's own environment")
+    parser.add_argument("--val", type=Path, help="a dataset with a val split, for `ap50`")
+    parser.add_argument("--mayo-model", type=Path, help="a trained scorer, for `grades`")
+    parser.add_argument("--mayo-pictures", type=Path, help="a folder of stills, for `grades`")
+    parser.add_argument("--retinanet-frames", type=int, default=30)
+    parser.add_argument("--ucmayo-minutes", type=int, default=10)
+    bench = Bench(parser.parse_args())
+    print("| Job | Ours | Baseline | Result | Target |\n|---|---|---|---|---|")
+    for name in bench.options.rows:
+        rows = list(getattr(bench, name)())
+        for row in rows:
+            print(f"| {' | '.join(row)} |", flush=True)
+        if not rows:
+            print(f"Skipped `{name}`, whose options were not given.", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,179 @@
+"""The baselines and other jobs that `bench_speed.py` starts, each in a process of its own.
+
+    python scripts/speed_jobs.py JOB ARGUMENT...
+
+A job imports only what it uses, since start-up is timed too. It prints one line of JSON.
+Untrained networks stand in where only speed is measured. They find next to nothing, which spares
+the baselines the cost of sorting boxes.
+"""
+
+import json
+import sys
+import time
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+INCEPTION = "inception_v3.tv_in1k"
+INCEPTION_SIDE = 256
+RETINANET_SIDE = 640
+
+
+def _opencv_frames(video: str) -> Iterator[Any]:
+    import cv2
+
+    capture = cv2.VideoCapture(video)
+    while (frame := capture.read()[1]) is not None:
+        yield frame
+
+
+def _tensor(frame: Any, side: int) -> Any:
+    import cv2
+    import torch
+
+    square = cv2.cvtColor(cv2.resize(frame, (side, side)), cv2.COLOR_BGR2RGB)
+    return torch.from_numpy(square).permute(2, 0, 1)[None] / 255
+
+
+def _eager(network: Any, frames: Iterator[Any], side: int) -> dict[str, float]:
+    import torch
+
+    with torch.inference_mode():
+        network.eval()(torch.zeros(1, 3, side, side))
+        started = time.perf_counter()
+        count = len([network(_tensor(frame, side)) for frame in frames])
+    return {"frames": count, "seconds": time.perf_counter() - started}
+
+
+def ssdlite(video: str) -> dict[str, float]:
+    from torchvision.models.detection import ssdlite320_mobilenet_v3_large
+
+    network = ssdlite320_mobilenet_v3_large(weights_backbone=None, num_classes=2, score_thresh=0.9)
+    return _eager(network, _opencv_frames(video), 320)
+
+
+def yolo(video: str) -> dict[str, float]:
+    from ultralytics import YOLO
+
+    results = YOLO("yolo11n.yaml").predict(video, imgsz=320, stream=True, verbose=False)
+    return {"frames": sum(1 for _ in results)}
+
+
+def eager_retinanet(video: str, frames: str) -> dict[str, float]:
+    from torchvision.models.detection import retinanet_resnet50_fpn
+
+    sides = {"min_size": RETINANET_SIDE, "max_size": RETINANET_SIDE}
+    network = retinanet_resnet50_fpn(weights_backbone=None, num_classes=1, score_thresh=2, **sides)
+    return _eager(network, islice(_opencv_frames(video), int(frames)), RETINANET_SIDE)
+
+
+def our_retinanet(video: str, frames: str, model: str) -> dict[str, float]:
+    import deep2
+    from endocore.video import open_video
+
+    detector, source = deep2.load_detector(model), open_video(video)
+    list(detector.stream(source, range(detector.runner.lanes)))
+    started = time.perf_counter()
+    count = sum(1 for _ in detector.stream(source, range(int(frames))))
+    return {"frames": count, "seconds": time.perf_counter() - started}
+
+
+def eager_inceptions(video: str, fps: str) -> dict[str, float]:
+    import timm
+    import torch
+
+    networks = [timm.create_model(INCEPTION, num_classes=count).eval() for count in (2, 4)]
+    with torch.inference_mode():
+        graded = [
+            [network(picture) for network in networks]
+            for frame in islice(_opencv_frames(video), 0, None, int(fps))
+            for picture in [_tensor(frame, INCEPTION_SIDE)]
+        ]
+    return {"frames": len(graded)}
+
+
+def ap50s(dataset: str, model: str) -> dict[str, Any]:
+    import deep2
+    from deep2.evaluation import ap50
+
+    val = deep2.load_dataset(dataset).split("val")
+    fast, full = (deep2.load_detector(model, precision=name) for name in ("auto", "fp32"))
+    return {
+        "fast": ap50(val, fast.predict(val)),
+        "full": ap50(val, full.predict(val)),
+        "precision": fast.runner.precision,
+    }
+
+
+def changed_grades(pictures: str, model: str) -> dict[str, Any]:
+    import numpy as np
+
+    from endocore.crop import find_crop
+    from endocore.preprocess import Letterbox
+    from endocore.video import IMAGE_SUFFIXES, open_video
+    from ucmayo.inference import load_classifier
+    from ucmayo.model import read_scorer
+
+    card = read_scorer(Path(model)).classifiers["mayo"]
+    paths = sorted(p for p in Path(pictures).rglob("*") if p.suffix.lower() in IMAGE_SUFFIXES)
+    squares = [
+        Letterbox(find_crop(still), card.size).apply(next(still.frames()))
+        for still in map(open_video, paths)
+    ]
+    fast, full = (load_classifier(Path(model) / "mayo", card, "auto", p) for p in ("auto", "fp32"))
+    grades = [[network.probabilities(s).argmax() for s in squares] for network in (fast, full)]
+    changed = int(np.not_equal(*grades).sum())
+    return {"changed": changed, "pictures": len(paths), "precision": fast.runner.precision}
+
+
+def make_phantom_clip(path: str, seconds: str, fps: str) -> None:
+    from deep2.phantom import PhantomSettings, Procedure
+    from endocore.video import write_video
+
+    settings = PhantomSettings(seconds=float(seconds), fps=float(fps), size=(320, 256))
+    with write_video(Path(path), settings.fps, settings.size) as writer:
+        for picture, _ in Procedure(settings, "test", 3).frames():
+            writer.write(picture)
+
+
+def _settled_weights(network: Any, side: int) -> dict[str, Any]:
+    """Random weights with measured normalisation, so that values stay in their usual range."""
+    import torch
+
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = 1.0
+    with torch.no_grad():
+        network.train()(torch.randint(256, (2, side, side, 3), dtype=torch.uint8))
+    return network.state_dict()
+
+
+def make_retinanet(folder: str) -> None:
+    from deep2.card import DetectorCard
+    from deep2.models.network import DetectorNetwork
+    from deep2.models.spec import ModelSpec
+    from endocore.model_folder import save_model
+
+    card = DetectorCard(model=ModelSpec(size=RETINANET_SIDE), synthetic=True)
+    save_model(Path(folder), card, _settled_weights(DetectorNetwork(card.model), 128))
+
+
+def make_scorer(folder: str) -> None:
+    from endocore.model_folder import save_model
+    from ucmayo.model import CLASSES, ClassifierCard, assemble
+    from ucmayo.network import Classifier
+
+    for name, classes in CLASSES.items():
+        network = Classifier(INCEPTION, len(classes), INCEPTION_SIDE)
+        weights = _settled_weights(network, INCEPTION_SIDE)
+        weights["head.bias"][1] = 1000  # every frame is informative, so both networks always run
+        card = ClassifierCard(
+            classes=classes, backbone=INCEPTION, size=INCEPTION_SIDE, synthetic=True
+        )
+        save_model(Path(folder) / name, card, weights)
+    assemble(Path(folder))
+
+
+if __name__ == "__main__":
+    print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))

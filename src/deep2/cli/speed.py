@@ -1,0 +1,75 @@
+"""Commands about running fast: `live`, `export` and `bench`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import deep2
+from deep2.cli.running import KOption, ModelOption, NOption, ThresholdOption
+from endocore.options import JsonOption, PrecisionOption, RuntimeOption
+from endocore.terminal import print_json, stderr, stdout
+
+app = typer.Typer()
+
+
+@app.command()
+def live(
+    source: Annotated[
+        str,
+        typer.Argument(help="A capture device, a stream's URL, or a file to play in real time."),
+    ],
+    model: ModelOption = None,
+    out: Annotated[
+        Path | None, typer.Option(help="A new folder for the log. By default runs/live.")
+    ] = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="By default a free one.")] = 0,
+    loop: Annotated[bool, typer.Option("--loop", help="Play a file again and again.")] = False,
+    threshold: ThresholdOption = None,
+    k: KOption = None,
+    n: NOption = None,
+    runtime: RuntimeOption = "auto",
+    precision: PrecisionOption = "auto",
+    as_json: JsonOption = False,
+) -> None:
+    """Show the detector's alerts on a local page as they happen, and log them."""
+    session = deep2.watch(
+        source,
+        out,
+        model=model,
+        port=port,
+        loop=loop,
+        threshold=threshold,
+        k=k,
+        n=n,
+        runtime=runtime,
+        precision=precision,
+        on_ready=lambda url: (stderr if as_json else stdout).print(f"Open {url}\nCtrl-C stops."),
+    )
+    if as_json:
+        print_json(session.summary)
+    else:
+        stdout.print(str(session))
+
+
+@app.command()
+def export(
+    out: Annotated[Path, typer.Option(help="The .onnx file to write.")],
+    model: ModelOption = None,
+) -> None:
+    """Write the detector as ONNX, and check it against torch."""
+    stdout.print(str(deep2.export(out, model=model)))
+
+
+@app.command()
+def bench(
+    video: Annotated[Path, typer.Argument(help="A video file or a folder of frames.")],
+    model: ModelOption = None,
+    runtime: RuntimeOption = "auto",
+    precision: PrecisionOption = "auto",
+    as_json: JsonOption = False,
+) -> None:
+    """Measure frames a second, latency, peak memory and where the time goes."""
+    from endocore.benchmark import print_benchmark
+
+    print_benchmark(deep2.bench(video, model=model, runtime=runtime, precision=precision), as_json)

@@ -1,0 +1,150 @@
+"""`deep2 live`: one thread reads, one detects, the server shows, and the caller keeps the log."""
+
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Event, Thread
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from deep2.detection import point_to_apply
+from deep2.inference import empty_state, load_detector
+from deep2.live.feed import Arrival, Newest, open_file, play, receive
+from deep2.live.server import PageServer
+from deep2.live.watcher import ALERT_COLUMNS, GAP_COLUMNS, STALL_S, View, Watcher
+from endocore.files import new_folder, write_json
+from endocore.tables import write_table
+
+DEFAULT_OUT = Path("runs/live")
+LOG_EVERY_S = 0.5
+POLL_S = 0.1
+# A slow recording is not stalled between two of its frames.
+STALL_FRAMES = 2.5
+
+
+@dataclass(frozen=True)
+class LiveSession:
+    """`gaps` are the stretches in which the detector was not seeing the procedure."""
+
+    folder: Path
+    alerts: pd.DataFrame
+    gaps: pd.DataFrame
+    summary: dict[str, Any]
+
+    def __str__(self) -> str:
+        delay = self.summary["delay_ms_p95"]
+        return (
+            f"Alerts: {len(self.alerts)}. Gaps: {len(self.gaps)}. "
+            f"Scored {self.summary['frames_scored']:,} of {self.summary['frames']:,} frames"
+            + ("" if delay is None else f", 95% of them within {delay:.0f} ms")
+            + f".\nLog: {self.folder}"
+        )
+
+
+class _Screen:
+    def __init__(self, watcher: Watcher, port: int, stop: Event) -> None:
+        self.watcher, self.stop = watcher, stop
+        self.arrivals: Newest[Arrival] = Newest()
+        self.views: Newest[View] = Newest()
+        self.ended = Event()
+        self.server = PageServer(port, self.views, self._about())
+
+    def _about(self) -> dict[str, Any]:
+        watcher = self.watcher
+        seconds = watcher.last_clock - watcher.first_clock
+        rate = (self.views.number - 1) / seconds if seconds > 2 else None
+        notes = watcher.point.cautions(rate and round(rate))
+        if watcher.detector.card.synthetic:
+            notes.append("The model was trained on synthetic video.")
+        return {"point": str(watcher.point), "notes": notes, "stall_s": watcher.stall_s}
+
+    def _read(self, source: Iterator[Arrival]) -> None:
+        for arrival in source:
+            self.arrivals.put(arrival)
+        self.ended.set()
+
+    def _detect(self) -> None:
+        number = 0
+        while not self.stop.is_set():
+            was_last = self.ended.is_set()
+            number, arrival = self.arrivals.after(number, POLL_S)
+            if arrival:
+                self.views.put(self.watcher.see(arrival))
+                self.watcher.framing.look(arrival.frame, arrival.clock)  # off the alert's path
+            elif was_last:
+                return
+            else:
+                self.watcher.note_silence(time.monotonic())
+
+    def _log(self, folder: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+        alerts = pd.DataFrame(list(self.watcher.alerts), columns=ALERT_COLUMNS).round(5)
+        gaps = pd.DataFrame(list(self.watcher.gaps), columns=GAP_COLUMNS).round(3)
+        if self.watcher.detector.card.synthetic:
+            alerts["synthetic"] = 1
+        write_table(folder / "alerts.csv", alerts)
+        write_table(folder / "gaps.csv", gaps)
+        return alerts, gaps
+
+    def run(self, source: Iterator[Arrival], folder: Path) -> LiveSession:
+        watcher, logged = self.watcher, None
+        Thread(target=self.server.serve_forever, args=(POLL_S,), daemon=True).start()
+        with ThreadPoolExecutor(2) as pool:
+            tasks = [pool.submit(self._read, source), pool.submit(self._detect)]
+            try:
+                with suppress(KeyboardInterrupt):
+                    while (
+                        not any(t.done() and t.exception() for t in tasks) and not tasks[1].done()
+                    ):
+                        self.server.about = self._about()
+                        if logged != (logged := (watcher.alerts[-1:], watcher.gaps[-1:])):
+                            self._log(folder)
+                        wait(tasks, LOG_EVERY_S, FIRST_EXCEPTION)
+            finally:
+                self.stop.set()
+                self.server.shutdown()
+        alerts, gaps = self._log(folder)
+        for task in tasks:
+            task.result()
+        summary = watcher.detector.provenance | self._about()
+        summary |= {"frames": self.arrivals.number, "frames_scored": self.views.number}
+        summary |= {"alerts": len(alerts), "gaps": len(gaps)}
+        summary |= {f"delay_ms_p{p}": watcher.delay_ms(p) for p in (50, 95, 99)}
+        write_json(folder / "session.json", summary)
+        return LiveSession(folder, alerts, gaps, summary)
+
+
+def watch(
+    source: str | Path,
+    out: str | Path | None = None,
+    *,
+    model: str | Path | None = None,
+    port: int = 0,
+    loop: bool = False,
+    threshold: float | None = None,
+    k: int | None = None,
+    n: int | None = None,
+    runtime: str = "auto",
+    precision: str = "auto",
+    on_ready: Callable[[str], object] = print,
+    stop: Event | None = None,
+) -> LiveSession:
+    """Watch a device, a stream or a file until Ctrl-C, `stop` or the file's end.
+
+    `on_ready` is given the page's address. The log in `out` is kept up to date throughout.
+    """
+    video, stop = open_file(str(source)), stop or Event()
+    detector = load_detector(model, runtime=runtime, precision=precision, serial=True)
+    point, spec = point_to_apply(detector.card, threshold, k, n), detector.card.model
+    # A network's first run is slow, and no real frame should wait for it.
+    detector.runner.run(np.zeros((1, spec.size, spec.size, 3), np.uint8), *empty_state(spec))
+    stall_s = max(STALL_S, STALL_FRAMES / video.fps if video and video.fps else 0)
+    screen = _Screen(Watcher(detector, point, stall_s), port, stop)
+    with screen.server:
+        folder = new_folder(out, DEFAULT_OUT)
+        on_ready(screen.server.url)
+        return screen.run(play(video, loop, stop) if video else receive(str(source), stop), folder)

@@ -1,0 +1,146 @@
+"""Turns arriving frames into what the page shows, and keeps the record of alerts and gaps."""
+
+import logging
+import time
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import cv2
+import numpy as np
+
+from deep2.inference import Detector, FrameScorer
+from deep2.live.feed import Arrival
+from deep2.live.framing import Framing
+from deep2.models.boxes import Detections
+from deep2.operating_point import OperatingPoint
+from deep2.overlay import with_boxes
+from deep2.temporal import KofN
+from endocore.crop import Crop
+from endocore.preprocess import Letterbox
+from endocore.video import Frame
+
+logger = logging.getLogger(__name__)
+
+STALL_S = 0.5
+FROZEN_S = 1.0
+# Mean change in grey levels. A live sensor is noisier; an encoder's repeat of one picture is not.
+STILL_BELOW = 0.3
+SHOWN_SIDES = (480, 960)
+JPEG_QUALITY = 85
+ALERT_COLUMNS = ["started", "start_s", "end_s", "first_frame", "last_frame"]
+ALERT_COLUMNS += ["score", "x1", "y1", "x2", "y2"]
+GAP_COLUMNS = ["start_s", "end_s", "cause"]
+
+
+@dataclass(frozen=True)
+class View:
+    """A scored frame with its alerting boxes. `trouble` is "", "frozen" or "dark"."""
+
+    frame: Frame
+    crop: Crop
+    boxes: np.ndarray
+    clock: float
+    alerts: int
+    trouble: str
+
+    def jpeg(self) -> bytes:
+        """Boxes are drawn into the picture, so that the two can never be out of step."""
+        side = int(np.clip(max(self.crop.width, self.crop.height), *SHOWN_SIDES))
+        shown = Letterbox(self.crop, side)
+        boxes = shown.from_source(self.boxes) - np.tile(shown.offset, 2)
+        picture = cv2.cvtColor(with_boxes(shown.picture(self.frame), boxes), cv2.COLOR_RGB2BGR)
+        return cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1].tobytes()
+
+
+class Watcher:
+    """Times in `alerts` and `gaps` count from the first frame's arrival."""
+
+    def __init__(self, detector: Detector, point: OperatingPoint, stall_s: float = STALL_S) -> None:
+        self.detector, self.point, self.stall_s = detector, point, stall_s
+        self.framing = Framing()
+        self.alerts: list[dict[str, Any]] = []
+        self.gaps: list[dict[str, Any]] = []
+        self.delays: Counter[int] = Counter()  # by tenths of a millisecond
+        self.first_clock = self.last_clock = 0.0
+        self._forget()
+
+    def _forget(self) -> None:
+        """After a gap, what came before says nothing about the next frame."""
+        spec = self.detector.card.model
+        self._scorer = FrameScorer(self.detector.runner, spec, Letterbox(Crop(0, 0, 1, 1), 1))
+        self._filter = KofN(self.point.k, self.point.n)
+        self._alerting = False
+        self._moved: tuple[np.ndarray, float] | None = None
+
+    def note_silence(self, clock: float) -> bool:
+        """Record the time since the last frame as a gap, if it is long enough to be one."""
+        silent = bool(self.delays) and clock - self.last_clock > self.stall_s
+        if silent:
+            self._note_gap(self.last_clock, clock, "no signal")
+        return silent
+
+    def _note_gap(self, start: float, end: float, cause: str) -> None:
+        gap = {"start_s": start - self.first_clock, "end_s": end - self.first_clock, "cause": cause}
+        if self.gaps and (self.gaps[-1]["start_s"], self.gaps[-1]["cause"]) == (
+            gap["start_s"],
+            cause,
+        ):
+            self.gaps[-1] = gap
+        else:
+            logger.warning("%.1f s: %s.", gap["start_s"], cause)
+            self.gaps.append(gap)
+
+    def _is_frozen(self, square: np.ndarray, clock: float) -> bool:
+        """A capture card that loses its input often repeats the last picture."""
+        before = self._moved
+        if before is None or cv2.norm(square, before[0], cv2.NORM_L1) >= STILL_BELOW * square.size:
+            before = self._moved = square, clock
+        frozen = clock - before[1] > FROZEN_S
+        if frozen:
+            self._note_gap(before[1], clock, "frozen picture")
+        return frozen
+
+    def _note_alert(self, arrival: Arrival, found: Detections) -> None:
+        seconds, index = arrival.clock - self.first_clock, arrival.frame.index
+        best = dict(zip(ALERT_COLUMNS[5:], [found.scores[0], *found.boxes[0]], strict=True))
+        latest = {"end_s": seconds, "last_frame": index}
+        if self._alerting:
+            alert = self.alerts[-1] | latest
+            self.alerts[-1] = alert | best if best["score"] > alert["score"] else alert
+            return
+        started = datetime.now().astimezone().isoformat(timespec="milliseconds")
+        self.alerts.append(
+            {"started": started, "start_s": seconds, "first_frame": index} | latest | best
+        )
+        logger.info("%.1f s: alert %d, score %.2f.", seconds, len(self.alerts), best["score"])
+
+    def see(self, arrival: Arrival) -> View:
+        frame, clock = arrival.frame, arrival.clock
+        if self.note_silence(clock):
+            self._forget()
+        self.first_clock, self.last_clock = self.first_clock or clock, clock
+        if not self.framing.fits(frame):
+            self.framing.look(frame, clock)
+        crop = self.framing.crop or Crop(0, 0, *frame.size)
+        self._scorer.letterbox = Letterbox(crop, self.detector.card.model.size)
+        square = self._scorer.letterbox.apply(frame)
+        found = self._scorer.score_square(square)
+        raised = found[found.scores >= self.point.threshold]
+        alerting = self._filter.push(len(raised) > 0)
+        self.delays[round(10_000 * (time.monotonic() - clock))] += 1
+        if alerting:
+            self._note_alert(arrival, raised)
+        self._alerting = alerting
+        trouble = (
+            "frozen" if self._is_frozen(square, clock) else "" if self.framing.crop else "dark"
+        )
+        boxes = raised.boxes if alerting else raised.boxes[:0]
+        return View(frame, crop, boxes, clock, len(self.alerts), trouble)
+
+    def delay_ms(self, percentile: float) -> float | None:
+        if not self.delays:
+            return None
+        tenths, counts = np.array(list(self.delays.items())).T
+        return float(np.percentile(tenths, percentile, weights=counts, method="inverted_cdf")) / 10

@@ -1,0 +1,48 @@
+"""`ucmayo bench`: how fast a scorer gets from a video file to frame grades."""
+
+from pathlib import Path
+
+import numpy as np
+
+from endocore.benchmark import Benchmark, measure
+from endocore.preprocess import Letterbox
+from endocore.video import Frame
+from ucmayo.inference import load_grader, open_part
+from ucmayo.model import find_model, read_scorer
+from ucmayo.probabilities import softmax
+
+
+def bench(
+    video: str | Path,
+    *,
+    model: str | Path | None = None,
+    fps: float = 1.0,
+    runtime: str = "auto",
+    precision: str = "auto",
+) -> Benchmark:
+    """Grade a video as `score` does, and write nothing. Frames are the sampled ones.
+
+    Latency and the split are those of an informative frame, which passes both networks.
+    """
+    part = open_part(Path(video))
+    grader = load_grader(read_scorer(find_model(model)), runtime, precision)
+    networks = grader.informative, grader.mayo
+
+    def squares(frame: Frame) -> dict[int, np.ndarray]:
+        sizes = {network.card.size for network in networks}
+        return {size: Letterbox(part.crop, size).apply(frame) for size in sizes}
+
+    def logits(by_size: dict[int, np.ndarray]) -> list[np.ndarray]:
+        return [network.runner.run(by_size[network.card.size][None])[0] for network in networks]
+
+    return measure(
+        lambda: len(grader.grade("", [part], fps)),
+        lambda: part.video.sample(fps),
+        {
+            "preprocessing": squares,
+            "network": logits,
+            "the rest": lambda outputs: [softmax(output) for output in outputs],
+        },
+        grader.mayo.runner,
+        float(part.video.frame_edges()[-1]),
+    )

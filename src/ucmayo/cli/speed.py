@@ -1,0 +1,39 @@
+"""Commands about running fast: `export` and `bench`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import ucmayo
+from endocore.options import JsonOption, PrecisionOption, RuntimeOption
+from endocore.terminal import stdout
+from ucmayo.cli.options import ModelOption
+
+app = typer.Typer()
+
+
+@app.command()
+def export(
+    out: Annotated[Path, typer.Option(help="Folder for informative.onnx and mayo.onnx.")],
+    model: ModelOption = None,
+) -> None:
+    """Write both classifiers as ONNX, and check them against torch."""
+    for written in ucmayo.export(out, model=model):
+        stdout.print(str(written))
+
+
+@app.command()
+def bench(
+    video: Annotated[Path, typer.Argument(help="A video file.")],
+    model: ModelOption = None,
+    fps: Annotated[float, typer.Option(help="Frames to grade for each second of video.")] = 1.0,
+    runtime: RuntimeOption = "auto",
+    precision: PrecisionOption = "auto",
+    as_json: JsonOption = False,
+) -> None:
+    """Measure frames a second, latency, peak memory and where the time goes."""
+    from endocore.benchmark import print_benchmark
+
+    result = ucmayo.bench(video, model=model, fps=fps, runtime=runtime, precision=precision)
+    print_benchmark(result, as_json)

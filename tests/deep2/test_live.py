@@ -1,0 +1,257 @@
+import json
+import logging
+import socket
+import threading
+import time
+from contextlib import contextmanager
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
+
+import cv2
+import numpy as np
+import pandas as pd
+import pytest
+from support.browser import chromium, page_errors
+from support.numbered_clips import write_clip
+from support.untrained import untrained_detector
+from typer.testing import CliRunner
+
+import deep2
+from deep2.card import DetectorCard
+from deep2.cli.main import app
+from deep2.inference import Detector
+from deep2.live import feed
+from deep2.live.feed import Arrival, Newest
+from deep2.live.server import PageServer
+from deep2.live.watcher import Watcher
+from deep2.models.spec import ModelSpec
+from deep2.operating_point import OperatingPoint
+from deep2.temporal import alerting
+from endocore.crop import Crop
+from endocore.runtime import Runner
+from endocore.video import Frame
+
+PICTURE = Crop(160, 0, 400, 240)
+PATIENT = 60  # seconds that a test waits before it gives up
+
+
+def white_finder():
+    """A detector that boxes the middle of any picture whose middle is white."""
+    spec = ModelSpec(size=96, strides=(32,), anchor_scales=(1,), anchor_ratios=(1,))
+
+    def run(images):
+        logits = np.full((1, 9, 1), -9, np.float32)
+        logits[0, 4] = 2 if images[0, 48, 48].min() > 240 else -9
+        return [logits, np.zeros((1, 9, 4), np.float32)]
+
+    return Detector(DetectorCard(model=spec), Runner(run, "torch", "fp32"))
+
+
+def screen(number, polyp=False, lit=True):
+    """A recorder's frame, with blue lettering in its side panel."""
+    image = np.zeros((240, 400, 3), np.uint8)
+    cv2.putText(image, "NAME", (20, 60), cv2.FONT_HERSHEY_SIMPLEX, 1, (0, 0, 255))
+    if lit:
+        image[:, 160:] = 180, 80 + 5 * (number % 4), 70
+    if polyp:
+        image[100:140, 260:300] = 255
+    return Frame.from_image(image, number)
+
+
+def watcher(k=1, n=1):
+    return Watcher(white_finder(), OperatingPoint(threshold=0.5, k=k, n=n))
+
+
+def feed_at_30(seer, frames, start=1.0):
+    views = []
+    for place, frame in enumerate(frames):
+        views.append(seer.see(Arrival(frame, start + place / 30)))
+        seer.framing.look(frame, start + place / 30)
+    return views
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return untrained_detector(tmp_path_factory.mktemp("model"))
+
+
+def test_live_alerts_are_those_of_the_replayed_filter():
+    raised = np.random.default_rng(0).random(120) < 0.5
+    seer = watcher(2, 3)
+    views = feed_at_30(seer, [screen(i, polyp) for i, polyp in enumerate(raised)])
+    expected = np.flatnonzero(raised)[alerting(np.flatnonzero(raised), 2, 3)].tolist()
+    assert [view.frame.index for view in views if len(view.boxes)] == expected
+    logged = [f for a in seer.alerts for f in range(a["first_frame"], a["last_frame"] + 1)]
+    assert logged == expected
+    assert len(seer.alerts) == 1 + (np.diff(expected) > 1).sum() == views[-1].alerts
+    np.testing.assert_allclose(views[expected[0]].boxes, [[240, 80, 320, 160]])
+    assert not seer.gaps
+
+
+def test_a_stall_is_logged_and_the_filter_starts_afresh():
+    seer = watcher(2, 3)
+    feed_at_30(seer, [screen(i, polyp=True) for i in range(4)])
+    seer.note_silence(2.0)
+    views = feed_at_30(seer, [screen(i, polyp=True) for i in range(4, 6)], start=3.0)
+    assert [len(view.boxes) for view in views] == [0, 1]
+    assert len(seer.alerts) == 2
+    assert seer.gaps == [{"start_s": pytest.approx(0.1), "end_s": 2.0, "cause": "no signal"}]
+
+
+def test_a_repeated_picture_is_called_frozen():
+    seer = watcher()
+    views = feed_at_30(seer, [screen(0)] * 45 + [screen(1)])
+    assert [views[i].trouble for i in (20, 44, 45)] == ["", "frozen", ""]
+    assert [gap["cause"] for gap in seer.gaps] == ["frozen picture"]
+
+
+def test_the_crop_is_found_once_the_scope_lights_up_and_hides_the_panel():
+    views = feed_at_30(watcher(), [screen(i, lit=i > 5) for i in range(40)])
+    assert views[0].trouble == "dark"
+    assert (views[-1].trouble, views[-1].crop) == ("", PICTURE)
+    shown = cv2.imdecode(np.frombuffer(views[-1].jpeg(), np.uint8), cv2.IMREAD_COLOR)
+    assert shown[..., 0].max() < 100
+
+
+def test_a_slow_reader_gets_only_the_newest():
+    slot = Newest()
+    for value in "abc":
+        slot.put(value)
+    assert slot.after(0, 0) == (3, "c")
+    assert slot.after(3, 0) == (3, None)
+
+
+@contextmanager
+def serving(views):
+    about = {"point": "a point", "notes": ["<b>note</b>"], "stall_s": 1000}
+    with PageServer(0, views, about) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def get(url, path=None, **headers):
+    address = urlsplit(url)
+    connection = HTTPConnection(address.netloc, timeout=PATIENT)
+    connection.request("GET", address.path if path is None else path, headers=headers)
+    answer = connection.getresponse()
+    return answer, answer.read()
+
+
+def test_only_the_printed_address_shows_the_picture():
+    views = Newest()
+    views.put(feed_at_30(watcher(), [screen(0)])[0])
+    with serving(views) as server:
+        assert server.server_address[0] == "127.0.0.1"
+        frame = f"/{server.token}/frame?after=0"
+        answer, body = get(server.url, frame)
+        assert body.startswith(b"\xff\xd8")
+        assert answer.headers["Cross-Origin-Resource-Policy"] == "same-origin"
+        assert "Access-Control-Allow-Origin" not in answer.headers
+        assert get(server.url, frame, Host="localhost:9000")[0].status == 200  # an SSH tunnel
+        for host in ("other.example", "localhost.other.example", ""):
+            assert get(server.url, frame, Host=host)[0].status == 403
+        for path in ("/", "/frame?after=0", f"/{server.token[:-1]}/frame?after=0"):
+            assert get(server.url, path)[0].status == 403
+        assert get(server.url, f"/{server.token}/../server.py")[0].status == 404
+        with pytest.raises(deep2.InputError, match="another --port"):
+            PageServer(server.server_address[1], views, {})
+
+
+COUNT_TONES = """
+window.tones = [];
+const start = OscillatorNode.prototype.start;
+OscillatorNode.prototype.start = function () {
+  tones.push(this.frequency.value);
+  start.call(this);
+};
+"""
+GREEN_PIXELS = """
+const { data } = picture.getContext("2d").getImageData(0, 0, 480, 480);
+return data.filter((red, i) => i % 4 === 0 && red < 110 && data[i + 1] > 170).length;
+"""
+
+
+def test_the_page_shows_boxes_sounds_alerts_and_owns_up_to_a_stall(tmp_path):
+    from selenium.webdriver.support.wait import WebDriverWait
+
+    views, seer = Newest(), watcher()
+    with chromium(tmp_path) as driver:
+
+        def wait_for(condition):
+            WebDriverWait(driver, PATIENT, 0.05).until(
+                lambda _: driver.execute_script(f"return {condition}")
+            )
+
+        def show(polyp, state):
+            views.put(seer.see(Arrival(screen(views.number, polyp), time.monotonic())))
+            wait_for(
+                f"shown?.number === {views.number} && document.body.dataset.state === '{state}'"
+            )
+
+        with serving(views) as server:
+            driver.get(server.url)
+            warning = driver.find_element("id", "warning")
+            assert "NO SIGNAL" in warning.text
+            driver.find_element("id", "sound").click()
+            wait_for("sound.textContent === 'Sound is on'")
+            driver.execute_script(COUNT_TONES)
+            seer.stall_s = 1000
+            show(False, "watching")
+            assert not warning.is_displayed() and driver.execute_script(GREEN_PIXELS) == 0
+            assert "<b>note</b>" in driver.find_element("id", "about").text
+            show(True, "alert")
+            assert driver.execute_script(GREEN_PIXELS) > 300
+            driver.save_screenshot(str(tmp_path / "alert.png"))
+            show(True, "alert")
+            assert driver.execute_script("return tones") == [880]
+            server.about = server.about | {"stall_s": 0.2}
+            show(False, "stalled")
+            assert "Nothing is being detected" in warning.text
+            driver.save_screenshot(str(tmp_path / "stalled.png"))
+            assert driver.execute_script("return tones") == [880, 220]
+            assert not page_errors(driver)
+        wait_for("document.body.dataset.state === 'stopped'")
+
+
+def test_a_file_is_played_and_its_alerts_are_logged(model, tmp_path):
+    clip = write_clip(tmp_path / "clip.mp4", numbers=range(20))
+    words = ["live", clip, "--model", model, "--threshold", 0.011, "--out", tmp_path / "log"]
+    result = CliRunner().invoke(app, [*map(str, words), "--json"], catch_exceptions=False)
+    summary = json.loads(result.stdout)
+    assert summary["frames"] == 20 and 0 < summary["frames_scored"] <= 20
+    assert "http://127.0.0.1:" in result.stderr
+    alerts = pd.read_csv(tmp_path / "log" / "alerts.csv")
+    assert len(alerts) == summary["alerts"] > 0 and alerts["last_frame"].max() == 19
+    with pytest.raises(deep2.InputError, match="nothing is overwritten"):
+        deep2.watch(clip, tmp_path / "log", model=model, threshold=0.5)
+
+
+def test_a_stream_that_drops_is_joined_again(model, tmp_path, monkeypatch, caplog):
+    content, stop = write_clip(tmp_path / "clip.ts").read_bytes(), threading.Event()
+    monkeypatch.setattr(feed, "RECONNECT_S", 0.1)
+
+    def camera():
+        for sends in (True, True, False):
+            with listener.accept()[0] as connection:
+                connection.sendall(content * sends)
+            deadline = time.monotonic() + PATIENT
+            while "no signal" not in caplog.text and time.monotonic() < deadline:
+                time.sleep(0.05)
+        stop.set()
+
+    with socket.create_server(("127.0.0.1", 0)) as listener, caplog.at_level(logging.WARNING):
+        listener.settimeout(PATIENT)
+        threading.Thread(target=camera, daemon=True).start()
+        url = f"tcp://127.0.0.1:{listener.getsockname()[1]}"
+        session = deep2.watch(url, tmp_path / "log", model=model, threshold=0.5, stop=stop)
+    assert session.summary["frames"] == 120
+    assert "no signal" in pd.read_csv(tmp_path / "log" / "gaps.csv")["cause"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("source", "message"), [("absent.mp4", "no such file"), ("gopher://x", "not a capture device")]
+)
+def test_a_source_that_never_worked_is_an_error(model, tmp_path, source, message):
+    with pytest.raises(deep2.InputError, match=message):
+        deep2.watch(source, tmp_path / "log", model=model, threshold=0.5)

@@ -1,0 +1,160 @@
+import json
+import os
+import runpy
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pandas as pd
+import pytest
+from onnx.reference import ReferenceEvaluator
+from support.untrained import untrained_detector
+from typer.testing import CliRunner
+
+import deep2
+from deep2 import inference, prediction
+from deep2.card import STARTER
+from deep2.cli.main import app
+from endocore.crop import find_crop
+from endocore.preprocess import Letterbox
+from endocore.tables import read_table
+
+SCRIPTS = Path(__file__).parents[2] / "scripts"
+
+
+@pytest.fixture(scope="module")
+def plain(tmp_path_factory):
+    return untrained_detector(tmp_path_factory.mktemp("plain"))
+
+
+@pytest.fixture(scope="module")
+def lstm(tmp_path_factory):
+    return untrained_detector(tmp_path_factory.mktemp("lstm"), memory_strides=[16])
+
+
+@pytest.fixture(scope="module")
+def val(phantom):
+    return deep2.load_dataset(phantom).split("val")
+
+
+@pytest.fixture(scope="module")
+def video(val):
+    return val.open(val.videos["video_id"][0])
+
+
+def command(*words):
+    return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False).stdout
+
+
+@pytest.mark.parametrize("model", ["plain", "lstm"])
+def test_frames_in_flight_give_what_a_plain_loop_gives(model, video, request, monkeypatch):
+    monkeypatch.setattr("endocore.runtime.loading.usable_cores", lambda: 3)
+    detector = deep2.load_detector(request.getfixturevalue(model))
+    spec = detector.card.model
+    scorer = inference.FrameScorer(detector.runner, spec, Letterbox(find_crop(video), spec.size))
+    looped = inference.boxes_table([(f.index, scorer.score(f)) for f in video.frames()], ["polyp"])
+    assert len(looped) > 100
+    monkeypatch.setattr(inference, "FRAMES_IN_A_PART", 7)
+    pd.testing.assert_frame_equal(detector.predict_video(video), looped, check_exact=True)
+    some = [(frame.index, found) for frame, found in detector.stream(video, [3, 40])]
+    expected = looped[looped["frame"].isin([3, 40])].reset_index(drop=True)
+    pd.testing.assert_frame_equal(inference.boxes_table(some, ["polyp"]), expected)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
+def test_the_streamed_file_equals_the_one_from_memory(plain, val, tmp_path, monkeypatch, suffix):
+    monkeypatch.setattr(prediction, "ROWS_IN_A_PART", 1000)
+    whole = deep2.predict(val, tmp_path / f"whole{suffix}", model=plain)
+    streamed = deep2.predict_to_file(val, tmp_path / f"streamed{suffix}", model=plain)
+    assert streamed.box_count == len(whole.boxes) > 1000
+    assert streamed.provenance == whole.provenance
+    first, second = (deep2.read_predictions(p, val) for p in tmp_path.glob(f"[sw]*{suffix}"))
+    pd.testing.assert_frame_equal(first.boxes, second.boxes, check_exact=True)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
+def test_nothing_found_still_gives_a_table(plain, video, tmp_path, monkeypatch, suffix):
+    monkeypatch.setattr("deep2.models.boxes.MIN_SCORE", 0.9999)
+    out = tmp_path / f"none{suffix}"
+    assert "Wrote 0 boxes" in command("predict", video.path, "--model", plain, "--out", out)
+    assert read_table(out, {"video_id": str, "score": float}).empty
+
+
+def test_a_rerun_skips_finished_videos_unless_anything_changed(plain, val, tmp_path, monkeypatch):
+    streamed, stream = [], inference.Detector.stream
+    monkeypatch.setattr(inference.Detector, "stream", lambda *a: streamed.append(1) or stream(*a))
+    other = untrained_detector(tmp_path / "other", seed=1)
+    for options, expected in [
+        ({"model": plain}, 2),
+        ({"model": plain}, 2),
+        ({"model": other}, 4),
+        ({"model": other, "runtime": "torch"}, 6),
+    ]:
+        deep2.predict_to_file(val, tmp_path / "boxes.csv", **options)
+        assert len(streamed) == expected
+
+
+def test_a_datasets_own_table_is_not_overwritten(plain, phantom, tmp_path):
+    folder = shutil.copytree(phantom, tmp_path / "set")
+    with pytest.raises(deep2.InputError, match="would be lost"):
+        deep2.predict_to_file(folder, folder / "boxes.csv", model=plain)
+    assert (folder / "boxes.csv").read_bytes() == (phantom / "boxes.csv").read_bytes()
+
+
+def test_the_exported_file_carries_state_as_torch_does(lstm, tmp_path):
+    assert "state_16 -> logits" in command("export", "--model", lstm, "--out", tmp_path / "m.onnx")
+    model = onnx.load(tmp_path / "m.onnx")
+    onnx.checker.check_model(model)
+    assert json.loads(model.metadata_props[0].value)["model"]["size"] == 64
+    assert b"a-video-hash" not in (tmp_path / "m.onnx").read_bytes()
+    detector, reference = deep2.load_detector(lstm, runtime="torch"), ReferenceEvaluator(model)
+    ours = theirs = inference.empty_state(detector.card.model)[0]
+    for images in np.random.default_rng(1).integers(256, size=(2, 1, 64, 64, 3), dtype=np.uint8):
+        logits, _, ours = detector.runner.run(images, ours)
+        found, theirs = reference.run(
+            ["logits", "next_state_16"], {"images": images, "state_16": theirs}
+        )
+        np.testing.assert_allclose(found, logits, atol=1e-4)
+
+
+def test_bench_scores_every_frame_and_names_each_step(plain, video):
+    result = json.loads(command("bench", video.path, "--model", plain, "--json"))
+    assert result["frames"] == video.frame_count()
+    assert list(result["split_ms"]) == ["decoding", "preprocessing", "network", "the rest"]
+    assert 0 < result["latency_ms"]["p50"] <= result["latency_ms"]["p99"]
+    assert "Frames a second" in command("bench", video.path, "--model", plain)
+
+
+def test_a_packed_starter_needs_no_torch_and_leaves_home_empty(plain, video, tmp_path):
+    runpy.run_path(str(SCRIPTS / "pack_starter.py"))["pack"](plain, tmp_path / "starter")
+    (tmp_path / "home").mkdir()
+    code = f"""
+import pathlib, sys, deep2.card
+deep2.card.STARTER = pathlib.Path("starter")
+deep2.predict_to_file({str(video.path)!r}, "boxes.csv", precision="fp32")
+loaded = {{name for name, module in sys.modules.items() if module}}
+sys.exit(", ".join(loaded & {{"torch", "openvino_telemetry", "ray"}}) or 0)
+"""
+    clean = {"HOME": str(tmp_path / "home"), "PATH": os.defpath}
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=clean, check=True)
+    assert not list((tmp_path / "home").iterdir())
+    expected = deep2.predict(video.path, model=plain, runtime="torch").boxes
+    best = [
+        t.groupby("frame")["score"].max() for t in (pd.read_csv(tmp_path / "boxes.csv"), expected)
+    ]
+    np.testing.assert_allclose(*best, rtol=0.01)
+
+
+@pytest.mark.skipif(not STARTER.is_dir(), reason="no starter model is packed")
+def test_the_starters_graph_is_that_of_todays_code():
+    from endocore.model_folder import read_arrays
+    from endocore.runtime.exporting import check_graph
+    from endocore.runtime.graphs import graph_name
+
+    stored = inference.stored_detector(STARTER, deep2.load_detector().card)
+    weights = read_arrays(STARTER, stored.card)
+    graph = (STARTER / graph_name(stored, weights)).read_bytes()
+    assert check_graph(stored, stored.in_torch(), graph, weights) < 1e-4
