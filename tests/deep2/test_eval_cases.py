@@ -84,6 +84,7 @@ def test_without_polyps_sensitivity_is_undefined():
     summary = summary_of(dataset, rows, threshold=0.5)
     assert picked(summary, "polyps sensitivity ap50 false_alarms_per_minute") == [0, None, None, 2]
     assert choose_point(dataset, predictions_of(rows)) is None
+    assert "only for its silence" in " ".join(summary_of(dataset, rows)["notes"])
 
 
 def test_an_always_on_detector_has_few_alarms_and_no_operating_point():
@@ -171,12 +172,12 @@ def sixteen():
         dict.fromkeys(videos, 200),
         [(video, "p", 10, 11) for video in videos],
         fps=30,
-        site=["north"] * 15 + [""],
+        site=["north"] * 14 + ["North", ""],
         detected="yes",
     )
     polyps = dataset.polyps.assign(
         endoscopist_detected=pd.array([False] * 12 + [True] * 3 + [None], "boolean"),
-        histology=["Tubular adenoma"] * 9 + ["non-adenomatous"] * 6 + [""],
+        Histology=["Tubular adenoma"] * 9 + ["non-adenomatous"] * 6 + [""],
         size_mm=["5"] * 8 + ["5,5"] * 4 + ["10"] * 4,
     )
     return replace(dataset, polyps=polyps), [row for v in videos[:14] for row in boxes_at(v, [11])]
@@ -197,6 +198,7 @@ def test_elusive_polyps_and_subgroups(sixteen):
         for row in summary["subgroups"]
     }
     assert groups["size_mm", "≤ 5"] == [8, 8] and groups["size_mm", "≥ 10"] == [4, 2]
+    assert groups["site", "north"] == [15, 14]
     assert groups["site", "not given"] == [1, 0] and groups["detected_of_video", "yes"] == [16, 14]
 
 

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,6 +13,7 @@ from support.studies import ON, boxes_at, dataset_of, predictions_of, write_stud
 from typer.testing import CliRunner
 
 from deep2.cli.evaluation import app
+from deep2.datasets import load_dataset
 from deep2.evaluation import OperatingPoint, evaluate, predict_with
 from deep2.reports import evaluation as report
 from endocore.errors import InputError
@@ -67,6 +69,7 @@ def test_a_report_is_written_even_with_nothing_to_show(tmp_path, frames):
     predictions = predictions_of([], synthetic=True)
     result = evaluate(dataset_of({"v": frames}), predictions=predictions, out=tmp_path)
     assert "Synthetic." in result.report.read_text("utf-8")
+    assert "synthetic" in pd.read_csv(tmp_path / "per_video.csv")
     assert not (tmp_path / "curve.svg").exists()
 
 
@@ -97,7 +100,8 @@ def test_compare_writes_its_tables_and_figures(study):
 
 
 def test_stored_predictions_are_evaluated_without_torch(study):
-    code = "import sys; from deep2.evaluation import evaluate; "
+    code = "import sys; from deep2.datasets import load_dataset
+from deep2.evaluation import evaluate; "
     code += "evaluate(sys.argv[1], predictions=sys.argv[2]); sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code, *study], check=True)
 
@@ -156,6 +160,15 @@ def test_a_models_stored_point_applies_and_its_training_videos_are_refused(monke
     with pytest.raises(InputError, match="trained on seen"):
         evaluate(dataset)
     assert "trained on 1 of" in evaluate(dataset, split="train").summary["notes"][0]
+
+
+def test_a_trained_model_is_scored_at_full_precision_and_marked_synthetic(phantom, trained):
+    summary = evaluate(phantom, model=trained.model, split="val").summary
+    assert summary["provenance"]["precision"] == "fp32" and summary["synthetic"]
+    assert summary["chosen_on_scored_data"]
+    whole = load_dataset(phantom)
+    with pytest.raises(InputError, match="trained on"):
+        evaluate(replace(whole, videos=whole.videos.assign(split="")), model=trained.model)
 
 
 def test_the_rivals_published_figures(real_data):

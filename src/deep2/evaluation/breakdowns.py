@@ -172,7 +172,7 @@ def _groups(values: pd.Series) -> pd.Series:
             return pd.cut(numbers, edges, labels=["≤ 5", "over 5, under 10", "≥ 10"])
         if numbers.nunique() > MOST_GROUPS:
             return pd.qcut(numbers, 4, duplicates="drop")
-    return text
+    return text.groupby(text.str.casefold()).transform("first")  # `North` and `north` are one
 
 
 def by_subgroup(

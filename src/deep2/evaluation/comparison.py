@@ -13,7 +13,12 @@ from deep2.datasets import Dataset
 from deep2.evaluation.curve import FILTERS
 from deep2.evaluation.intervals import flat
 from deep2.evaluation.protocols import Protocol, find_protocol
-from deep2.evaluation.scoring import Evaluation, check_output_folder, evaluate_predictions
+from deep2.evaluation.scoring import (
+    Evaluation,
+    check_output_folder,
+    evaluate_predictions,
+    write_tables,
+)
 from deep2.evaluation.sources import FrameDetector, Source, open_dataset, videos_to_score
 from deep2.operating_point import Budget
 from deep2.predictions import Predictions
@@ -21,7 +26,6 @@ from endocore.errors import InputError
 from endocore.files import write_json
 from endocore.model_folder import CARD_FILE
 from endocore.stats import bootstrap_sums, paired_p_value
-from endocore.tables import write_table
 
 Entry = str | Path | Predictions | FrameDetector
 _OUTCOMES = {"sensitivity": "detected", "localised_sensitivity": "localised"}
@@ -85,10 +89,13 @@ class Comparison:
 
         folder = Path(folder)
         fronts = {name: one.frontier for name, one in self.evaluations.items()}
-        write_table(folder / "frontiers.csv", pd.concat(fronts, names=["detector"]).reset_index(0))
-        write_table(folder / "detectors.csv", self.detectors)
-        write_table(folder / "differences.csv", pd.DataFrame(self.differences))
-        write_table(folder / "disputed_polyps.csv", self.polyps)
+        tables = {
+            "frontiers": pd.concat(fronts, names=["detector"]).reset_index(0),
+            "detectors": self.detectors,
+            "differences": pd.DataFrame(self.differences),
+            "disputed_polyps": self.polyps,
+        }
+        write_tables(folder, tables, self.synthetic)
         write_json(folder / "comparison.json", self.summary)
         return write_comparison_report(self, folder)
 

@@ -1,5 +1,7 @@
 """What happens at one operating point: each polyp's fate and each false alarm."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -9,6 +11,8 @@ from deep2.evaluation.replay import Hits, Replay
 from deep2.evaluation.timeline import FREE, Timeline, expand, run_bounds, seconds
 from deep2.operating_point import OperatingPoint
 from deep2.temporal import alerting
+
+_USUAL_NAMES = {"histology": "histology", "sizemm": "size_mm"}
 
 
 def _whereabouts(timeline: Timeline, first: np.ndarray, last: np.ndarray) -> pd.DataFrame:
@@ -34,16 +38,18 @@ def describe_polyps(timeline: Timeline) -> pd.DataFrame:
 def own_columns(timeline: Timeline, taken: set[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The user's columns for each polyp, its video's included, and for each video.
 
-    Blank cells are missing, and a name that is `taken` gains a suffix.
+    Blank cells are missing, `Size (mm)` becomes `size_mm`, and a `taken` name gains a suffix.
     """
 
     def cleaned(table: pd.DataFrame, standard: list[str], suffix: str) -> pd.DataFrame:
         table = table.drop(columns=standard).replace("", None)
+        usual = {re.sub(r"[\W_]", "", name.lower()): name for name in table}
+        table = table.rename(columns={usual.get(key): name for key, name in _USUAL_NAMES.items()})
         return table.rename(columns=lambda name: name + suffix * (name in taken))
 
     given = timeline.dataset.polyps
     of_polyps = cleaned(given, [*POLYP_KEY, *SPAN], "_given")
-    taken = taken | set(of_polyps)
+    taken = {*taken, *of_polyps, "endoscopist_detected"}
     of_videos = cleaned(timeline.videos, VIDEO_COLUMNS, "_of_video")
     if "endoscopist_detected" in of_polyps:  # a yes in any appearance counts
         of_polyps = of_polyps.sort_values("endoscopist_detected", ascending=False, kind="stable")

@@ -1,6 +1,6 @@
 """Every result for one set of predictions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,7 +29,8 @@ BREAKDOWNS = ("time_in_view", "latency", "endoscopist", "subgroups", "protocols"
 POINT_KEYS = ("threshold", "k", "n", "chosen_on")
 PROVENANCE = ("model", "runtime", "precision", "release")
 # Breakdowns take these as results, even where there is no operating point to fill them.
-OUTCOME_COLUMNS = ("detected", "localised", "false_alarms", "false_frames")
+OUTCOME_COLUMNS = ["detected", "localised", "false_alarms", "false_frames"]
+OUTCOME_COLUMNS += ["latency_s", "localised_latency_s"]
 
 
 @dataclass(frozen=True)
@@ -71,15 +72,20 @@ class Evaluation:
         # polyps.csv and videos.csv are a dataset's names, which results must never replace.
         tables = {"per_polyp": self.polyps, "per_alarm": self.alarms, "per_video": self.videos}
         tables |= {"curve": self.curve, "frontier": self.frontier}
-        for name, table in tables.items():
-            write_table(folder / f"{name}.csv", table)
-        for name in BREAKDOWNS:
-            if self.summary[name]:
-                write_table(folder / f"by_{name}.csv", self.table(name))
-            else:
-                (folder / f"by_{name}.csv").unlink(missing_ok=True)
+        tables |= {f"by_{name}": self.table(name) for name in BREAKDOWNS}
+        write_tables(folder, tables, self.summary["synthetic"])
         write_json(folder / "metrics.json", self.summary)
         return write_evaluation_report(self, folder)
+
+
+def write_tables(folder: Path, tables: Mapping[str, pd.DataFrame], synthetic: bool) -> None:
+    """A table with no columns does not apply, and an earlier result's must not pass for it."""
+    for name, table in tables.items():
+        path = folder / f"{name}.csv"
+        if len(table.columns):
+            write_table(path, table.assign(synthetic=True) if synthetic else table)
+        else:
+            path.unlink(missing_ok=True)
 
 
 def check_output_folder(folder: Path) -> None:
@@ -123,6 +129,11 @@ def _notes(
             "The operating point was chosen on the data that it scores, so the results at it are "
             "optimistic. For publication, choose it on validation videos and score others."
         )
+        if not summary["localised"]:
+            notes.append(
+                "No setting within the budgets localises a polyp, so this point was chosen only "
+                "for its silence. Give a threshold."
+            )
     notes += point.cautions(timeline.fps) if point else []
     if silent := summary["videos_without_predictions"]:
         notes.append(

@@ -13,6 +13,8 @@ from deep2.evaluation.curve import frontier
 from deep2.evaluation.scoring import Evaluation
 from endocore.report import COLOURS, GREY, drawing, figure_uri, save_figure
 
+# Curves often coincide, and dashes let the lower ones show.
+_DASHES = ("-", "--", ":", "-.")
 _MEASURES = {"detected": "sensitivity", "localised": "localised_sensitivity"}
 
 
@@ -46,7 +48,7 @@ def curves(evaluations: Mapping[str, Evaluation]) -> Figure:
                 alarms = [0, *front["false_alarms_per_video"]]
                 shares = [0, *front[share]]
                 ends = [*alarms, max(reach, alarms[-1])], [*shares, shares[-1]]
-                lines += axes.step(*ends, where="post", color=colour)
+                lines += axes.step(*ends, where="post", color=colour, linestyle=_DASHES[place % 4])
                 if one.point:
                     point = one.summary["false_alarms_per_video"], one.summary[share]
                     axes.plot(*point, "o", color=colour, markeredgecolor="white", markersize=8)
