@@ -10,7 +10,8 @@ from deep2.datasets import checks
 from deep2.datasets.dataset import BOX_COLUMNS, CORNERS, POLYP_KEY, SPAN, Dataset
 from deep2.datasets.draft import Draft
 from deep2.datasets.identity import LINK_RULE, with_identities
-from deep2.datasets.probing import Probe, probe_videos
+from deep2.datasets.leaks import identical_pictures
+from deep2.datasets.probing import UNKNOWN_LENGTH, Probe, probe_videos
 from deep2.datasets.spelling import look_alike_ids
 from endocore.errors import InputError, some_of
 
@@ -47,6 +48,7 @@ def _appearances(polyps: pd.DataFrame, boxes: pd.DataFrame) -> pd.DataFrame:
 
 def _problems(draft: Draft, probe: Probe, boxes: pd.DataFrame) -> Iterator[str]:
     videos, spans = probe.videos, _stated_spans(draft.polyps)
+    yield from draft.problems
     yield from checks.repeated_videos(draft.file("videos"), draft.videos)
     yield from probe.problems
     for name, table in (("boxes", boxes), ("polyps", draft.polyps), ("ignore", draft.ignore)):
@@ -63,7 +65,8 @@ def _problems(draft: Draft, probe: Probe, boxes: pd.DataFrame) -> Iterator[str]:
     yield from checks.spans_against_boxes(draft.file("polyps"), spans, boxes)
     moving = boxes["video_id"].isin(videos["video_id"][~videos["still"]])
     unstated = boxes[moving & ~checks.among(boxes, spans)]
-    yield from checks.sparse_boxes(draft.file("boxes"), unstated, draft.ignore, pooled=spans.empty)
+    if not draft.problems:  # The table that could not be read may hold the spans.
+        yield from checks.sparse_boxes(draft.file("boxes"), unstated, draft.ignore, spans.empty)
     given = videos[videos["patient_id"] != ""]
     yield from checks.patients_across_splits(draft.file("videos"), given)
     yield from look_alike_ids(draft.file("videos"), given, ["patient_id"])
@@ -78,7 +81,24 @@ def _clipped(boxes: pd.DataFrame, probe: Probe, notes: list[str]) -> pd.DataFram
     return boxes.assign(**dict(zip(CORNERS, corners.T, strict=True)))
 
 
-def assemble(draft: Draft, fps: float | None, require_files: bool = False) -> Dataset:
+def _copies(draft: Draft, probe: Probe) -> Iterator[str]:
+    """Among the videos that could be opened, whatever else is wrong."""
+    videos = probe.videos[
+        (probe.videos["frames"] != UNKNOWN_LENGTH) & (probe.videos["split"] != "")
+    ]
+    tables = draft.boxes, draft.polyps, draft.ignore
+    known = Dataset(draft.source, videos, *tables, sizes=probe.sizes, frame_files=draft.frame_files)
+    try:
+        yield from identical_pictures(
+            {name: [known.split(name)] for name in videos["split"].unique()}
+        )
+    except InputError as damaged:
+        yield str(damaged)
+
+
+def assemble(
+    draft: Draft, fps: float | None, require_files: bool = False, find_copies: bool = False
+) -> Dataset:
     """Raises one `InputError` that lists every problem."""
     if draft.videos.empty:
         raise InputError(f"{draft.file('videos')}: has no videos or stills. Check the path.")
@@ -87,8 +107,10 @@ def assemble(draft: Draft, fps: float | None, require_files: bool = False) -> Da
     unnamed = draft.boxes["video_id"][draft.boxes["polyp_id"] == ""]
     if unnamed.isin(videos["video_id"][~videos["still"]]).any():
         notes.append(LINK_RULE)
-    boxes = with_identities(draft.boxes[BOX_COLUMNS])
-    checks.refuse(list(_problems(draft, probe, boxes)))
+    boxes = with_identities(draft.source, draft.boxes[BOX_COLUMNS])
+    checks.refuse(
+        [*_problems(draft, probe, boxes), *(_copies(draft, probe) if find_copies else ())]
+    )
 
     boxes = _clipped(boxes, probe, notes)
     if (repeated := boxes.duplicated()).any():

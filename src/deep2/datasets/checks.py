@@ -31,8 +31,8 @@ def _places(rows: pd.DataFrame, template: str = "`{video_id}` frame {frame}") ->
 
 def per_video(table: pd.DataFrame, values: Mapping[str, float], default: float) -> np.ndarray:
     """Each row's video's value."""
-    codes, video_ids = pd.factorize(table["video_id"])
-    return np.array([values.get(video_id, default) for video_id in video_ids], dtype=float)[codes]
+    ids = table["video_id"].astype("category").array
+    return np.array([values.get(name, default) for name in ids.categories], dtype=float)[ids.codes]
 
 
 def picture_limits(boxes: pd.DataFrame, sizes: Sizes) -> tuple[np.ndarray, np.ndarray]:
@@ -73,11 +73,13 @@ def frames_outside(
 def misshapen_boxes(file: Path, boxes: pd.DataFrame, sizes: Sizes, truth: bool) -> Iterator[str]:
     """A detector may put a box beside the picture or flatten it; an annotator may not."""
     x1, y1, x2, y2 = (boxes[name].to_numpy() for name in CORNERS)
-    if (bad := ~np.isfinite(x1 + y1 + x2 + y2)).any():
+    if (bad := ~(np.isfinite(x1) & np.isfinite(y1) & np.isfinite(x2) & np.isfinite(y2))).any():
         yield f"{file}: corners are not numbers: {_places(boxes[bad])}. Export it again."
-    tiny = (np.maximum(x2, y2) <= _NORMALISED_UP_TO) & (np.minimum(x2, y2) > 0)
-    whole_videos = pd.Series(tiny, boxes.index).groupby(boxes["video_id"]).transform("all")
-    if (normalised := tiny if truth else whole_videos.to_numpy(bool)).any():
+    normalised = (x2 <= _NORMALISED_UP_TO) & (y2 <= _NORMALISED_UP_TO) & (x2 > 0) & (y2 > 0)
+    if not truth and normalised.any():
+        in_pixels = boxes["video_id"][(x2 > _NORMALISED_UP_TO) | (y2 > _NORMALISED_UP_TO)]
+        normalised &= ~boxes["video_id"].isin(in_pixels.unique()).to_numpy()
+    if normalised.any():
         yield (
             f"{file}: boxes look normalised to 0-1: {_places(boxes[normalised])}. Multiply x by "
             "the picture's width and y by its height."
@@ -88,7 +90,7 @@ def misshapen_boxes(file: Path, boxes: pd.DataFrame, sizes: Sizes, truth: bool) 
             "are width and height, write x2 = x1 + width and y2 = y1 + height."
         )
     else:
-        width, height = picture_limits(boxes, sizes)
+        width, height = picture_limits(boxes, sizes) if sizes else (np.inf, np.inf)
         beside = (x1 >= width) | (y1 >= height) | (x2 <= 0) | (y2 <= 0)
         if beside.any() and (truth or beside.mean() > 0.05):
             yield (

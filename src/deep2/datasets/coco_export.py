@@ -75,7 +75,8 @@ def _annotations(
 
 def write_coco(dataset: Dataset, path: str | Path, extract_frames: bool = False) -> None:
     """With `extract_frames`, the frames of video files are saved under `images` beside `path`."""
-    path, videos, images, image_ids = Path(path), [], [], {}
+    path, videos, image_ids = Path(path), [], {}
+    images: list[dict[str, Any]] = []
     for number, video in enumerate(progress(dataset.videos.to_dict("records"), "Writing"), 1):
         video_id = video["video_id"]
         size = dict(zip(("width", "height"), dataset.sizes.get(video_id, ()), strict=False))

@@ -11,9 +11,14 @@ import numpy as np
 import pandas as pd
 
 from deep2.datasets.dataset import BOX_COLUMNS, CORNERS, POLYP_KEY, SPAN
+from endocore.errors import InputError
 from endocore.tables import clean_text
 
-_TYPES = {"video_id": str, "polyp_id": str, "label": str}
+# For formats that are read box by box, where a few keyframes can stand for any number of boxes.
+MAX_BOXES = 2_000_000
+MAX_LISTED_FRAMES = 1_000_000
+
+_TYPES: dict[str, type] = {"video_id": str, "polyp_id": str, "label": str}
 _TYPES |= dict.fromkeys(["frame", *SPAN], int) | dict.fromkeys(CORNERS, float)
 
 
@@ -35,6 +40,7 @@ class Draft:
     `videos` needs only `video_id`, and may have `width` and `height`. A box's `polyp_id` is ""
     where the format has no identities. A row of `polyps` without frames only describes its polyp.
     `files` names the file that each table came from, where that is not `source`.
+    `problems` are those of tables that had to be left out.
     """
 
     source: Path
@@ -47,6 +53,7 @@ class Draft:
     frame_files: dict[str, Sequence[Path]] = field(default_factory=dict)
     image_ids: dict[str, tuple[str, int]] = field(default_factory=dict)
     files: dict[str, Path] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)
 
     def file(self, table: str) -> Path:
         return self.files.get(table, self.source)
@@ -83,6 +90,8 @@ class Collector:
         polyp_id: object = "",
         label: str = "polyp",
     ) -> None:
+        if len(self._boxes) + self._empty_boxes >= MAX_BOXES:
+            raise InputError(f"{self.source}: past the limit of {MAX_BOXES:,} boxes. Split it.")
         x1, y1, x2, y2 = map(float, corners)
         if x1 == x2 or y1 == y2:
             self._empty_boxes += 1

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from deep2.datasets.assembly import assemble
 from deep2.datasets.coco_export import write_coco
 from deep2.datasets.dataset import POLYP_KEY, Dataset
-from deep2.datasets.leaks import check_no_leaks
-from deep2.datasets.loading import load_dataset
+from deep2.datasets.loading import load_dataset, read_draft
 from deep2.datasets.writing import refuse_to_replace, write_native
 from endocore.errors import InputError
 
@@ -42,11 +42,11 @@ def check_dataset(
     labels: Sequence[str] | None = None,
 ) -> DatasetCheck:
     """Load a dataset with every file required, and compare the pictures of its splits."""
-    dataset = load_dataset(path, format, fps, labels, require_files=True)
+    dataset = assemble(
+        read_draft(Path(path), format, labels), fps, require_files=True, find_copies=True
+    )
     by_split = dataset.videos.groupby("split")["video_id"]
-    parts = {name: dataset.select(video_ids) for name, video_ids in by_split}
-    check_no_leaks({name: [part] for name, part in parts.items() if name})
-    rows = [{"split": name, **_counts(part)} for name, part in parts.items()]
+    rows = [{"split": name, **_counts(dataset.select(ids))} for name, ids in by_split]
     return DatasetCheck(dataset, pd.DataFrame(rows))
 
 

@@ -12,6 +12,8 @@ from endocore.errors import some_of
 from endocore.files import file_digest
 from endocore.video import list_images
 
+Splits = Mapping[str, Sequence[Dataset]]
+
 
 class _Member(NamedTuple):
     split: str
@@ -79,27 +81,29 @@ def _identical(members: Sequence[_Member]) -> Iterator[list[_Member]]:
     yield from _stills_among_frames(present)
 
 
-def find_leaks(splits: Mapping[str, Sequence[Dataset]]) -> list[str]:
-    members = [
+def _members(splits: Splits) -> list[_Member]:
+    return [
         _Member(split, dataset, *row)
         for split, datasets in splits.items()
         for dataset in datasets
         for row in dataset.videos[list(_Member._fields[2:])].itertuples(index=False)
     ]
-    problems = []
-    if shared := _across_splits(members, _patient):
+
+
+def _shared_patients(splits: Splits) -> Iterator[str]:
+    if shared := _across_splits(_members(splits), _patient):
         pairs = some_of((f"`{group[0].patient_id}` has {_pair(group)}" for group in shared), 3)
-        problems.append(
+        yield (
             f"Patients are in two splits: {pairs}. Keep each patient in one, as `deep2 data split` "
             "does; if these are different people, give them different ids."
         )
-    if copies := dict.fromkeys(map(_pair, _identical(members))):
-        problems.append(
-            f"Identical pictures are in two splits: {some_of(copies, 3)}. Remove one of each pair."
-        )
-    return problems
 
 
-def check_no_leaks(splits: Mapping[str, Sequence[Dataset]]) -> None:
+def identical_pictures(splits: Splits) -> Iterator[str]:
+    if copies := dict.fromkeys(map(_pair, _identical(_members(splits)))):
+        yield f"Identical pictures are in two splits: {some_of(copies, 3)}. Keep one of each."
+
+
+def check_no_leaks(splits: Splits) -> None:
     """Refuse a patient or an identical picture that is in more than one of `splits`."""
-    refuse(find_leaks(splits))
+    refuse([*_shared_patients(splits), *identical_pictures(splits)])

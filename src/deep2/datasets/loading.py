@@ -68,6 +68,17 @@ def _keep_polyps(draft: Draft, labels: Sequence[str] | None, ask: bool) -> None:
         )
 
 
+def read_draft(path: Path, format: str | None, labels: Sequence[str] | None) -> Draft:
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder. Check the path.")
+    with reading(path, "a dataset"):
+        format = format.lower() if format else recognise_format(path)
+    with reading(path, format):
+        draft = _reader(format).read(path)
+    _keep_polyps(draft, labels, ask=format != "native")
+    return draft
+
+
 def load_dataset(
     path: str | Path,
     format: str | None = None,
@@ -82,12 +93,4 @@ def load_dataset(
     labels: the classes that are polyps; boxes of other classes are dropped.
     require_files: refuse a missing video even where its length is stated.
     """
-    path = Path(path)
-    if not path.exists():
-        raise InputError(f"{path}: no such file or folder. Check the path.")
-    with reading(path, "a dataset"):
-        format = format.lower() if format else recognise_format(path)
-    with reading(path, format):
-        draft = _reader(format).read(path)
-    _keep_polyps(draft, labels, ask=format != "native")
-    return assemble(draft, fps, require_files)
+    return assemble(read_draft(Path(path), format, labels), fps, require_files)

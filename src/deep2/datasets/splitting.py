@@ -46,7 +46,8 @@ def split_dataset(
         raise InputError(f"{path}: has no videos.csv to edit. Run `deep2 data convert` first.")
     if not (val >= 0 and test >= 0 and val + test < 1 and seed >= 0):
         raise InputError("--val and --test are shares that sum to under 1, and --seed is from 0.")
-    tables, files = native.read_tables(path)
+    tables, files, problems = native.read_tables(path)
+    checks.refuse(problems)
     videos, file = tables["videos"], files["videos"]
     blank = pd.Series("", videos.index, dtype=str)
     given = videos.get("patient_id", blank)

@@ -9,12 +9,18 @@ from deep2.predictions.stored import Predictions
 from endocore.errors import InputError, some_of
 from endocore.files import read_json
 
+_IDS_OR_NAMES = (
+    "Image ids were read as the COCO file's, though they are also names of other pictures. "
+    "Ultralytics writes names there: give its text files instead."
+)
+
 
 def _places(path: Path, dataset: Dataset, names: set[str]) -> tuple[dict[str, Place], list[str]]:
-    if names <= dataset.image_ids.keys():
-        return dict(dataset.image_ids), []
     pictures = Pictures(dataset, path)
     found = {name: place for name in names if (place := pictures.picture(name))}
+    if names <= dataset.image_ids.keys():
+        doubt = len(found) == len(names) and not found.items() <= dataset.image_ids.items()
+        return dict(dataset.image_ids), [_IDS_OR_NAMES] * doubt
     if len(found) < len(names):
         unknown = sorted(names - found.keys() - dataset.image_ids.keys() or names - found.keys())
         raise InputError(

@@ -36,6 +36,7 @@ def _recognise(path: Path) -> str:
 
 
 def _problems(path: Path, boxes: pd.DataFrame, dataset: Dataset) -> Iterator[str]:
+    boxes = boxes.astype({"video_id": "category"})  # Once, rather than in each check.
     yield from checks.unknown_videos(path, boxes, dataset.videos)
     yield from checks.frames_outside(path, boxes, dataset.videos, "frame", "frame")
     yield from checks.misshapen_boxes(path, boxes, dataset.sizes, truth=False)

@@ -55,7 +55,8 @@ def _read_provenance(table: Path) -> dict[str, Any]:
     if not path.is_file():
         return {}
     record = read_json(path)
-    if not isinstance(record, dict):
+    lists = ("notes", "videos")
+    if not isinstance(record, dict) or not all(isinstance(record.get(n, []), list) for n in lists):
         raise InputError(f"{path}: not a record of provenance. Delete it.")
     if record.pop("table_sha256", None) == file_digest(table):
         return record
@@ -64,5 +65,4 @@ def _read_provenance(table: Path) -> dict[str, Any]:
 
 
 def read_stored(path: Path) -> Predictions:
-    boxes = read_table(path, PREDICTION_COLUMNS)
-    return Predictions(boxes[list(PREDICTION_COLUMNS)], _read_provenance(path))
+    return Predictions(read_table(path, PREDICTION_COLUMNS, others=False), _read_provenance(path))

@@ -114,7 +114,7 @@ def _csv_chunks(
             sep=separator,
             names=names,
             header=None,
-            dtype={name: str for name in names if known.get(name) not in parsed},
+            dtype={name: object for name in names if known.get(name) not in parsed},
             keep_default_na=False,
             na_values=[""],
             skipinitialspace=True,
@@ -176,12 +176,13 @@ def _typed(
 
 
 def read_table(
-    path: str | Path, required: Columns, optional: Columns | None = None
+    path: str | Path, required: Columns, optional: Columns | None = None, others: bool = True
 ) -> pd.DataFrame:
     """Read a table whose columns are `str`, `int`, `float` or `bool`.
 
     Every cell of a required column has a value. An optional column may be absent; its empty cells
-    are "", NaN or `pd.NA`. Other columns are kept as text, under the names that the file gives.
+    are "", NaN or `pd.NA`. Other columns are kept as text under the names that the file gives,
+    unless `others` is false.
     """
     path, known = Path(path), {**required, **(optional or {})}
     if not path.is_file():
@@ -191,7 +192,10 @@ def read_table(
     _check_size(path, path.stat().st_size, 0, 0)
     read = _parquet_chunks if path.suffix.lower() == ".parquet" else _csv_chunks
     try:
-        chunks = [_typed(path, *part, known, required) for part in read(path, known, required)]
+        chunks = [
+            _typed(path, chunk if others else chunk.filter(known), separator, known, required)
+            for chunk, separator in read(path, known, required)
+        ]
     except UnicodeError as error:
         raise InputError(f"{path}: mixes text encodings. Save it as CSV UTF-8.") from error
     except (pd.errors.ParserError, csv.Error, pa.ArrowException) as error:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from deep2.datasets.draft import Collector, Draft
+from deep2.datasets.draft import MAX_LISTED_FRAMES, Collector, Draft
 from deep2.datasets.finding import (
     files_in,
     folders_under,
@@ -15,7 +15,6 @@ from deep2.datasets.finding import (
     still_names,
     video_beside,
 )
-from deep2.datasets.probing import MAX_FRAMES
 from deep2.datasets.shapes import from_corner
 from endocore.files import read_json
 from endocore.tables import clean_text, resolve_path
@@ -69,12 +68,14 @@ def _add_video(
         int(_first(image, "frame_id", "frame_index", default=None)): image for image in images
     }
     frames = int(_first(video, "frames", "length", default=max(listed, default=-1) + 1))
-    if len(listed) < len(images) or frames > MAX_FRAMES:
-        raise ValueError(f"the frame ids of video `{name}` repeat or are too large")
+    if len(listed) < len(images) or frames > MAX_LISTED_FRAMES:
+        raise ValueError(
+            f"frame ids of `{name}` repeat, or pass the limit of {MAX_LISTED_FRAMES:,}"
+        )
     named = resolve_path(export.parent, video.get("file_name", ""))
     pictures: Path | list[Path] | None = named if "file_name" in video and named.exists() else None
     pictures = pictures or video_beside(export, title)
-    if pictures:
+    if isinstance(pictures, Path):
         frames = max(frames, open_video(pictures).frame_count())
     elif listed and resolve_path(home, images[0].get("file_name", "")).is_file():
         shown, pictures = listed[min(listed)], []
@@ -134,7 +135,8 @@ def _add_export(found: Collector, export: Path) -> Places:
 
 
 def read(path: Path) -> Draft:
-    found, image_ids, count = Collector(path), {}, 0
+    found, count = Collector(path), 0
+    image_ids: Places = {}
     for export in _exports(path):
         with reading(export, "coco"):
             places = _add_export(found, export)

@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from deep2.datasets.draft import Collector, Draft
+from deep2.datasets.draft import MAX_LISTED_FRAMES, Collector, Draft
 from deep2.datasets.finding import (
     files_in,
     folders_under,
@@ -18,7 +18,6 @@ from deep2.datasets.finding import (
     still_names,
     video_beside,
 )
-from deep2.datasets.probing import MAX_FRAMES
 from deep2.datasets.shapes import Corners, around, from_corner, turned
 from endocore.errors import InputError
 from endocore.video import VIDEO_SUFFIXES, open_video
@@ -98,8 +97,8 @@ def _shown_frames(task: Element) -> range:
     step = int(text_of(task, "frame_filter", "step=1").removeprefix("step="))
     start = int(text_of(task, "start_frame", "0"))
     stop = int(text_of(task, "stop_frame") or start + step * (int(text_of(task, "size")) - 1))
-    if not 0 <= start <= stop < MAX_FRAMES:
-        raise ValueError(f"a task runs from frame {start} to {stop}")
+    if not 0 <= start <= stop < MAX_LISTED_FRAMES:
+        raise ValueError(f"a task has frames {start} to {stop}; the limit is {MAX_LISTED_FRAMES:,}")
     return range(start, stop + 1, step)
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import pandas as pd
 
 from deep2.datasets.checks import refuse
-from deep2.datasets.dataset import CORNERS, SPAN
-from deep2.datasets.draft import Draft
+from deep2.datasets.dataset import BOX_COLUMNS, CORNERS, SPAN
+from deep2.datasets.draft import Draft, table_of
 from deep2.datasets.spelling import with_one_spelling
 from endocore.errors import InputError
 from endocore.tables import find_table, read_table, resolve_path
@@ -46,8 +46,8 @@ def recognises(path: Path) -> bool:
     return folder.is_dir() and find_table(folder, "videos") is not None
 
 
-def read_tables(path: Path) -> tuple[dict[str, pd.DataFrame], dict[str, Path]]:
-    """The tables that are there, and their files."""
+def read_tables(path: Path) -> tuple[dict[str, pd.DataFrame], dict[str, Path], list[str]]:
+    """The tables that can be read, their files, and what is wrong with the others."""
     folder = _folder(path)
     tables, files, problems = {}, {}, []
     for name, (required, optional) in TABLES.items():
@@ -68,8 +68,9 @@ def read_tables(path: Path) -> tuple[dict[str, pd.DataFrame], dict[str, Path]]:
         problems.append(
             f"{files['videos']}: `{min(sums)}` is a row of sums, not a video. Delete it."
         )
-    refuse(problems)
-    return tables, files
+    if not len(tables.get("videos", ())):
+        refuse(problems)
+    return tables, files, problems
 
 
 def _plain_name(name: str) -> str:
@@ -89,18 +90,18 @@ def _check_names(file: Path, table: pd.DataFrame, known: dict[str, type]) -> Non
 
 def read(path: Path) -> Draft:
     folder = _folder(path)
-    tables, files = read_tables(folder)
+    tables, files, problems = read_tables(folder)
     for name in tables.keys() & {"videos", "polyps", "boxes"}:
         table = tables[name].rename(columns=_plain_name)
         subgroups = table.columns.difference([*TABLES[name][0], *TABLES[name][1]])
         typed = table.columns.intersection(["label"]) if name == "boxes" else subgroups
         tables[name] = with_one_spelling(table, typed)
-    videos, boxes = tables["videos"], tables["boxes"]
+    videos, boxes = tables["videos"], tables.get("boxes", table_of([], BOX_COLUMNS))
     if "path" in videos:
         videos["path"] = [text and str(resolve_path(folder, text)) for text in videos["path"]]
     synthetic = "synthetic" in videos and bool(videos.pop("synthetic").any())
     boxes["label"] = boxes["label"].replace("", "polyp") if "label" in boxes else "polyp"
-    draft = Draft(folder, videos, boxes, synthetic=synthetic, files=files)
+    draft = Draft(folder, videos, boxes, synthetic=synthetic, files=files, problems=problems)
     draft.ignore = tables.get("ignore", draft.ignore)
     if "polyps" in tables:
         polyps = tables["polyps"]

@@ -1,0 +1,175 @@
+import csv
+import unicodedata
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support.layouts import put, refusal
+
+from endocore.tables import clean_text, find_table, read_table, reading, resolve_path, write_table
+
+COLUMNS = {"video_id": str, "frame": int, "score": float}
+CLEAN = "video_id,frame,score\n007,1200,0.5\nNA,3,0.125\nZoë Müller,4,1\n"
+ROWS = [["007", 1200, 0.5], ["NA", 3, 0.125], ["Zoë Müller", 4, 1.0]]
+SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
+AS_SAVED = {
+    "clean": CLEAN,
+    "semicolons": SEMICOLONS,
+    "tabs": CLEAN.replace(",", "\t"),
+    "tabs and decimal commas": SEMICOLONS.replace(";", "\t"),
+    "quoted decimal commas": CLEAN.replace("0.5", '"0,5"').replace("0.125", '"0,125"'),
+    "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "names as words": CLEAN.replace("video_id,frame", "Video ID ,FRAME"),
+    "wrapped name": CLEAN.replace("score", '"Score\n"'),
+    "spaces": CLEAN.replace(",", " , "),
+    "empty rows": "\n" + CLEAN.replace("\n", "\n\n  \n,,\n"),
+    "title": 'Study "A, frame and score\nsep=;\n\n' + SEMICOLONS,
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "trailing separator in rows only": CLEAN.replace("5\n", "5,\n"),
+    "code fence": f"```csv\n{CLEAN}```\n",
+    "separate accents": unicodedata.normalize("NFD", CLEAN),
+    "invisible marks": CLEAN.replace("007", "007\0").replace("NA", "\u200bNA"),
+    "number forms": CLEAN.replace("1200", "1200.0").replace("0.5", "5E-1").replace(",3", ",３"),
+    "windows-1252": SEMICOLONS.encode("cp1252"),
+    "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
+}
+
+
+@pytest.mark.parametrize("content", AS_SAVED.values(), ids=AS_SAVED)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, content):
+    path = tmp_path / "table.CSV"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    table = read_table(path, COLUMNS)
+    assert table.to_numpy().tolist() == ROWS
+    assert list(table) == list(COLUMNS)
+    assert table["frame"].dtype == np.int64
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        (CLEAN.replace("score", "scor"), "no column `score`; did you mean `scor`?"),
+        (CLEAN.replace("score", "score,Frame"), "more than one column is named frame"),
+        (CLEAN.replace("0.5", "0,5"), "row 2: more cells"),
+        (CLEAN.replace("0.5", "0,5,1,2"), "row 2: more cells"),
+        (CLEAN.replace("0.125", "0,1,2,5"), "too many cells"),
+        (CLEAN.replace("NA", '"NA'), "unclosed quote"),
+        (CLEAN.replace(",0.125", ""), "row 3, `score`: an empty cell"),
+        ("Title\n\n" + CLEAN.replace("0.125", "#DIV/0!"), "row 5, `score`: '#DIV/0!'"),
+        (CLEAN.replace("0.125", "inf"), "too large"),
+        (CLEAN.replace(",3,", ",3.5,"), "not a whole number"),
+        ("video_id,frame,score\na,1,True\n", "not a number"),
+        (CLEAN.replace("1200", '"1,000"'), "thousands separator"),
+        (SEMICOLONS.replace("1200", "1.000"), "thousands separator"),
+        (CLEAN.replace("0.5", '"1,234"'), "thousands separator"),
+        (SEMICOLONS.replace("0,5", "1.234"), "thousands separator"),
+    ],
+)
+def test_a_doubtful_file_is_refused_with_its_cause(tmp_path, content, message):
+    path = put(tmp_path / "table.csv", content)
+    text = refusal(read_table, path, COLUMNS)
+    assert message in text
+    assert text.startswith(str(path))
+
+
+def test_optional_and_other_columns(tmp_path):
+    path = put(tmp_path / "t.csv", "id,Seen,count,Site Name\na,YES,,007\nb,,2\nc,0,NA,NA\n")
+    table = read_table(path, {"id": str}, {"seen": bool, "count": int, "absent": float})
+    assert table["seen"].tolist() == [True, pd.NA, False]
+    assert table["count"].tolist() == [pd.NA, 2, pd.NA]
+    assert table["Site Name"].tolist() == ["007", "", "NA"]
+    assert "absent" not in table
+
+
+def test_a_column_of_numbers_is_text_unless_asked_for_as_numbers(tmp_path):
+    table = read_table(put(tmp_path / "t.csv", "id,other\n007,1.10\n1e3,2\n"), {"id": str})
+    assert table.to_numpy().tolist() == [["007", "1.10"], ["1e3", "2"]]
+
+
+def test_rows_keep_their_numbers_across_chunks(tmp_path, monkeypatch):
+    monkeypatch.setattr(reading, "_CHUNK_CELLS", 8)
+    assert read_table(put(tmp_path / "t.csv", CLEAN), COLUMNS).to_numpy().tolist() == ROWS
+    assert "row 5" in refusal(read_table, put(tmp_path / "t.csv", CLEAN + "a,b,1\n"), COLUMNS)
+    assert "cells" in refusal(
+        read_table, put(tmp_path / "t.csv", CLEAN.replace("4,1", "4,1,1,1")), COLUMNS
+    )
+
+
+texts = st.text("=+-@'\",;<> \n\t0aé技", min_size=1, max_size=6).map(clean_text).filter(bool)
+
+
+@settings(max_examples=60)
+@given(st.lists(st.tuples(texts, st.integers(-9, 10**12), st.floats(-1e9, 1e9)), max_size=4))
+def test_what_is_written_reads_back(tmp_path_factory, rows):
+    for name in ("t.csv", "t.parquet"):
+        path = tmp_path_factory.getbasetemp() / name
+        write_table(path, pd.DataFrame(rows, columns=list(COLUMNS)))
+        assert list(read_table(path, COLUMNS).itertuples(index=False, name=None)) == rows
+
+
+def test_formulas_stay_text_in_a_spreadsheet(tmp_path):
+    names = ["=1+1", "<script>", "@SUM(A1)", "+1+1", "-1+1", "'=1", "-2.5"]
+    write_table(tmp_path / "t.csv", pd.DataFrame({"=name": names, "number": -1}))
+    rows = list(csv.reader((tmp_path / "t.csv").read_text().splitlines()))
+    assert [row[0] for row in rows] == [
+        "'=name",
+        "'=1+1",
+        "<script>",
+        "'@SUM(A1)",
+        "'+1+1",
+        "'-1+1",
+        "''=1",
+        "-2.5",
+    ]
+    assert read_table(tmp_path / "t.csv", {"number": int})["=name"].tolist() == names
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
+def test_parts_are_streamed_and_a_failure_keeps_the_old_table(tmp_path, name):
+    whole = pd.DataFrame(ROWS, columns=list(COLUMNS))
+    write_table(tmp_path / name, [pd.DataFrame(columns=list(COLUMNS)), whole[:1], whole[1:]])
+
+    def failing():
+        yield whole[:1]
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        write_table(tmp_path / name, failing())
+    assert read_table(tmp_path / name, COLUMNS).to_numpy().tolist() == ROWS
+    assert [path.name for path in tmp_path.iterdir()] == [name]
+
+
+def test_parquet_ids_become_text_and_single_precision_stays(tmp_path):
+    frame = pd.DataFrame(
+        {"Video_ID": [7.0], "frame": [1], "score": np.float32([0.7]), "raw": [[1]]}
+    )
+    frame.to_parquet(tmp_path / "t.parquet")
+    table = read_table(tmp_path / "t.parquet", COLUMNS)
+    assert (table["video_id"][0], table["score"].dtype) == ("7", np.float32)
+
+
+def test_limits_and_other_kinds_of_file(tmp_path, monkeypatch):
+    assert "limits" in refusal(read_table, put(tmp_path / "wide.csv", "a," * 2000), {})
+    assert "Save it as CSV" in refusal(read_table, put(tmp_path / "t.xlsx", "PK"), COLUMNS)
+    assert "not a readable table" in refusal(
+        read_table, put(tmp_path / "t.parquet", CLEAN), COLUMNS
+    )
+    (tmp_path / "binary.csv").write_bytes(bytes(range(256)) * 9)
+    assert "encoding" in refusal(read_table, tmp_path / "binary.csv", COLUMNS)
+    write_table(tmp_path / "t.parquet", pd.DataFrame(ROWS, columns=list(COLUMNS)))
+    monkeypatch.setattr(reading, "MAX_CELLS", 8)
+    for path in (tmp_path / "t.parquet", put(tmp_path / "t.csv", CLEAN)):
+        assert "limits" in refusal(read_table, path, COLUMNS)
+
+
+def test_paths_and_names_from_other_systems(tmp_path):
+    file = put(tmp_path / "clips" / unicodedata.normalize("NFD", "é.mp4"), "")
+    assert resolve_path(tmp_path, "clips\\é.mp4").samefile(file)
+    table = put(tmp_path / "Polyps.CSV", "")
+    assert find_table(tmp_path, "polyps") == table
+    put(tmp_path / "polyps.parquet", "")
+    assert "Keep one" in refusal(find_table, tmp_path, "polyps")
