@@ -100,8 +100,7 @@ def test_compare_writes_its_tables_and_figures(study):
 
 
 def test_stored_predictions_are_evaluated_without_torch(study):
-    code = "import sys; from deep2.datasets import load_dataset
-from deep2.evaluation import evaluate; "
+    code = "import sys; from deep2.evaluation import evaluate; "
     code += "evaluate(sys.argv[1], predictions=sys.argv[2]); sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code, *study], check=True)
 
