@@ -30,7 +30,7 @@ def random_protocol(seed):
     )
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", [*range(40), 2011, 2014])
 def test_curve_equals_a_plain_count_at_every_threshold(seed):
     dataset, predictions = random_study(seed)
     protocol = random_protocol(seed) if seed % 4 else Protocol()

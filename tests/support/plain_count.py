@@ -78,7 +78,7 @@ class _Video:
                 if frame not in self.ignored
             }
             if shown:
-                self.polyps[polyp] = min(truth), shown
+                self.polyps[polyp] = min(shown), shown
         self.in_view = {frame for _, shown in self.polyps.values() for frame in shown}
         self.free = set(range(self.frames)) - self.in_view - self.ignored
 

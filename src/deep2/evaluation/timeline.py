@@ -160,16 +160,18 @@ class Timeline:
         shown_time = np.cumsum(elapsed)[before]
         shown_time += (self.clock(spans) - self.clock(knots[before])) * (before % 2)
         table["seconds"] = shown_time[:, 1] - shown_time[:, 0]
+        next_shown = knots.take(before[:, 0] + 1, mode="clip")
+        table["first_shown"] = np.where(before[:, 0] % 2, spans[:, 0], next_shown)
         table = table[seconds(table["seconds"].to_numpy()) > 0].reset_index(drop=True)
         return table.assign(polyp=table["polyp"].factorize()[0])
 
     @cached_property
     def polyps(self) -> pd.DataFrame:
-        """A row per polyp in a video, with its span and its time in view."""
+        """A row per polyp in a video, with its time in view. It starts outside ignored footage."""
         table = self.appearances.groupby("polyp").agg(
             video_id=("video_id", "first"),
             polyp_id=("polyp_id", "first"),
-            start=("start", "min"),
+            start=("first_shown", "min"),
             stop=("stop", "max"),
             appearances=("start", "size"),
             seconds=("seconds", "sum"),
