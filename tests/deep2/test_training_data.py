@@ -1,8 +1,10 @@
 import shutil
 
+import cv2
 import numpy as np
 import pandas as pd
 import pytest
+from support.detectors import write_config
 
 from deep2.datasets import load_dataset
 from deep2.training.batches import Batches
@@ -13,7 +15,6 @@ from deep2.training.geometry import Clip, drifting, mosaic, place
 from endocore.config import load_config
 from endocore.errors import InputError
 from endocore.video import open_video, write_video
-from support.detectors import write_config
 
 WILD = AugmentSettings(transpose=True, crop_area=(0.5, 1), zoom=(0.6, 1.5), polyp_free_crop=0.2)
 
@@ -40,6 +41,20 @@ def test_boxes_move_with_their_pixels(seed):
     tiles = [place(drifting(marked_clip(), 3, rng), 64, WILD, rng) for _ in range(4)]
     for clip in (*tiles, mosaic(tiles)):
         assert_boxes_follow_pixels(clip)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_warped_box_still_fits_an_oval_polyp(seed):
+    picture = cv2.ellipse(
+        np.zeros((100, 120, 3), np.uint8), ((69.5, 44.5), (48, 20), 0), (255,) * 3, -1
+    )
+    clip = Clip([picture], [np.array([[46, 35, 94, 55, 0.0]])])
+    warped = place(
+        clip, 120, AugmentSettings(warp=1, crop_area=(1, 1)), np.random.default_rng(seed)
+    )
+    rows, columns = np.nonzero(warped.pictures[0][..., 0] > 127)
+    extent = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
+    np.testing.assert_allclose(warped.truths[0][0, :4], extent, atol=1.5)
 
 
 def test_a_clip_gets_one_geometry():

@@ -34,7 +34,7 @@ def test_overrides_reach_sections_and_list_items(tmp_path):
 
 
 def test_saved_config_reads_back(tmp_path):
-    config = Config(names=("007", "null", "true"), train=TrainSettings(lr=1e-6, compile=True))
+    config = Config(names=("007", "null", "true"), train=TrainSettings(lr=1e-6))
     save_config(tmp_path / "saved.yaml", config)
     assert load_config(Config, tmp_path / "saved.yaml") == config
 

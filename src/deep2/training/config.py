@@ -52,6 +52,7 @@ class AugmentSettings(Settings):
 
     flips: bool = True
     transpose: bool = False
+    warp: Share = 0.0
     crop_area: Range = (0.75, 1.0)
     crop_aspect: Range = (0.75, 3.0)
     zoom: Range = (1.0, 1.0)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from deep2.training.config import AugmentSettings
@@ -9,6 +10,7 @@ from endocore.video import resize
 
 MIN_VISIBLE_SHARE = 0.15
 MIN_BOX_SIDE = 2
+MAX_LOG_STRETCH = 0.12
 TRIES = 20
 
 
@@ -67,6 +69,25 @@ def _transposed(clip: Clip) -> Clip:
     return Clip([picture.swapaxes(0, 1) for picture in clip.pictures], truths)
 
 
+def _warped(clip: Clip, rng: np.random.Generator) -> Clip:
+    """Turn by up to 45° and stretch a little. A box follows the ellipse inside it, since polyps
+    are roundish and a box around the turned corners would be too wide."""
+    angle = rng.uniform(-np.pi / 4, np.pi / 4)
+    turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+    linear = turn * np.exp(rng.uniform(-MAX_LOG_STRETCH, MAX_LOG_STRETCH, 2))
+    middle = clip.size / 2
+    # OpenCV counts pixel centres, and boxes count edges.
+    matrix = np.column_stack([linear, (middle - 0.5) - linear @ (middle - 0.5)])
+
+    def turned(truth: np.ndarray) -> np.ndarray | None:
+        centres = ((truth[:, :2] + truth[:, 2:4]) / 2 - middle) @ linear.T + middle
+        reach = np.sqrt(((truth[:, 2:4] - truth[:, :2]) / 2) ** 2 @ linear.T**2)
+        return _visible(np.column_stack([centres - reach, centres + reach, truth[:, 4]]), clip.size)
+
+    pictures = [cv2.warpAffine(picture, matrix, clip.size.tolist()) for picture in clip.pictures]
+    return Clip(pictures, [None if truth is None else turned(truth) for truth in clip.truths])
+
+
 def _random_crop(clip: Clip, settings: AugmentSettings, rng: np.random.Generator) -> Clip:
     for _ in range(TRIES):
         area = rng.uniform(*settings.crop_area) * clip.size.prod()
@@ -95,6 +116,8 @@ def place(clip: Clip, side: int, settings: AugmentSettings, rng: np.random.Gener
     """Crop, mirror and zoom a clip at random, and set it on a square of `side` pixels."""
     if rng.random() < settings.polyp_free_crop:
         clip = _polyp_free_crop(clip, rng)
+    if settings.warp and rng.random() < settings.warp:
+        clip = _warped(clip, rng)
     if settings.flips:
         clip = _mirrored(clip, rng.random(2) < 0.5)
     if settings.transpose and rng.random() < 0.5:

@@ -119,7 +119,7 @@ class _Run:
             logger.warning(
                 "No operating point finds a validation polyp within %s.", self.config.budget
             )
-        summary = evaluate_predictions(self.val, predictions, point or False).summary
+        summary = evaluate_predictions(self.val, predictions, point, choose_among=()).summary
         figures: dict[str, Any] = {key: summary[key] for key in VALIDATION_KEYS}
         write_card(
             model,

@@ -185,8 +185,6 @@ def fit(network: nn.Module, task: Task, settings: TrainSettings, folder: Path) -
         torch.set_num_threads(settings.threads)
     network.to(choose_device(settings.device), memory_format=torch.channels_last)  # type: ignore[call-overload]
     averaged = copy.deepcopy(network) if settings.average_decay else network
-    if settings.compile:
-        network.get_submodule("backbone").compile(dynamic=False)
     state = TrainState(network, averaged, _make_optimizer(network, settings))
     checkpoint = folder / "checkpoint.safetensors"
     if checkpoint.exists():

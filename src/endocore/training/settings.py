@@ -8,7 +8,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from endocore.config import Settings
 
 # A resumed run may change these, since they say where it runs and not what it learns.
-MACHINE_KEYS = ("device", "threads", "workers", "compile", "checkpoint_every")
+MACHINE_KEYS = ("device", "threads", "workers", "checkpoint_every")
 
 
 class TrainSettings(Settings):
@@ -29,7 +29,6 @@ class TrainSettings(Settings):
     seed: NonNegativeInt = 0
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     precision: Literal["auto", "fp32", "bf16"] = "auto"
-    compile: bool = Field(False, description="torch.compile the backbone; needs a C++ compiler.")
     threads: PositiveInt | None = None
     workers: NonNegativeInt | None = Field(None, description="Loader processes; none on CPU.")
 

@@ -1,0 +1,90 @@
+"""What memory and hard-negative mining gain on unseen phantom video. All results are synthetic.
+
+python scripts/phantom_experiments.py memory|mining FOLDER
+"""
+
+import argparse
+import logging
+from pathlib import Path
+
+import numpy as np
+from frame_figures import at_false_rate, at_sensitivity, frame_scores, print_comparison
+
+import deep2
+from deep2.demo import CONFIG
+from deep2.inference import FrameScorer
+from endocore.crop import find_crop
+from endocore.preprocess import Letterbox
+
+LONG_RUN_FRAMES = 25_000
+
+
+def train(data: Path, out: Path, *overrides: str) -> Path:
+    places = [f"out={out}", f"data.train=[{data}]", f"data.val=[{data}]"]
+    return deep2.train(CONFIG, [*places, *overrides], resume=True).model
+
+
+def phantom(folder: Path, splits: dict[str, int], **settings: float) -> Path:
+    return folder if folder.exists() else deep2.make_phantom(folder, splits, **settings)
+
+
+def long_run(model: Path, test: deep2.Dataset) -> None:
+    """Loop one video without ever resetting the state, and compare the passes."""
+    detector = deep2.load_detector(model, precision="fp32")
+    video = test.open(test.boxes["video_id"].mode()[0])
+    letterbox = Letterbox(find_crop(video), detector.card.model.size)
+    squares = [letterbox.apply(frame) for frame in video.frames()]
+    scorer = FrameScorer(detector.runner, detector.card.model, letterbox)
+    passes = np.array(
+        [
+            [scorer.score_square(square).scores.max(initial=0) for square in squares]
+            for _ in range(-(-LONG_RUN_FRAMES // len(squares)))
+        ]
+    )
+    print(
+        f"{passes.size:,} frames: largest state {max(part.max() for part in scorer.state):.2f}; "
+        f"mean best score {passes[0].mean():.4f} on the first pass, {passes[-1].mean():.4f} on the last"
+    )
+
+
+def memory(folder: Path) -> None:
+    """Both start from one SSD and get as many more steps of as many frames."""
+    splits = {"train": 16, "val": 3, "test": 12}
+    data = phantom(folder / "data", splits, seed=1, seconds=20, fps=30, blur=0.3, occlusion=0.2)
+    ssd = ["model.architecture=ssd", "data.negatives=1500"]
+    start = train(data, folder / "start", *ssd)
+    more = [*ssd, f"init={start}", "freeze.up_to_stride=32", "train.steps=500", "train.lr=0.003"]
+    clips = ["model.memory_strides=[8,16,32]", "data.clip_frames=6", "train.batch_size=6"]
+    models = {
+        "SSD": train(data, folder / "ssd", *more, "train.batch_size=36"),
+        "LSTM-SSD": train(data, folder / "lstm", *more, *clips),
+    }
+    test = deep2.load_dataset(data).split("test")
+    scores = {name: frame_scores(test, model) for name, model in models.items()}
+    print_comparison("Frame sensitivity at 1% false frames", scores, at_false_rate(0.01))
+    long_run(models["LSTM-SSD"], test)
+
+
+def mining(folder: Path) -> None:
+    """Both start from one model and get as many more steps and as many more negatives."""
+    splits = {"train": 30, "val": 3, "test": 16}
+    data = phantom(folder / "data", splits, seed=2, seconds=50)
+    rounds = ["data.negatives=400", "train.steps=800", "mining={rounds: 1, add: 400}"]
+    models = {
+        pick: train(data, folder / pick, *rounds, f"mining.pick={pick}")
+        for pick in ("random", "hardest")
+    }
+    test = deep2.load_dataset(data).split("test")
+    scores = {name: frame_scores(test, model) for name, model in models.items()}
+    print_comparison("False frames at 80% frame sensitivity", scores, at_sensitivity(0.8))
+
+
+if __name__ == "__main__":
+    experiments = {"memory": memory, "mining": mining}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("experiment", choices=experiments)
+    parser.add_argument("folder", type=Path)
+    arguments = parser.parse_args()
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("endocore").setLevel(logging.INFO)
+    experiments[arguments.experiment](arguments.folder)

@@ -1,0 +1,64 @@
+"""The manual's commands and examples run as written, on phantom video."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+from pydantic import BaseModel
+from typer.testing import CliRunner
+
+from deep2.cli.main import app
+from deep2.training.config import Source, TrainConfig
+
+ROOT = Path(__file__).parents[2]
+BRIEFLY = ["train.steps=2", "train.batch_size=2", "model.size=64", "mining.add=5"]
+
+
+def blocks(page, language):
+    return re.findall(f"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+
+
+@pytest.fixture
+def workplace(phantom, tmp_path, monkeypatch):
+    shutil.copytree(phantom, tmp_path / "my-videos")
+    shutil.copy(next(phantom.rglob("test-*.mp4")), tmp_path / "video.mp4")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def test_training_commands(workplace):
+    for line in "".join(blocks("docs/training.md", "sh")).splitlines():
+        arguments = shlex.split(line)[1:] + (BRIEFLY if "--config" in line else [])
+        result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+    for written in ("results/report.html", "mined/mined.html", "runs/sizes/size-curve.csv"):
+        assert (workplace / written).exists()
+
+
+def test_frame_by_frame_example(workplace):
+    (code,) = blocks("docs/python.md", "python")
+    names = {}
+    exec(code, names)
+    assert names["frame"].index == 59
+
+
+def test_notebook():
+    notebook = NotebookClient(nbformat.read(ROOT / "examples/tour.ipynb", 4), timeout=400).execute()
+    assert "report.html" in notebook.cells[-1].outputs[-1]["data"]["text/plain"]
+
+
+def test_the_config_reference_names_every_key():
+    sections = [field.annotation for field in TrainConfig.model_fields.values()]
+    schemas = [kind for kind in (*sections, Source) if issubclass(kind, BaseModel)]
+    words = set(re.findall(r"(\w+)`", (ROOT / "docs/config.md").read_text("utf-8")))
+    assert {key for schema in schemas for key in schema.model_fields} - words == set()
+
+
+def test_links_between_pages_lead_somewhere():
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8")):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"
