@@ -78,6 +78,13 @@ def _first_lines(path: Path) -> tuple[list[str], str]:
     return re.split(r"\r\n|\r|\n", str(text))[:_HEADER_SEARCH_LINES], text.encoding
 
 
+def _line_counts(path: Path) -> list[int]:
+    """Lines in each MiB, so that a table past the limits is refused before it is parsed."""
+    with path.open("rb") as file:
+        blocks = iter(lambda: file.read(_HEAD_BYTES), b"")
+        return [block.count(b"\n") or block.count(b"\r") for block in blocks]
+
+
 def _find_header(lines: Sequence[str], known: Columns) -> int:
     """The first line with the most known names: titles and export details may stand above it."""
     keys = {_key(name) for name in known}
@@ -101,7 +108,10 @@ def _csv_chunks(
     # A name that wraps in its cell spans lines.
     records = csv.reader(lines[above:], delimiter=separator, skipinitialspace=True)
     header = next(records)
-    _check_size(path, 0, 0, len(header))
+    counts = _line_counts(path)
+    _check_size(path, 0, sum(counts), len(header))
+    if any(line.count(separator) > 2 * MAX_COLUMNS for line in lines) or not all(counts[:-1]):
+        raise InputError(f"{path}: a row is past the limits of 1 MiB or 1,000 cells. Correct it.")
     names = [*_column_names(path, header, known, required), _SURPLUS]
     # Where a point may group thousands, whole numbers must be seen as they were written.
     parsed = (float, int) if separator == "," else (float,)
@@ -126,7 +136,6 @@ def _csv_chunks(
             shifted = not isinstance(chunk.index, pd.RangeIndex) and len(chunk) > 0
             chunk.index = pd.RangeIndex(rows + 1, rows + 1 + len(chunk))
             rows += len(chunk)
-            _check_size(path, 0, rows, len(header))
             surplus = chunk.pop(_SURPLUS).notna() | shifted
             if surplus.any():
                 raise InputError(
