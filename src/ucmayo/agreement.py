@@ -67,10 +67,14 @@ def flatten(estimates: dict[str, Estimate]) -> dict[str, Any]:
     return values
 
 
-def _kappa_estimate(cells: np.ndarray, patients: np.ndarray, weights: Weights) -> Estimate:
-    estimate = bootstrap_sums(partial(_kappa_of_cells, weights=weights), cells, patients)
-    # Where every resample gives the same value, the bootstrap knows nothing about the spread.
+def without_empty_interval(estimate: Estimate) -> Estimate:
+    """Where every resample gives the same value, a bootstrap knows nothing about the spread."""
     return Estimate(estimate.value) if estimate.low == estimate.high else estimate
+
+
+def _kappa_estimate(cells: np.ndarray, patients: np.ndarray, weights: Weights) -> Estimate:
+    statistic = partial(_kappa_of_cells, weights=weights)
+    return without_empty_interval(bootstrap_sums(statistic, cells, patients))
 
 
 def measure_agreement(
@@ -101,4 +105,4 @@ def kappa_difference(
         return one - other
 
     cells = np.hstack([_cells(reference, first), _cells(reference, second)])
-    return bootstrap_sums(difference, cells, patients)
+    return without_empty_interval(bootstrap_sums(difference, cells, patients))

@@ -130,9 +130,11 @@ def score_videos(
     ranges = frame_tables.read_exclusions(exclude, procedures)
     grader = load_grader(scorer, runtime, precision)
     out = Path(out) if out else new_folder(None, DEFAULT_OUT)
-    locate = Path.absolute if ray else Path  # a cluster's workers start in another folder
-    batch = Batch(grader, rule, ranges, locate(out), fps, folder_fps, grade_all)
-    jobs = [partial(batch.score, name, [*map(locate, paths)]) for name, paths in procedures.items()]
+    start = Path.cwd() if ray else Path()  # a cluster's workers start in another folder
+    batch = Batch(grader, rule, ranges, start / out, fps, folder_fps, grade_all)
+    jobs = [
+        partial(batch.score, name, [start / p for p in paths]) for name, paths in procedures.items()
+    ]
     with open_cluster(ray, grader.mayo.runner.runtime) as cluster:
         results = progress(map_jobs(jobs, cluster), "Scoring", len(jobs))
         outcomes = dict(zip(procedures, results, strict=True))

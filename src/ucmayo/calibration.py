@@ -140,6 +140,8 @@ def calibrate(
         write_table(Path(out) / "cross_validation.csv", calibration.videos)
         write_calibration_report(Path(out), calibration)
     if scorer and store:
-        fitted = {"rule": calibration.rule, "calibrated_on": hashed(videos["video_id"])}
-        write_card(scorer.folder, scorer.card.model_copy(update=fitted))
+        # A minimum lowered for this study must not make later videos gradable.
+        kept = scorer.card.rule.model_copy(update=fitted | {"share": rule.share})
+        update = {"rule": kept, "calibrated_on": hashed(videos["video_id"])}
+        write_card(scorer.folder, scorer.card.model_copy(update=update))
     return calibration

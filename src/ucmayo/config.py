@@ -10,13 +10,15 @@ from endocore.training import TrainSettings
 
 DEFAULT_RUN = Path("runs/ucmayo/scorer")
 
+Grade = Annotated[int, Field(ge=0, le=3)]
+
 
 class Source(Settings):
     """Labelled pictures: a table, class folders, LIMUC, HyperKvasir, or plain gradable stills."""
 
     path: Path
     format: Literal["auto", "table", "folders", "limuc", "hyperkvasir", "gradable"] = "auto"
-    grades: dict[str, Literal[0, 1, 2, 3, "skip"]] = Field({}, description="Class name: grade.")
+    grades: dict[str, Grade | Literal["skip"]] = Field({}, description="Class name: grade.")
     split: Literal["train", "val", "test"] | None = Field(None, description="For every picture.")
 
 

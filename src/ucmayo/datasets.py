@@ -165,12 +165,12 @@ def _read_source(source: Source) -> pd.DataFrame:
 def _spread(labels: pd.DataFrame, column: str, within: str) -> pd.Series:
     """Give a value that some rows of a group state to all of them, or refuse if they disagree."""
     stated = labels[column].mask(labels[column] == "").groupby(labels[within], sort=False)
-    for name, values in stated:
-        if values.nunique() > 1:
-            raise InputError(
-                f"{values.index[0][0]}: `{within}` {name} has more than one `{column}` "
-                f"({some_of(values.dropna().unique())}), which would leak into the test. Keep one."
-            )
+    torn = labels[stated.transform("nunique") > 1]
+    if len(torn):
+        raise InputError(
+            f"{torn.index[0][0]}: more than one `{column}` for the `{within}` "
+            f"{some_of(torn[within].unique())}, which would leak into the test. Keep one each."
+        )
     return stated.transform("first").fillna("")
 
 

@@ -220,7 +220,9 @@ def film(still: np.ndarray, degradation: str | None, rng: Generator) -> np.ndarr
     if rng.random() < 0.3:
         _add_lettering(picture, rng)
     quality = [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(45, 96))]
-    _, encoded = cv2.imencode(".jpg", np.uint8(picture[..., ::-1].clip(0, 1) * 255), quality)
+    _, encoded = cv2.imencode(
+        ".jpg", (picture[..., ::-1].clip(0, 1) * 255).astype(np.uint8), quality
+    )
     return np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR_RGB))
 
 

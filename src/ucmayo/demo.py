@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from endocore.files import new_folder
 from endocore.training import TrainSettings
@@ -22,7 +23,7 @@ STILL_SEEDS = range(24)
 CALIBRATION_SEEDS = range(1000, 1012)
 TEST_SEEDS = range(9000, 9020)
 BLURRED_SEED = 9099
-STEPS = 200
+STEPS = 160
 
 
 @dataclass(frozen=True)
@@ -40,13 +41,13 @@ def demo_config(labels: Path, out: Path) -> TrainConfig:
     settings = TrainSettings(
         steps=STEPS, batch_size=16, lr=0.004, warmup_steps=10, precision="fp32"
     )
-    shared = {"backbone": "test_resnet", "pretrained": False, "size": 96, "calibrate": True}
+    tiny: dict[str, Any] = {"backbone": "test_resnet", "pretrained": False, "calibrate": True}
     return TrainConfig(
         out=out,
         data=(Source(path=labels),),
         val_share=0.1,
-        informative=InformativeRecipe(train=settings, **shared),
-        mayo=MayoRecipe(train=settings, loss="class_distance", **shared),
+        informative=InformativeRecipe(train=settings, size=64, **tiny),
+        mayo=MayoRecipe(train=settings, size=96, loss="class_distance", **tiny),
     )
 
 

@@ -12,7 +12,7 @@ from endocore.errors import InputError
 from endocore.files import write_json
 from endocore.stats import Estimate, auc, clustered_wilson, patient_bootstrap
 from endocore.tables import write_table
-from ucmayo.agreement import Agreement, flatten, measure_agreement
+from ucmayo.agreement import Agreement, flatten, measure_agreement, without_empty_interval
 from ucmayo.readers import pair_with_readers, read_video_scores
 from ucmayo.replay import Thresholds, score_frames
 from ucmayo.rule import GRADES, ScoreRule
@@ -73,7 +73,7 @@ def _grade_rates(videos: pd.DataFrame, grade: int) -> dict[str, Estimate]:
         "sensitivity": clustered_wilson(called[truth], patients[truth]),
         "specificity": clustered_wilson(~called[~truth], patients[~truth]),
         "accuracy": clustered_wilson(called == truth, patients),
-        "auc_at_or_above": patient_bootstrap(area, patients),
+        "auc_at_or_above": without_empty_interval(patient_bootstrap(area, patients)),
     }
 
 

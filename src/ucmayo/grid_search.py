@@ -32,7 +32,7 @@ def _total_cost(passed: np.ndarray, cost: np.ndarray, steps: int) -> np.ndarray:
 class Search:
     grid: np.ndarray
     kappas: np.ndarray  # quadratic kappa, indexed by the thresholds of grades 1, 2 and 3
-    thresholds: tuple[float, ...]
+    thresholds: tuple[float, float, float]
     ties: int
 
     @property

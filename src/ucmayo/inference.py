@@ -1,5 +1,6 @@
 """The two classifiers run over a recording, giving its frame table."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from endocore.crop import Crop, find_crop
-from endocore.errors import InputError
+from endocore.errors import InputError, some_of
 from endocore.files import key_of
 from endocore.pipeline import in_order
 from endocore.preprocess import Letterbox
@@ -22,6 +23,8 @@ from ucmayo.rule import GRADES
 
 if TYPE_CHECKING:
     from torch import nn
+
+logger = logging.getLogger(__name__)
 
 INFORMATIVE_FROM = 0.5
 _GRADE_COLUMNS = [f"p_mayo_{grade}" for grade in GRADES]
@@ -131,6 +134,8 @@ class Grader:
 
 
 def load_grader(scorer: Scorer, runtime: str = "auto", precision: str = "auto") -> Grader:
+    if unseen := [g for g, count in enumerate(scorer.classifiers["mayo"].pictures) if not count]:
+        logger.warning("%s: never saw Mayo %s, so cannot give it.", scorer.folder, some_of(unseen))
     classifiers = {
         name: load_classifier(scorer.folder / name, card, runtime, precision)
         for name, card in scorer.classifiers.items()

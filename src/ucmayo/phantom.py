@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -20,6 +21,7 @@ from endocore.phantom import (
     motion_blur,
     smooth_noise,
 )
+from endocore.pipeline import in_order, usable_cores
 from endocore.tables import write_table
 from endocore.video import write_video
 from ucmayo.rule import GRADES
@@ -68,20 +70,22 @@ def colitis_wall(seed: int, grade: int) -> np.ndarray:
     return wall
 
 
+def _patient_stills(folder: Path, seed: int) -> list[dict[str, object]]:
+    walls, grades = [colitis_wall(seed, grade) for grade in GRADES], GRADES * _STILLS_PER_GRADE
+    scene = Scene(np.random.default_rng(seed), len(grades), 0.3, SIZE, walls[0])
+    rows = []
+    for index, grade in enumerate(grades):
+        name = f"{seed}-{index}.png"
+        with atomic_path(folder / name) as path:
+            Image.fromarray(scene.mask(scene.render(index, walls[grade]))).save(path)
+        rows.append({"path": name, "mayo": grade, "patient_id": seed, "synthetic": 1})
+    return rows
+
+
 def make_stills(folder: Path, seeds: Iterable[int]) -> Path:
     """Gradable stills of every grade for each seed's patient. Returns their labels table."""
-    rows = []
-    for seed in seeds:
-        walls = [colitis_wall(seed, grade) for grade in GRADES]
-        scene = Scene(
-            np.random.default_rng(seed), len(GRADES) * _STILLS_PER_GRADE, 0.3, SIZE, walls[0]
-        )
-        for index, grade in enumerate(GRADES * _STILLS_PER_GRADE):
-            name = f"{seed}-{index}.png"
-            with atomic_path(folder / name) as partial:
-                Image.fromarray(scene.mask(scene.render(index, walls[grade]))).save(partial)
-            rows.append({"path": name, "mayo": grade, "patient_id": seed, "synthetic": 1})
-    write_table(folder / "labels.csv", pd.DataFrame(rows))
+    patients = in_order(partial(_patient_stills, folder), seeds, usable_cores())
+    write_table(folder / "labels.csv", pd.DataFrame(row for rows in patients for row in rows))
     return folder / "labels.csv"
 
 
@@ -112,7 +116,7 @@ def make_videos(folder: Path, seeds: Iterable[int]) -> Path:
     ]
     table = pd.DataFrame(rows).assign(synthetic=1)
     paths = [folder / f"{video_id}.mp4" for video_id in table["video_id"]]
-    with ThreadPoolExecutor(cv2.getNumThreads()) as pool:
+    with ThreadPoolExecutor(usable_cores()) as pool:
         list(pool.map(make_video, paths, table["patient_id"], table["mayo"]))
     write_table(folder / "readers.csv", table)
     return folder / "readers.csv"

@@ -1,6 +1,9 @@
 """Hand-made frame tables, model folders without weights, and `ucmayo` called in-process."""
 
 import json
+import re
+import shlex
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -19,6 +22,13 @@ def ucmayo_json(*arguments):
     result = ucmayo(*arguments, "--json")
     assert result.exit_code == 0, result.output
     return json.loads(result.stdout)
+
+
+def guide_commands(first_heading, next_heading):
+    """The arguments of each `ucmayo` line between two headings of the guide."""
+    guide = (Path(__file__).parents[2] / "docs" / "colitis.md").read_text("utf-8")
+    text = guide[guide.index(f"## {first_heading}") : guide.index(f"## {next_heading}")]
+    return [shlex.split(line) for line in re.findall(r"^ucmayo (.*)", text, re.MULTILINE)]
 
 
 def grades_of(*counts):

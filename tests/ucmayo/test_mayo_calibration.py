@@ -81,6 +81,12 @@ def test_calibration_is_stored_and_then_used(tmp_path):
         score_frames(frames, share="cumulative")
 
 
+def test_a_lowered_minimum_is_not_stored(tmp_path):
+    calibrate(*noisy_study(), model=write_cards(tmp_path / "m"), folds=2, min_informative_s=0)
+    rule = read_scorer(tmp_path / "m").card.rule
+    assert (rule.calibrated, rule.min_informative_s) == (True, 30)
+
+
 def test_thresholds_stay_with_the_model_that_wrote_the_table():
     frames, readers = noisy_study(model_id="another")
     before = read_scorer(write_cards(DEFAULT_MODEL)).card

@@ -1,7 +1,5 @@
 import json
 import pickle
-import re
-import shlex
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +8,7 @@ import pytest
 import torch
 from PIL import Image
 from sklearn import metrics
-from support.colitis import ucmayo
+from support.colitis import guide_commands, ucmayo
 
 import ucmayo as package
 from endocore.config import load_config
@@ -28,7 +26,6 @@ from ucmayo.training.examples import augment, draw_chances, for_testing, make_ex
 from ucmayo.training.metrics import frame_metrics
 from ucmayo.training.pictures import decode, load_pictures
 
-GUIDE = Path(__file__).parents[2] / "docs" / "colitis.md"
 CONFIGS = Path(package.__file__).with_name("configs")
 RECOMMENDED = CONFIGS / "recommended.yaml"
 
@@ -66,8 +63,7 @@ def record(path, grades):
 
 
 def test_the_guide_leads_from_limuc_to_a_score(limuc):
-    steps = GUIDE.read_text().partition("## From LIMUC to a score")[2].partition("\n## ")[0]
-    commands = [shlex.split(line)[1:] for line in re.findall(r"^ucmayo .*", steps, re.MULTILINE)]
+    commands = guide_commands("From LIMUC to a score", "Reading a score")
     assert [command[0] for command in commands] == ["init", "train", "score"]
     record("video.mp4", [3] * 40)
     for command in commands:

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from support.colitis import ucmayo, ucmayo_json, write_cards
+from support.colitis import guide_commands, ucmayo, ucmayo_json, write_cards, write_scores
 
 from endocore.errors import InputError
 from endocore.runtime import Runner
@@ -120,6 +120,20 @@ def test_a_rerun_replays_what_is_finished_unless_the_video_changed(graded):
     assert score_videos("a.mp4", out="out", exclude=["30-35"]).videos[0].mayo == 0
     assert len(graded) == 35
     assert score_videos(record("a.mp4", [1] * 35), out="out").videos[0].mayo == 1
+
+
+def test_the_guides_commands_run(graded):
+    for index, grade in enumerate([0, 1, 2, 3, 3]):
+        record(f"videos/v{index}.mp4", [grade] * 30, fps=1)
+    for name in ("video", "part1", "part2", "test-videos/new"):
+        record(f"{name}.mp4", [2] * 30, fps=1)
+    write_scores("readers.csv", [0, 1, 2, 3, 3])
+    write_scores("test-readers.csv", [2], video_id="new")
+    for command in guide_commands("Reading a score", "Training on your own data"):
+        assert ucmayo(*command).exit_code == 0
+    found = json.loads(Path("evaluation/metrics.json").read_text())
+    assert (found["exact"], found["rule"]["origin"]) == (1, "calibration")
+    assert "No informative filter" in Path("ablations/report.html").read_text()
 
 
 def test_videos_of_one_name_are_never_merged():

@@ -13,7 +13,8 @@ def write_calibration_report(out: Path, calibration: Calibration) -> None:
             for axes, profile, chosen in zip(
                 panels, search.profiles, search.thresholds, strict=True
             ):
-                axes.plot(100 * search.grid, profile, color=colour, label=f"{share} share")
+                line = "-" if share == "own" else "--"
+                axes.plot(100 * search.grid, profile, line, color=colour, label=f"{share} share")
                 axes.plot(100 * chosen, profile.max(), "o", color=colour)
         for grade, axes in enumerate(panels, 1):
             axes.set(xlabel=f"Threshold for Mayo {grade} (%)", xscale="log")

@@ -105,7 +105,7 @@ def _tiles(score: VideoScore) -> list[tuple[str, str, str]]:
         ("Informative", percent(score.informative_fraction), footage),
     ]
     if changes := [n for n in (score.frames_to_lower, score.frames_to_raise) if n is not None]:
-        tiles.append(("Frames to change the score", str(min(changes)), margin(score)))
+        tiles.append(("Frames to change it", str(min(changes)), margin(score)))
     if stretch := score.worst_stretch:
         span = f"mean grade, {clock(stretch.start_s)} to {clock(stretch.end_s)}"
         tiles.append(("Worst 10 seconds", f"{stretch.mean_grade:.1f}", span))

@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +11,7 @@ import pandas as pd
 
 from endocore.crop import find_crop
 from endocore.errors import InputError, some_of
+from endocore.pipeline import in_order, usable_cores
 from endocore.preprocess import Letterbox
 from endocore.terminal import progress
 from endocore.video import open_video
@@ -67,9 +67,8 @@ def _without_copies(pictures: pd.DataFrame) -> pd.DataFrame:
 def load_pictures(labels: pd.DataFrame, size: int) -> pd.DataFrame:
     """Add `png`, the cropped and scaled picture, and its `digest`."""
     files = [rows for _, rows in labels.groupby("path", sort=False)]
-    with ThreadPoolExecutor(cv2.getNumThreads()) as pool:
-        reading = pool.map(partial(_read_file, size=size), files)
-        results = list(progress(reading, "Reading pictures", len(files)))
+    reading = in_order(partial(_read_file, size=size), files, usable_cores())
+    results = list(progress(reading, "Reading pictures", len(files)))
     if errors := [str(result) for result in results if isinstance(result, InputError)]:
         more = [f"{len(errors) - 10} more files have faults."] if len(errors) > 10 else []
         raise InputError("\n".join(errors[:10] + more))

@@ -17,7 +17,7 @@ from ucmayo.config import Recipe, TrainConfig
 from ucmayo.degrade import DEGRADATIONS
 from ucmayo.folds import patient_folds
 from ucmayo.model import CLASSES, ClassifierCard, hashed
-from ucmayo.training.examples import DEGRADED
+from ucmayo.training.examples import AS_IS, DEGRADED
 from ucmayo.training.fitting import Fitted, fit_classifier
 from ucmayo.training.metrics import fold_table, metrics_by
 
@@ -90,9 +90,9 @@ class Study:
             )
 
     def _folds(self, examples: pd.DataFrame, count: int) -> np.ndarray:
-        return patient_folds(
-            examples["label"], examples["patient_id"], count, self.config.split_seed
-        )
+        # Real labels are shared out apart from made-up ones, so that every fold gets some.
+        strata = 2 * examples["label"] + (examples["treatment"] == AS_IS)
+        return patient_folds(strata, examples["patient_id"], count, self.config.split_seed)
 
     def _train_and_val(self, examples: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The data's own `val` split, else a share of the patients, by preference unsplit ones."""
