@@ -30,6 +30,7 @@ AS_SAVED = {
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "trailing separator in rows only": CLEAN.replace("5\n", "5,\n"),
     "code fence": f"```csv\n{CLEAN}```\n",
+    "no-break space": CLEAN.replace(" ", "\xa0"),
     "separate accents": unicodedata.normalize("NFD", CLEAN),
     "invisible marks": CLEAN.replace("007", "007\0").replace("NA", "\u200bNA"),
     "number forms": CLEAN.replace("1200", "1200.0").replace("0.5", "5E-1").replace(",3", ",３"),
@@ -168,8 +169,8 @@ def test_limits_and_other_kinds_of_file(tmp_path, monkeypatch):
 
 
 def test_paths_and_names_from_other_systems(tmp_path):
-    file = put(tmp_path / "clips" / unicodedata.normalize("NFD", "é.mp4"), "")
-    assert resolve_path(tmp_path, "clips\\é.mp4").samefile(file)
+    file = put(tmp_path / "clips" / unicodedata.normalize("NFD", "é 1\u202f2.mp4"), "")
+    assert resolve_path(tmp_path, "clips\\é 1 2.mp4").samefile(file)
     table = put(tmp_path / "Polyps.CSV", "")
     assert find_table(tmp_path, "polyps") == table
     put(tmp_path / "polyps.parquet", "")

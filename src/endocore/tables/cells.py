@@ -31,8 +31,9 @@ def _refuse(cells: pd.Series, bad: pd.Series, cause: str) -> None:
 
 
 def clean_text(text: str) -> str:
-    """The form in which ids are compared: no outer spaces or invisible marks, accents composed."""
-    return unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).strip()
+    """The form in which ids are compared: plain inner spaces, no invisible marks, whole accents."""
+    plain = _INVISIBLE.sub("", text).replace("\xa0", " ").replace("\u202f", " ")
+    return unicodedata.normalize("NFC", plain).strip()
 
 
 def escape_formula(text: str) -> str:

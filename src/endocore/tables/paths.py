@@ -1,20 +1,25 @@
 """Paths as people write them in tables, and tables as people name them."""
 
 import os
-import unicodedata
+from functools import reduce
 from pathlib import Path
 
 from endocore.errors import InputError, some_of
+from endocore.tables.cells import clean_text
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
 
 
+def _entry(folder: Path, name: str) -> Path:
+    """A name on disk may have the separate accents or no-break spaces that cells are rid of."""
+    if (name.isascii() and " " not in name) or os.path.lexists(folder / name):
+        return folder / name
+    return next((path for path in folder.glob("*") if clean_text(path.name) == name), folder / name)
+
+
 def resolve_path(folder: Path, written: str) -> Path:
     """The absolute path for a cell, whichever system it was typed on. It need not exist."""
-    forward = written.replace("\\", "/")
-    spellings = [written, forward, unicodedata.normalize("NFD", forward)]
-    found = next((text for text in spellings if os.path.exists(folder / text)), forward)  # noqa: PTH110
-    return (folder / found).absolute()
+    return reduce(_entry, Path(written.replace("\\", "/")).parts, folder).absolute()
 
 
 def find_table(folder: Path, stem: str) -> Path | None:
