@@ -57,7 +57,7 @@ def test_results_at_a_point_equal_a_plain_count(seed):
 
     for name in ("detected", "localised", "false_alarms", "false_frames"):
         assert summary[name] == counts[name]
-    assert summary["minutes"] == pytest.approx(plain.minutes)
+    assert summary["minutes"] == pytest.approx(plain.minutes, rel=1e-10)
     assert (summary["videos"], summary["polyp_free_frames"]) == (
         len(plain.videos),
         plain.free_frames,

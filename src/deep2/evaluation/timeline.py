@@ -116,7 +116,7 @@ class Timeline:
     def footage(self) -> pd.DataFrame:
         """Each video's annotated frames and minutes. Event metrics use the `counted` ones."""
         video, state, start, stop = (column.to_numpy() for _, column in self.stretches.items())
-        minutes = seconds(self.clock(stop) - self.clock(start)) / 60
+        minutes = (self.clock(stop) - self.clock(start)) / 60
 
         def total(amounts: np.ndarray, wanted: np.ndarray) -> np.ndarray:
             return np.bincount(video, amounts * wanted, len(self.videos)).astype(amounts.dtype)
