@@ -52,7 +52,7 @@ def print_comparison(title: str, scores: Mapping[str, pd.DataFrame], figure: Fig
         )
 
     print(
-        f"{title}; {polyp.sum():,} polyp frames, {(~polyp).sum():,} without, {len(patients)} patients"
+        f"{title}; {polyp.sum():,} of {len(polyp):,} frames with polyp, {len(patients)} patients"
     )
     figures = []
     for name, table in scores.items():

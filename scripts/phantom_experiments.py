@@ -43,7 +43,7 @@ def long_run(model: Path, test: deep2.Dataset) -> None:
     )
     print(
         f"{passes.size:,} frames: largest state {max(part.max() for part in scorer.state):.2f}; "
-        f"mean best score {passes[0].mean():.4f} on the first pass, {passes[-1].mean():.4f} on the last"
+        f"mean best score {passes[0].mean():.4f} at first, {passes[-1].mean():.4f} at last"
     )
 
 
