@@ -31,7 +31,8 @@ def _combined(datasets: Sequence[Dataset]) -> Dataset:
     if len(datasets) == 1:
         return datasets[0]
     tables: dict[str, list[pd.DataFrame]] = {name: [] for name in TABLES}
-    sizes, frame_files = {}, {}
+    sizes: dict[str, tuple[int, int]] = {}
+    frame_files: dict[str, Sequence[Path]] = {}
     for number, dataset in enumerate(datasets, 1):
         for name in TABLES:
             table = getattr(dataset, name)
@@ -43,7 +44,7 @@ def _combined(datasets: Sequence[Dataset]) -> Dataset:
         frame_files |= {f"{number}/{key}": files for key, files in dataset.frame_files.items()}
     return Dataset(
         Path(" + ".join(dataset.source.name for dataset in datasets)),
-        *(pd.concat(tables[name], ignore_index=True) for name in TABLES),
+        **{name: pd.concat(parts, ignore_index=True) for name, parts in tables.items()},
         synthetic=any(dataset.synthetic for dataset in datasets),
         sizes=sizes,
         frame_files=frame_files,

@@ -14,7 +14,7 @@ from endocore.errors import InputError
 def choose_device(name: str = "auto") -> torch.device:
     if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
         return torch.device("cpu")
-    index = int(name.partition(":")[2] or os.environ.get("LOCAL_RANK", 0))
+    index = int(name.partition(":")[2] or os.environ.get("LOCAL_RANK", "0"))
     if index >= torch.cuda.device_count():
         raise InputError(f"Device `{name}`: torch sees no such GPU. Use `auto` or `cpu`.")
     return torch.device("cuda", index)
