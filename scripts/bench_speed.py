@@ -69,6 +69,7 @@ def ffmpeg(*arguments: object) -> None:
 class Bench:
     def __init__(self, options: argparse.Namespace) -> None:
         self.options = options
+        self.model = ["--model", options.model] if options.model else []
         self.work: Path = options.work.resolve()
         self.work.mkdir(parents=True, exist_ok=True)
 
@@ -102,13 +103,11 @@ class Bench:
 
     def predict(self, video: Path) -> Finished:
         out = self.fresh("boxes") / "boxes.csv"
-        return run(TOOLS / "deep2", "predict", video, "--model", self.options.model, "--out", out)
+        return run(TOOLS / "deep2", "predict", video, *self.model, "--out", out)
 
     def starter(self) -> Iterator[Row]:
         video, frames = self.repeated(self.clip(), 3), 3 * CLIP_S * FPS
-        self.predict(
-            self.phantom(CLIP_S, SMALL_FPS + 1)
-        )  # fills the file cache and the graph cache
+        self.predict(self.phantom(1, 1))  # fills the file cache and the graph cache
         ours = self.predict(video).seconds
         baselines = [("OpenCV, eager SSDlite320", job("ssdlite", video), "≥ 4×")]
         if python := self.options.ultralytics_python:
@@ -158,7 +157,7 @@ class Bench:
 
     def ap50(self) -> Iterator[Row]:
         if self.options.val:
-            found = job("ap50s", self.options.val, self.options.model).result
+            found = job("ap50s", self.options.val, self.options.model or "starter").result
             yield (
                 f"AP50 on the val split of {self.options.val.name}",
                 f"{found['precision']}: {found['fast']:.4f}",
@@ -184,12 +183,16 @@ class Bench:
             "1080p30.mp4",
             lambda path: ffmpeg("-itsscale", 2, "-i", self.clip(), "-c", "copy", path),
         )
-        command = [TOOLS / "deep2", "live", video, "--model", self.options.model, "--json"]
+        command = [TOOLS / "deep2", "live", video, *self.model, "--json"]
         command += ["--threshold", "0.5", "--out", self.fresh("live")]
         with subprocess.Popen(
             command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
         ) as process:
-            _pull_frames(next(line.split()[1] for line in process.stderr if "http://" in line))
+            while "http://" not in (line := process.stderr.readline()):
+                sys.stderr.write(line)
+                if not line:
+                    sys.exit("`deep2 live` failed.")
+            _pull_frames(line.split()[1])
             found = json.loads(process.communicate()[0])
         yield (
             "`deep2 live`, 1080p30, frame to box",
@@ -202,7 +205,7 @@ class Bench:
 
     def memory(self) -> Iterator[Row]:
         minute = self.phantom(SMALL_CLIP_S, SMALL_FPS)
-        self.predict(minute)  # fills the graph cache
+        self.predict(self.phantom(1, 1))  # fills the graph cache
         short, long = (self.predict(self.repeated(minute, times)).peak_mb for times in (6, 60))
         yield (
             "Peak memory of `deep2 predict`",
@@ -232,7 +235,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=ROWS)
     parser.add_argument("--work", type=Path, default=Path("runs/speed"))
-    parser.add_argument("--model", default="starter", help="for the starter's rows")
+    parser.add_argument("--model", help="a detector to measure in place of the starter")
     parser.add_argument("--ultralytics-python", help="the Python of the peer's own environment")
     parser.add_argument("--val", type=Path, help="a dataset with a val split, for `ap50`")
     parser.add_argument("--mayo-model", type=Path, help="a trained scorer, for `grades`")

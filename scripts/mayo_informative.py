@@ -20,8 +20,11 @@ from ucmayo.inference import INFORMATIVE_FROM, load_classifier, open_part
 from ucmayo.model import ClassifierCard
 
 
-def sharpness(picture: np.ndarray) -> float:
-    return float(cv2.Laplacian(cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY), cv2.CV_64F).var())
+def sharpness(picture: np.ndarray, margin: float) -> float:
+    """The variance of the Laplacian. A margin keeps out the border's edge and on-screen text."""
+    top, left = (int(side * margin) for side in picture.shape[:2])
+    middle = picture[top : len(picture) - top, left : picture.shape[1] - left]
+    return float(cv2.Laplacian(cv2.cvtColor(middle, cv2.COLOR_RGB2GRAY), cv2.CV_64F).var())
 
 
 def main(model: Path, clips: Path) -> None:
@@ -41,7 +44,7 @@ def main(model: Path, clips: Path) -> None:
 
     truth, patients = frames["informative"].to_numpy(), frames["patient_id"].to_numpy()
     network = np.array([classifier.probabilities(pad_square(p, card.size))[1] for p in pictures])
-    sharp, sharp_input = (np.array([*map(sharpness, these)]) for these in (wholes, pictures))
+    sharp, sharp_whole = (np.array([sharpness(w, margin) for w in wholes]) for margin in (0.2, 0))
 
     def lead(rows: np.ndarray) -> float | None:
         first, second = auc(truth[rows], network[rows]), auc(truth[rows], sharp[rows])
@@ -50,13 +53,13 @@ def main(model: Path, clips: Path) -> None:
     print(f"{len(truth)} frames of {len(set(patients))} patients, {(~truth).sum()} non-informative")
     methods = {
         "classifier": network,
-        "variance of the Laplacian, whole frame": sharp,
-        "variance of the Laplacian, the classifier's input": sharp_input,
+        "sharpness of the middle": sharp,
+        "sharpness of the whole frame": sharp_whole,
     }
     for name, scores in methods.items():
         area = patient_bootstrap(lambda rows, of=scores: auc(truth[rows], of[rows]), patients)
         print(f"AUC, {name}: {area.text(3)}")
-    print(f"Lead over whole-frame sharpness: {patient_bootstrap(lead, patients).text(3)}")
+    print(f"Lead over the sharpness of the middle: {patient_bootstrap(lead, patients).text(3)}")
     kept = network >= INFORMATIVE_FROM
     print(f"Sensitivity: {clustered_wilson(kept[truth], patients[truth]).percent()}")
     print(f"Specificity: {clustered_wilson(~kept[~truth], patients[~truth]).percent()}")

@@ -39,4 +39,4 @@ train:
   warmup_steps: 100
   clip_norm: 5
   average_decay: 0.999
-  validate_every: 500
+  validate_every: 1000

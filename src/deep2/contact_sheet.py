@@ -10,10 +10,9 @@ from PIL import Image, ImageDraw
 from deep2.datasets import Dataset
 from deep2.datasets.dataset import CORNERS
 from deep2.overlay import with_boxes
-from endocore.crop import find_crop
 from endocore.errors import InputError
 from endocore.files import atomic_path
-from endocore.preprocess import Letterbox
+from endocore.preprocess import view_of
 
 MAX_PICTURES = 400
 
@@ -35,8 +34,7 @@ def _sample(dataset: Dataset, count: int, seed: int) -> pd.DataFrame:
 def _tiles(dataset: Dataset, sample: pd.DataFrame) -> Iterator[tuple[np.ndarray, str]]:
     for video_id, frames in sample.groupby("video_id")["frame"]:
         video, boxes = dataset.open(video_id), dataset.boxes[dataset.boxes["video_id"] == video_id]
-        # Only the endoscope's picture is shown, since side panels carry patients' names.
-        letterbox = Letterbox(find_crop(video), _SIDE)
+        letterbox = view_of(video, _SIDE)
         for frame in video.frames_at(frames):
             own = boxes[boxes["frame"] == frame.index]
             corners = letterbox.from_source(own[CORNERS].to_numpy())

@@ -1,7 +1,7 @@
 """`deep2 detect`: one video with its alerts drawn in, listed and reported."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,10 +14,10 @@ from deep2.models.boxes import Detections
 from deep2.operating_point import OperatingPoint
 from deep2.overlay import with_boxes
 from deep2.predictions import Predictions, write_predictions
+from deep2.predictions.stored import is_foreign_table
 from deep2.temporal import KofN, alerting_boxes, check_filter
-from endocore.crop import find_crop
 from endocore.errors import InputError
-from endocore.preprocess import Letterbox
+from endocore.preprocess import Letterbox, view_of
 from endocore.report import COLOURS, GREY, drawing, figure_uri, picture_uri, write_report
 from endocore.tables import write_table
 from endocore.terminal import progress
@@ -43,10 +43,9 @@ def point_to_apply(
 ) -> OperatingPoint:
     """The model's own point, with whatever the user gave in place of its values."""
     stored = card.operating_point
-    if stored and (threshold, k, n) == (None, None, None):
-        return stored
+    if stored and threshold is None:
+        return stored.with_filter(k, n)
     if stored:
-        threshold = stored.threshold if threshold is None else threshold
         k, n = stored.k if k is None else k, stored.n if n is None else n
     if threshold is None or not 0 < threshold <= 1:
         cause = "The model has no operating point" if threshold is None else "Scores lie in 0 to 1"
@@ -74,9 +73,8 @@ def _alerts(boxes: pd.DataFrame, point: OperatingPoint, edges: np.ndarray) -> pd
 
 
 def _overlay_view(video: Video) -> Letterbox:
-    """Only the endoscope's picture is ever shown, since side panels carry patients' names."""
-    crop = find_crop(video)
-    return Letterbox(crop, int(np.clip(max(crop.width, crop.height), *OVERLAY_SIDES)))
+    view = view_of(video)
+    return replace(view, side=int(np.clip(view.side, *OVERLAY_SIDES)))
 
 
 def _write_overlay(
@@ -152,6 +150,11 @@ def detect(
         raise InputError(f"{video}: a still has no alerts. Use `deep2 predict` for its boxes.")
     if source.path.resolve() == (out / "overlay.mp4").resolve():
         raise InputError(f"{video}: the overlay would replace this video. Choose another --out.")
+    if is_foreign_table(out / "predictions.csv"):
+        raise InputError(
+            f"{out / 'predictions.csv'}: was not written by deep2, and would be lost. "
+            "Choose another --out."
+        )
     edges, view = dataset.frame_edges(video_id), _overlay_view(source)
     detector = load_detector(model, runtime=runtime, precision=precision)
     point = point_to_apply(detector.card, threshold, k, n)

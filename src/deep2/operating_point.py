@@ -7,7 +7,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from deep2.temporal import MAX_WINDOW
+from deep2.temporal import MAX_WINDOW, check_filter
 from endocore.config import Settings
 
 ENOUGH_POLYP_FREE_MINUTES = 10
@@ -34,7 +34,7 @@ class OperatingPoint(Settings):
     of their boxes, by which an evaluation notices that it scores the same videos.
     """
 
-    threshold: float
+    threshold: float = Field(ge=0, le=1)
     k: int = Field(default=1, ge=1)
     n: int = Field(default=1, ge=1, le=MAX_WINDOW)
     chosen_on: str = "given"
@@ -50,6 +50,15 @@ class OperatingPoint(Settings):
 
     def __str__(self) -> str:
         return f"threshold {self.threshold}, {self.k} of {self.n} frames"
+
+    def with_filter(self, k: int | None, n: int | None) -> Self:
+        """The threshold still rests on the videos that chose it, so their cautions stay."""
+        k, n = self.k if k is None else k, self.n if n is None else n
+        check_filter(k, n)
+        if (k, n) == (self.k, self.n):
+            return self
+        chosen_on = f"{self.chosen_on}, with a given filter"
+        return self.model_copy(update={"k": k, "n": n, "chosen_on": chosen_on})
 
     def cautions(self, fps: float | None = None) -> list[str]:
         """Why the point is provisional for video at `fps`; empty if it is not."""

@@ -44,13 +44,20 @@ class Crop:
         return self.y2 - self.y1
 
 
-def find_crop(video: Video) -> Crop:
-    """The rectangle around the endoscope's picture, or the whole frame if none is seen."""
+def find_picture(video: Video) -> Crop | None:
+    """The rectangle around the endoscope's picture, if one is seen."""
     for count in _GLIMPSES:
         if crop := crop_of(video.glimpses(count)):
             return crop
         if video.frame_count() <= count:
             break
+    return None
+
+
+def find_crop(video: Video) -> Crop:
+    """The rectangle around the endoscope's picture, or the whole frame if none is seen."""
+    if crop := find_picture(video):
+        return crop
     if not video.still:
         logger.warning("%s: found no endoscope picture, so the whole frame is used.", video.path)
     return Crop(0, 0, *video.size)

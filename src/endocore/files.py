@@ -14,7 +14,9 @@ from typing import Any
 
 from endocore.errors import InputError
 
-MAX_JSON_BYTES = 2 << 30
+MAX_JSON_MIB = 64
+# For other tools' exports, which hold every box of a study.
+MAX_EXPORT_MIB = 2048
 
 
 @contextmanager
@@ -57,11 +59,11 @@ def write_json(path: Path, value: Any) -> None:
     write_text(path, to_json(value) + "\n")
 
 
-def read_json(path: Path) -> Any:
+def read_json(path: Path, most_mib: int = MAX_JSON_MIB) -> Any:
     if not path.is_file():
         raise InputError(f"{path}: no such file. Check the path.")
-    if path.stat().st_size > MAX_JSON_BYTES:
-        raise InputError(f"{path}: larger than the limit of 2 GiB for JSON. Split the file.")
+    if path.stat().st_size > most_mib << 20:
+        raise InputError(f"{path}: larger than the limit of {most_mib:,} MiB. Check or split it.")
     try:
         return json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:

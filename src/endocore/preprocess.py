@@ -6,8 +6,11 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from endocore.crop import Crop
-from endocore.video import Frame
+from endocore.crop import Crop, find_picture
+from endocore.video import Frame, Video
+
+# Too few pixels along a frame's long edge to hold any lettering.
+_VEILED_SIDE = 16
 
 
 def pad_square(picture: np.ndarray, side: int) -> np.ndarray:
@@ -56,6 +59,21 @@ class Letterbox:
     @property
     def _scale(self) -> np.ndarray:
         return np.divide(self.size, (self.crop.width, self.crop.height))
+
+
+class _Veiled(Letterbox):
+    def picture(self, frame: Frame) -> np.ndarray:
+        return cv2.resize(Letterbox(self.crop, _VEILED_SIDE).picture(frame), self.size)
+
+
+def view_of(video: Video, side: int | None = None) -> Letterbox:
+    """What people may be shown of a video, by default at its own scale.
+
+    Side panels carry patients' names, so where no picture is found the whole frame is blurred.
+    """
+    found = find_picture(video)
+    crop = found or Crop(0, 0, *video.size)
+    return (Letterbox if found else _Veiled)(crop, side or max(crop.width, crop.height))
 
 
 def _corners(boxes: ArrayLike) -> np.ndarray:

@@ -39,6 +39,10 @@ def test_a_polyp_is_described_once_for_all_its_appearances(tmp_path):
     assert set(dataset.polyps["histology"]) == {"adenoma"}
 
 
+def test_a_box_of_one_pixel_is_not_taken_for_a_normalised_one(tmp_path):
+    assert len(load_dataset(tables(tmp_path, boxes="v,0,a,0,0,1,1\n")).boxes) == 1
+
+
 def test_every_problem_is_listed_at_once(tmp_path):
     videos = "video_id,path,fps,frames,patient_id,split\n"
     videos += "v,,25,100,p,train\nw,gone.mp4,,,p,val\nv,,25,9,,\n"
@@ -73,6 +77,11 @@ def test_every_problem_is_listed_at_once(tmp_path):
         ({"ignore": IGNORE + "v,9,5\n"}, "Swap"),
         ({"videos": "video_id,fps\nv,25\n"}, "neither a file nor a length"),
         ({"videos": "video_id,fps,frames\nv,0,10\n"}, "fps 0"),
+        ({"videos": "video_id,fps,frames\nv,1e-310,10\n"}, "fps 1e-310"),
+        (
+            {"videos": "video_id,fps,frames\n" + "".join(f"{n},1,2e7\n" for n in range(30))},
+            "frames in all",
+        ),
         ({"videos": "video_id,fps,frames\nv,25,1000000000000\n"}, "Give 1 to"),
         ({"videos": "video_id,fps,frames\nv,25,10\nTotal,25,10\n"}, "row of sums"),
         ({"videos": "video_id,fps,frames,Patient\nv,25,10,p\n"}, "no `patient_id`"),

@@ -64,6 +64,12 @@ def test_the_overlay_never_replaces_its_source(trained, video, tmp_path):
         deep2.detect(shutil.copy(video, tmp_path / "overlay.mp4"), tmp_path, model=trained.model)
 
 
+def test_another_detectors_predictions_are_never_replaced(video, tmp_path):
+    (tmp_path / "predictions.csv").write_text("theirs")
+    with pytest.raises(InputError, match="would be lost"):
+        deep2.detect(video, tmp_path)
+
+
 def test_training_videos_are_known_under_any_name(trained, phantom, video, tmp_path):
     detector = deep2.load_detector(trained.model, runtime="torch")
     renamed = deep2.Dataset.of_video(shutil.copy(video, tmp_path / "new.mp4"))

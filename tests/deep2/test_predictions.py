@@ -8,7 +8,7 @@ from support import layouts
 from support.layouts import centred, joined, put, refusal, xywh
 
 from deep2.datasets import load_dataset, write_coco
-from deep2.evaluation import OperatingPoint, evaluate_predictions
+from deep2.evaluation import OperatingPoint, evaluate, evaluate_predictions
 from deep2.predictions import PREDICTION_COLUMNS, Predictions, read_predictions, write_predictions
 
 BOX = (10, 20, 30, 44)
@@ -127,6 +127,30 @@ def test_a_fault_gives_one_message(tmp_path, dataset, name, content, message):
     text = refusal(read_predictions, tmp_path / name.split("/")[0], dataset)
     assert message in text
     assert "\n" not in text
+
+
+def test_single_pixels_and_placeholder_rows_are_read(tmp_path, dataset):
+    put(tmp_path / "p.csv", HEADER + "v1,0,0,0,1,1,1\nv2,0,0,0,0,0,0\n")
+    assert len(rows(tmp_path / "p.csv", dataset)) == 2
+
+
+def test_a_malformed_provenance_is_refused(tmp_path, dataset):
+    boxes = pd.DataFrame(ROWS, columns=list(PREDICTION_COLUMNS))
+    write_predictions(tmp_path / "p.csv", Predictions(boxes, {"videos": [["v1"]]}))
+    assert "not a record" in refusal(read_predictions, tmp_path / "p.csv", dataset)
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        (["v1", 0, *BOX, np.nan], "between 0 and 1"),
+        (["v1", 0, 40, 40, 9, 9, 0.5], "width and height"),
+        (["v1.mp4", 0, *BOX, 0.5], "unknown video"),
+    ],
+)
+def test_predictions_in_memory_are_checked_like_files(dataset, row, message):
+    predictions = Predictions(pd.DataFrame([row], columns=list(PREDICTION_COLUMNS)))
+    assert message in refusal(lambda: evaluate(dataset, predictions=predictions))
 
 
 def test_ultralytics_files_equal_the_table_made_from_them(real_data):

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from endocore.crop import Crop, crop_of, find_crop
-from endocore.preprocess import Letterbox
+from endocore.preprocess import Letterbox, view_of
 from endocore.video import Frame, open_video, resize, write_video
 
 SCREEN = (960, 540)
@@ -30,6 +30,14 @@ def screen(panel=(0, 0, 0), shape="octagon", thumbnail=None, lumen=None, place=P
     if thumbnail:
         cv2.rectangle(image, thumbnail[:2], thumbnail[2:], (190, 110, 90), cv2.FILLED)
     return image
+
+
+def test_a_frame_with_no_picture_is_shown_without_its_lettering(tmp_path):
+    cv2.imwrite(str(tmp_path / "dark.png"), screen(lit=False))
+    video = open_video(tmp_path / "dark.png")
+    shown = view_of(video).picture(next(video.frames()))
+    assert shown.shape == (*SCREEN[::-1], 3)
+    assert np.abs(np.diff(shown.astype(int), axis=1)).max() < 8
 
 
 def edges(crop):

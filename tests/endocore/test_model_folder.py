@@ -24,6 +24,13 @@ def edit_card(folder, **changes):
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
+def test_an_oversized_card_is_refused_unread(tmp_path):
+    with (tmp_path / "model.json").open("wb") as file:
+        file.truncate(65 << 20)
+    with pytest.raises(InputError, match="limit of 64 MiB"):
+        read_card(tmp_path, ModelCard)
+
+
 def test_replacing_a_model_leaves_one_set_of_weights(folder):
     save_model(folder, Card(), {"weight": torch.zeros(1, 2)})
     assert read_weights(folder, read_card(folder, Card))["weight"].sum() == 0

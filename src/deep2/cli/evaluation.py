@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -12,12 +12,10 @@ from deep2.cli.options import (
     FpsOption,
     LabelsOption,
     PredictionFormatOption,
+    with_options,
 )
 from endocore.errors import InputError
 from endocore.terminal import print_json, print_table, stderr, stdout
-
-if TYPE_CHECKING:
-    from deep2.evaluation import Budget, Protocol
 
 app = typer.Typer()
 
@@ -54,26 +52,50 @@ MinAlarm = Annotated[float | None, _option("Seconds that a false alarm must last
 IntervalMethod = Annotated[str, _option("patient, or normal for the paper's.", _COUNTING)]
 
 
-def _protocol(
-    name: str,
-    hit: str | None,
-    min_hit: float | None,
-    deadline: float | None,
-    min_alarm: float | None,
-) -> "Protocol":
-    from deep2.evaluation.protocols import find_protocol
-
-    return find_protocol(name).changed(
-        hit=hit, min_hit_s=min_hit, deadline_s=deadline, min_alarm_s=min_alarm
-    )
+def _reading(
+    split: Split = None,
+    format: FormatOption = None,
+    fps: FpsOption = None,
+    labels: LabelsOption = None,
+    prediction_format: PredictionFormatOption = None,
+) -> dict[str, Any]:
+    return locals()
 
 
-def _budget(alarms: float, false_frames: float) -> "Budget":
+def _detector(
+    model: Model = None,
+    predictions: Stored = None,
+    threshold: Threshold = None,
+    k: K = None,
+    n: N = None,
+) -> dict[str, Any]:
+    return locals()
+
+
+def _choosing(
+    choose_on: ChooseOn = None, max_alarms: MaxAlarms = 5, max_false_frames: MaxFalseFrames = 0.01
+) -> dict[str, Any]:
     from deep2.operating_point import Budget
     from endocore.config import parse_settings
 
-    values = {"alarms_per_video": alarms, "false_frame_rate": false_frames}
-    return parse_settings(Budget, values, "budget")
+    values = {"alarms_per_video": max_alarms, "false_frame_rate": max_false_frames}
+    return {"choose_on": choose_on, "budget": parse_settings(Budget, values, "budget")}
+
+
+def _counting(
+    protocol: ProtocolName = "deep2",
+    merge_gap: MergeGap = None,
+    hit: Hit = None,
+    min_hit: MinHit = None,
+    deadline: Deadline = None,
+    min_alarm: MinAlarm = None,
+) -> dict[str, Any]:
+    from deep2.evaluation.protocols import find_protocol
+
+    rules = find_protocol(protocol).changed(
+        hit=hit, min_hit_s=min_hit, deadline_s=deadline, min_alarm_s=min_alarm
+    )
+    return {"protocol": rules, "merge_gap": merge_gap}
 
 
 def _close(notes: Iterable[str], synthetic: bool, report: Path | None, as_json: bool) -> None:
@@ -89,59 +111,24 @@ def _close(notes: Iterable[str], synthetic: bool, report: Path | None, as_json: 
 
 
 @app.command("eval")
+@with_options(_detector, _choosing, _counting, _reading)
 def evaluate_command(
     dataset: DatasetArgument,
-    model: Model = None,
-    predictions: Stored = None,
-    split: Split = None,
     out: Out = None,
     as_json: Json = False,
-    threshold: Threshold = None,
-    k: K = None,
-    n: N = None,
-    choose_on: ChooseOn = None,
-    max_alarms: MaxAlarms = 5,
-    max_false_frames: MaxFalseFrames = 0.01,
-    protocol: ProtocolName = "deep2",
-    merge_gap: MergeGap = None,
-    hit: Hit = None,
-    min_hit: MinHit = None,
-    deadline: Deadline = None,
-    min_alarm: MinAlarm = None,
     intervals: IntervalMethod = "patient",
     by: Annotated[list[str] | None, _option("A subgroup column. Repeatable.", _COUNTING)] = None,
     significant: Annotated[
         list[str] | None, _option("A clinically significant histology. Repeatable.", _COUNTING)
     ] = None,
-    format: FormatOption = None,
-    fps: FpsOption = None,
-    labels: LabelsOption = None,
-    prediction_format: PredictionFormatOption = None,
+    **shared: Any,
 ) -> None:
     """Score a model or stored predictions: polyps found, false alarms, latency and AP50."""
     from deep2.evaluation import evaluate
     from deep2.reports import tables
 
     result = evaluate(
-        dataset,
-        model=model,
-        predictions=predictions,
-        split=split,
-        threshold=threshold,
-        k=k,
-        n=n,
-        protocol=_protocol(protocol, hit, min_hit, deadline, min_alarm),
-        merge_gap=merge_gap,
-        budget=_budget(max_alarms, max_false_frames),
-        choose_on=choose_on,
-        intervals=intervals,
-        by=by or (),
-        significant=significant or (),
-        prediction_format=prediction_format,
-        out=out,
-        format=format,
-        fps=fps,
-        labels=labels,
+        dataset, out=out, intervals=intervals, by=by or (), significant=significant or (), **shared
     )
     summary = result.summary
     (stderr if as_json else stdout).print(tables.describe_data(summary))
@@ -159,46 +146,21 @@ def evaluate_command(
 
 
 @app.command("compare")
+@with_options(_choosing, _counting, _reading)
 def compare_command(
     dataset: DatasetArgument,
     detectors: Annotated[
         list[Path], typer.Argument(help="Two or more predictions files or model folders.")
     ],
-    split: Split = None,
     out: Out = None,
     as_json: Json = False,
-    choose_on: ChooseOn = None,
-    max_alarms: MaxAlarms = 5,
-    max_false_frames: MaxFalseFrames = 0.01,
-    protocol: ProtocolName = "deep2",
-    merge_gap: MergeGap = None,
-    hit: Hit = None,
-    min_hit: MinHit = None,
-    deadline: Deadline = None,
-    min_alarm: MinAlarm = None,
-    format: FormatOption = None,
-    fps: FpsOption = None,
-    labels: LabelsOption = None,
-    prediction_format: PredictionFormatOption = None,
+    **shared: Any,
 ) -> None:
     """Compare detectors on the same videos at a matched alarm budget."""
     from deep2.evaluation import compare
     from deep2.reports import tables
 
-    result = compare(
-        dataset,
-        detectors,
-        split=split,
-        protocol=_protocol(protocol, hit, min_hit, deadline, min_alarm),
-        merge_gap=merge_gap,
-        budget=_budget(max_alarms, max_false_frames),
-        choose_on=choose_on,
-        prediction_format=prediction_format,
-        out=out,
-        format=format,
-        fps=fps,
-        labels=labels,
-    )
+    result = compare(dataset, detectors, out=out, **shared)
     if as_json:
         print_json(result.summary)
     else:
@@ -211,28 +173,18 @@ def compare_command(
 
 
 @app.command("review")
+@with_options(_detector, _counting, _reading)
 def review_command(
     dataset: Annotated[
         Path, typer.Argument(help="A dataset; with --answers, the review's folder instead.")
     ],
     out: Annotated[Path | None, _option("A folder for the page and its clips.")] = None,
     answers: Annotated[Path | None, _option("The CSV saved from the page, to count.")] = None,
-    model: Model = None,
-    predictions: Stored = None,
-    split: Split = None,
     procedures: Annotated[int, _option("How many polyp-free procedures to sample.")] = 200,
     seed: Annotated[int, _option("The sample's seed.")] = 0,
     as_json: Json = False,
-    threshold: Threshold = None,
-    k: K = None,
-    n: N = None,
-    protocol: ProtocolName = "deep2",
-    merge_gap: MergeGap = None,
     intervals: IntervalMethod = "patient",
-    format: FormatOption = None,
-    fps: FpsOption = None,
-    labels: LabelsOption = None,
-    prediction_format: PredictionFormatOption = None,
+    **shared: Any,
 ) -> None:
     """Look for subtle polyps among the false alarms of polyp-free procedures."""
     from deep2.reports import tables
@@ -243,24 +195,7 @@ def review_command(
         findings = read_review(dataset, answers, intervals)
         summary, page = findings.summary, findings.report
     elif out and not answers:
-        review = make_review(
-            dataset,
-            out,
-            model=model,
-            predictions=predictions,
-            split=split,
-            threshold=threshold,
-            k=k,
-            n=n,
-            protocol=protocol,
-            merge_gap=merge_gap,
-            procedures=procedures,
-            seed=seed,
-            prediction_format=prediction_format,
-            format=format,
-            fps=fps,
-            labels=labels,
-        )
+        review = make_review(dataset, out, procedures=procedures, seed=seed, **shared)
         summary, page = review.summary, out / PAGE_FILE
     else:
         raise InputError(

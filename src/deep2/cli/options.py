@@ -1,7 +1,10 @@
 """Options that every command which reads a dataset or predictions shares."""
 
+import inspect
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -33,3 +36,25 @@ PredictionFormatOption = Annotated[
         help="The predictions' format, where it is in doubt: table, coco, ultralytics or mot.",
     ),
 ]
+
+Command = Callable[..., None]
+
+
+def with_options(*groups: Callable[..., dict[str, Any]]) -> Callable[[Command], Command]:
+    """Give a command the options of each group, and pass it what they return as `**shared`."""
+    options = {group: inspect.signature(group).parameters for group in groups}
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def run(**given: Any) -> None:
+            for group, names in options.items():
+                given |= group(**{name: given.pop(name) for name in names})
+            command(**given)
+
+        *own, _ = inspect.signature(command).parameters.values()
+        merged = [*own, *(option for names in options.values() for option in names.values())]
+        vars(run)["__signature__"] = inspect.Signature(merged)
+        run.__annotations__ = {option.name: option.annotation for option in merged}
+        return run
+
+    return decorate

@@ -76,6 +76,8 @@ def misshapen_boxes(file: Path, boxes: pd.DataFrame, sizes: Sizes, truth: bool) 
     if (bad := ~(np.isfinite(x1) & np.isfinite(y1) & np.isfinite(x2) & np.isfinite(y2))).any():
         yield f"{file}: corners are not numbers: {_places(boxes[bad])}. Export it again."
     normalised = (x2 <= _NORMALISED_UP_TO) & (y2 <= _NORMALISED_UP_TO) & (x2 > 0) & (y2 > 0)
+    if normalised.any():  # Whole numbers, as in 0, 0, 1, 1, are a single pixel.
+        normalised[normalised] = (boxes[CORNERS][normalised].to_numpy() % 1).any(axis=1)
     if not truth and normalised.any():
         in_pixels = boxes["video_id"][(x2 > _NORMALISED_UP_TO) | (y2 > _NORMALISED_UP_TO)]
         normalised &= ~boxes["video_id"].isin(in_pixels.unique()).to_numpy()
@@ -91,7 +93,7 @@ def misshapen_boxes(file: Path, boxes: pd.DataFrame, sizes: Sizes, truth: bool) 
         )
     else:
         width, height = picture_limits(boxes, sizes) if sizes else (np.inf, np.inf)
-        beside = (x1 >= width) | (y1 >= height) | (x2 <= 0) | (y2 <= 0)
+        beside = (x1 >= width) | (y1 >= height) | ((x1 < 0) & (x2 <= 0)) | ((y1 < 0) & (y2 <= 0))
         if beside.any() and (truth or beside.mean() > 0.05):
             yield (
                 f"{file}: boxes lie wholly outside the picture: {_places(boxes[beside])}. Give "

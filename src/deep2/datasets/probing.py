@@ -14,7 +14,8 @@ from endocore.terminal import progress
 from endocore.video import IMAGE_SUFFIXES
 
 MAX_FRAMES = 20_000_000
-MAX_FPS = 1_000
+MAX_DATASET_FRAMES = 500_000_000
+MIN_FPS, MAX_FPS = 0.001, 1_000
 UNKNOWN_LENGTH = np.iinfo(np.int64).max
 
 _RATE_TOLERANCE = 0.01
@@ -90,8 +91,8 @@ def _as_stated(row: dict[str, Any], probe: Probe, require_files: bool) -> None:
 
 
 def _check_stated(row: dict[str, Any]) -> None:
-    if row["fps"] <= 0 or row["fps"] > MAX_FPS:
-        raise InputError(f"has fps {row['fps']:g}. Give frames a second, at most {MAX_FPS:,}.")
+    if row["fps"] < MIN_FPS or row["fps"] > MAX_FPS:
+        raise InputError(f"has fps {row['fps']:g}. Give {MIN_FPS} to {MAX_FPS:,} frames a second.")
     if row["frames"] < 1 or row["frames"] > MAX_FRAMES:
         raise InputError(f"has {row['frames']:.0f} frames. Give 1 to {MAX_FRAMES:,}.")
 
@@ -116,5 +117,10 @@ def probe_videos(draft: Draft, fps: float | None, require_files: bool) -> Probe:
         width, height = row.pop("width"), row.pop("height")
         if width > 0 and height > 0:
             probe.sizes[row["video_id"]] = (int(width), int(height))
+    if sum(row["frames"] for row in rows if row["frames"] != UNKNOWN_LENGTH) > MAX_DATASET_FRAMES:
+        probe.problems.append(
+            f"{draft.file('videos')}: past the limit of {MAX_DATASET_FRAMES:,} frames in all. "
+            "Check `frames`, or split the dataset."
+        )
     probe.videos = pd.DataFrame(rows)
     return probe

@@ -16,6 +16,7 @@ from deep2.evaluation.curve import FILTERS, Filters
 from deep2.evaluation.protocols import Protocol
 from deep2.operating_point import Budget, OperatingPoint
 from deep2.predictions import Predictions, read_predictions
+from deep2.predictions.reading import check_predictions
 from deep2.temporal import check_filter
 from endocore.config import parse_settings
 from endocore.errors import InputError, some_of
@@ -107,8 +108,13 @@ class Source:
         self.dataset, self.stored, self.detector = dataset, None, None
         self.predictions: Callable[[Dataset], Predictions]
         if predictions is not None:
-            name = "the predictions"
-            if not isinstance(predictions, Predictions):
+            if isinstance(predictions, Predictions):
+                name = "the predictions"
+                own = predictions.boxes.astype({"video_id": str})
+                # A dataset in memory may be one split, with predictions for all of them.
+                known = own["video_id"].isin(dataset.videos["video_id"])
+                check_predictions(name, Predictions(own[known] if known.any() else own), dataset)
+            else:
                 name = str(predictions)
                 predictions = read_predictions(predictions, dataset, prediction_format)
             self.stored, self.predictions = predictions, partial(_covering, predictions, name)
@@ -157,6 +163,8 @@ class Source:
         values = stored.model_dump(include={"threshold", "k", "n"}) if stored else {}
         if values | given == values:
             return stored
+        if stored and threshold is None:
+            return stored.with_filter(k, n)
         if "threshold" not in values | given:
             return None
         return parse_settings(OperatingPoint, values | given, "operating point")

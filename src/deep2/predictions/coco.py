@@ -7,7 +7,7 @@ from deep2.datasets.shapes import from_corner
 from deep2.predictions.pictures import SEVERAL_CLASSES, Pictures, Place, boxes_table
 from deep2.predictions.stored import Predictions
 from endocore.errors import InputError, some_of
-from endocore.files import read_json
+from endocore.files import MAX_EXPORT_MIB, read_json
 
 _IDS_OR_NAMES = (
     "Image ids were read as the COCO file's, though they are also names of other pictures. "
@@ -31,7 +31,7 @@ def _places(path: Path, dataset: Dataset, names: set[str]) -> tuple[dict[str, Pl
 
 
 def read(path: Path, dataset: Dataset) -> Predictions:
-    entries = read_json(path)
+    entries = read_json(path, MAX_EXPORT_MIB)
     if not isinstance(entries, list):
         raise InputError(f"{path}: not COCO results, which are a list of boxes. Check the path.")
     if any("image_id" not in entry for entry in entries):

@@ -47,6 +47,10 @@ def _problems(path: Path, boxes: pd.DataFrame, dataset: Dataset) -> Iterator[str
         )
 
 
+def check_predictions(name: str | Path, predictions: Predictions, dataset: Dataset) -> None:
+    checks.refuse(list(_problems(Path(name), predictions.boxes, dataset)))
+
+
 def read_predictions(path: str | Path, dataset: Dataset, format: str | None = None) -> Predictions:
     """Read predictions for any of `dataset`'s videos; give the whole dataset, not one split.
 
@@ -60,7 +64,7 @@ def read_predictions(path: str | Path, dataset: Dataset, format: str | None = No
         raise InputError(f"Unknown prediction format `{format}`. Choose {', '.join(_READERS)}.")
     with reading(path, f"{format} predictions"):
         predictions = _READERS[format](path, dataset)
-    checks.refuse(list(_problems(path, predictions.boxes, dataset)))
+    check_predictions(path, predictions, dataset)
     for note in predictions.provenance.get("notes", ()):
         logger.info("%s: %s", path, note)
     return predictions

@@ -34,6 +34,10 @@ def _provenance_path(path: Path) -> Path:
     return path.with_name(f"{path.name}.provenance.json")
 
 
+def is_foreign_table(path: Path) -> bool:
+    return path.exists() and not _provenance_path(path).exists()
+
+
 def write_predictions(path: str | Path, predictions: Predictions) -> None:
     write_prediction_parts(path, [predictions.boxes], predictions.provenance)
 
@@ -50,13 +54,18 @@ def write_prediction_parts(
         write_json(_provenance_path(path), record)
 
 
+def _is_texts(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, str) for item in value)
+
+
 def _read_provenance(table: Path) -> dict[str, Any]:
     path = _provenance_path(table)
     if not path.is_file():
         return {}
     record = read_json(path)
-    lists = ("notes", "videos")
-    if not isinstance(record, dict) or not all(isinstance(record.get(n, []), list) for n in lists):
+    if not isinstance(record, dict) or not all(
+        _is_texts(record.get(name, [])) for name in ("notes", "videos")
+    ):
         raise InputError(f"{path}: not a record of provenance. Delete it.")
     if record.pop("table_sha256", None) == file_digest(table):
         return record

@@ -7,8 +7,7 @@ import cv2
 import numpy as np
 
 from deep2.review.record import Alarm
-from endocore.crop import find_crop
-from endocore.preprocess import Letterbox
+from endocore.preprocess import view_of
 from endocore.video import Video, write_video
 
 SIDE = 640
@@ -27,7 +26,7 @@ def _shown_frames(edges: np.ndarray, alarm: Alarm) -> range:
 
 
 def write_clips(video: Video, edges: np.ndarray, alarms: Mapping[Path, Alarm]) -> None:
-    letterbox = Letterbox(find_crop(video), SIDE)
+    letterbox = view_of(video, SIDE)
     for path, alarm in alarms.items():
         shown, boxes = _shown_frames(edges, alarm), {box[0]: box[1:] for box in alarm.boxes}
         fps = len(shown) / (edges[shown.stop] - edges[shown.start])

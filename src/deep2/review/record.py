@@ -7,7 +7,7 @@ from deep2.evaluation.scoring import POINT_KEYS
 from deep2.operating_point import OperatingPoint
 from endocore.config import Settings, parse_settings
 from endocore.errors import InputError
-from endocore.files import key_of, read_json
+from endocore.files import MAX_EXPORT_MIB, key_of, read_json
 
 RECORD_FILE = "review.json"
 PAGE_FILE = "review.html"
@@ -63,4 +63,4 @@ def read_record(folder: Path) -> Review:
         raise InputError(
             f"{folder}: has no {RECORD_FILE}. Give the folder that `deep2 review --out` wrote."
         )
-    return parse_settings(Review, read_json(path), str(path))
+    return parse_settings(Review, read_json(path, MAX_EXPORT_MIB), str(path))

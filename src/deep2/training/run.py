@@ -29,7 +29,7 @@ from endocore.errors import InputError, some_of
 from endocore.model_folder import read_card, read_weights, save_model, write_card
 from endocore.tables import write_table
 from endocore.training import open_run
-from endocore.training.devices import choose_device, main_process_first
+from endocore.training.devices import choose_device, main_process_first, trains_in_bf16
 from endocore.training.loop import Batch, Task, fit
 from endocore.training.run_folder import is_main_process
 
@@ -76,7 +76,8 @@ def _initial_network(config: TrainConfig, start: str | Path, *, resuming: bool) 
             )
         network.load_state_dict(fitting, strict=False)
     network.freeze(config.freeze.up_to_stride, depthwise=config.freeze.depthwise)
-    if choose_device(config.train.device).type == "cpu":
+    device = choose_device(config.train.device)
+    if device.type == "cpu" and trains_in_bf16(config.train.precision, device):
         network.unstride_depthwise()
     return network
 

@@ -20,8 +20,10 @@ def choose_device(name: str = "auto") -> torch.device:
     return torch.device("cuda", index)
 
 
-def has_fast_bf16(device: torch.device) -> bool:
-    """Emulated bfloat16 is slower than float32, so only native support counts."""
+def trains_in_bf16(precision: str, device: torch.device) -> bool:
+    """Emulated bfloat16 is slower than float32, so for `auto` only native support counts."""
+    if precision != "auto":
+        return precision == "bf16"
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.cpu._is_avx512_bf16_supported()

@@ -19,7 +19,7 @@ from torch.utils.data import DataLoader, Dataset
 from endocore.errors import InputError
 from endocore.terminal import progress
 from endocore.training.checkpoint import TrainState
-from endocore.training.devices import choose_device, has_fast_bf16, join_processes
+from endocore.training.devices import choose_device, join_processes, trains_in_bf16
 from endocore.training.history import write_history
 from endocore.training.settings import TrainSettings
 
@@ -119,7 +119,7 @@ def _train(state: TrainState, task: Task, settings: TrainSettings, checkpoint: P
     rank, processes = join_processes()
     device = next(state.network.parameters()).device
     on_gpu = device.type == "cuda"
-    bf16 = settings.precision == "bf16" or (settings.precision == "auto" and has_fast_bf16(device))
+    bf16 = trains_in_bf16(settings.precision, device)
     model: nn.Module = _WithLosses(state.network, task).train()
     if processes > 1:
         model = DistributedDataParallel(model, find_unused_parameters=True)

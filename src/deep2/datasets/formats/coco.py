@@ -16,7 +16,7 @@ from deep2.datasets.finding import (
     video_beside,
 )
 from deep2.datasets.shapes import from_corner
-from endocore.files import read_json
+from endocore.files import MAX_EXPORT_MIB, read_json
 from endocore.tables import clean_text, resolve_path
 from endocore.video import VIDEO_SUFFIXES, open_video
 
@@ -103,7 +103,7 @@ def _add_stills(found: Collector, export: Path, images: list[Json], home: Path) 
 
 
 def _add_export(found: Collector, export: Path) -> Places:
-    content = read_json(export)
+    content = read_json(export, MAX_EXPORT_MIB)
     home, by_video = _picture_home(export, content["images"]), defaultdict(list)
     for image in content["images"]:
         by_video[image.get("video_id")].append(image)

@@ -13,7 +13,7 @@ from deep2.datasets.draft import Collector, Draft
 from deep2.datasets.finding import files_in, head_of, reading, video_beside
 from deep2.datasets.shapes import from_corner, turned
 from endocore.errors import InputError
-from endocore.files import read_json
+from endocore.files import MAX_EXPORT_MIB, read_json
 from endocore.video import VIDEO_SUFFIXES, Video, open_video
 
 Json = dict[str, Any]
@@ -118,6 +118,6 @@ def read(path: Path) -> Draft:
     found = Collector(path)
     for export in _exports(path):
         with reading(export, "label-studio"):
-            for task in read_json(export):
+            for task in read_json(export, MAX_EXPORT_MIB):
                 _add_task(found, export, task)
     return found.draft()
