@@ -51,9 +51,7 @@ def print_comparison(title: str, scores: Mapping[str, pd.DataFrame], figure: Fig
             values[0], *np.quantile(values[1:], [0.025, 0.975])
         )
 
-    print(
-        f"{title}; {polyp.sum():,} of {len(polyp):,} frames with polyp, {len(patients)} patients"
-    )
+    print(f"{title}; {polyp.sum():,} of {len(polyp):,} frames with polyp, {len(patients)} patients")
     figures = []
     for name, table in scores.items():
         best = table["score"].to_numpy()

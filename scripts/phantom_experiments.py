@@ -21,7 +21,8 @@ LONG_RUN_FRAMES = 25_000
 
 def train(data: Path, out: Path, *overrides: str) -> Path:
     places = [f"out={out}", f"data.train=[{data}]", f"data.val=[{data}]"]
-    return deep2.train(CONFIG, [*places, *overrides], resume=True).model
+    last_step_only = "train.validate_every=10000"
+    return deep2.train(CONFIG, [*places, last_step_only, *overrides], resume=True).model
 
 
 def phantom(folder: Path, splits: dict[str, int], **settings: float) -> Path:
@@ -69,14 +70,15 @@ def mining(folder: Path) -> None:
     """Both start from one model and get as many more steps and as many more negatives."""
     splits = {"train": 30, "val": 3, "test": 16}
     data = phantom(folder / "data", splits, seed=2, seconds=50)
-    rounds = ["data.negatives=400", "train.steps=800", "mining={rounds: 1, add: 400}"]
+    rounds = ["data.negatives=400", "train.steps=500", "mining={rounds: 1, add: 400}"]
     models = {
         pick: train(data, folder / pick, *rounds, f"mining.pick={pick}")
         for pick in ("random", "hardest")
     }
     test = deep2.load_dataset(data).split("test")
     scores = {name: frame_scores(test, model) for name, model in models.items()}
-    print_comparison("False frames at 80% frame sensitivity", scores, at_sensitivity(0.8))
+    for level in (0.8, 0.9, 0.95):
+        print_comparison(f"False frames at {level:.0%} sensitivity", scores, at_sensitivity(level))
 
 
 if __name__ == "__main__":

@@ -30,12 +30,12 @@ augment:
   degrade: 0.4
 loss: {kind: quality}
 train:
-  steps: 1000
-  batch_size: 12
+  steps: 600
+  batch_size: 16
   lr: 0.001
   backbone_lr_factor: 0.25
   weight_decay: 0.05
   warmup_steps: 50
   clip_norm: 5
   average_decay: 0.995
-  validate_every: 250
+  validate_every: 300

@@ -1,6 +1,6 @@
 """Hard-negative mining: the polyp-free training frames that a model scores highest."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -9,11 +9,10 @@ import pandas as pd
 
 from deep2.datasets import Dataset, load_dataset
 from deep2.inference import Detector, load_detector
-from endocore.crop import find_crop
 from endocore.errors import InputError
 from endocore.files import key_of
 from endocore.jobs import Cluster, open_cluster, run_jobs
-from endocore.preprocess import Letterbox
+from endocore.preprocess import view_of
 from endocore.report import picture_uri, write_report
 from endocore.tables import write_table
 from endocore.video import Video
@@ -53,7 +52,7 @@ def _write_sheet(path: Path, dataset: Dataset, picks: pd.DataFrame, synthetic: b
     pictures = {}
     for video_id, rows in picks.head(SHEET_PICTURES).sort_values("frame").groupby("video_id"):
         video = dataset.open(video_id)
-        letterbox = Letterbox(find_crop(video), SHEET_SIDE)
+        letterbox = view_of(video, SHEET_SIDE)
         for frame, row in zip(video.frames_at(rows["frame"]), rows.itertuples(), strict=True):
             boxes = letterbox.from_source([row.x1, row.y1, row.x2, row.y2])
             picture = with_boxes(letterbox.apply(frame), boxes if row.score else boxes[:0])
@@ -90,26 +89,25 @@ def mine_negatives(
     def pool(video_id: str) -> np.ndarray:
         return np.setdiff1d(dataset.negative_frames(video_id), (used or {}).get(video_id, []))
 
-    video_ids = [video_id for video_id in dataset.videos["video_id"] if len(pool(video_id))]
+    def scored() -> Iterator[tuple[str, pd.DataFrame]]:
+        video_ids = [video_id for video_id in dataset.videos["video_id"] if len(pool(video_id))]
+        for start in range(0, len(video_ids), VIDEOS_AT_ONCE):
+            some_ids, jobs = video_ids[start : start + VIDEOS_AT_ONCE], {}
+            for video_id in some_ids:
+                video, frames = dataset.open(video_id), pool(video_id)
+                key = detector.result_key(video, video_id, key_of(frames.tobytes().hex()))
+                jobs[key] = partial(_score_pool, detector, video, frames)
+            yield from zip(some_ids, run_jobs(jobs, out / "scores", "Mining", cluster), strict=True)
+
     picks = pd.DataFrame(columns=["video_id", *COLUMNS])
-    for start in range(0, len(video_ids), VIDEOS_AT_ONCE):
-        jobs = {}
-        for video_id in video_ids[start : start + VIDEOS_AT_ONCE]:
-            video, frames = dataset.open(video_id), pool(video_id)
-            key = detector.result_key(video, video_id, key_of(frames.tobytes().hex()))
-            jobs[key] = partial(_score_pool, detector, video, frames)
-        for video_id, scores in zip(
-            video_ids[start:], run_jobs(jobs, out / "scores", "Mining", cluster), strict=False
-        ):
-            if spacing_s and len(scores) > 1:
-                scores = spaced(
-                    scores.assign(time_s=dataset.frame_edges(video_id)[scores["frame"]]), spacing_s
-                )
-            scores.insert(0, "video_id", video_id)
-            merged = pd.concat([picks, scores]) if len(picks) else scores
-            picks = merged.sort_values(
-                "score", ascending=False, kind="stable", ignore_index=True
-            ).head(count)
+    for video_id, scores in scored():
+        if spacing_s and len(scores) > 1:
+            times = dataset.frame_edges(video_id)[scores["frame"]]
+            scores = spaced(scores.assign(time_s=times), spacing_s)
+        scores.insert(0, "video_id", video_id)
+        merged = pd.concat([picks, scores]) if len(picks) else scores
+        ranked = merged.sort_values("score", ascending=False, kind="stable", ignore_index=True)
+        picks = ranked.head(count)
     write_table(out / "mined.csv", picks.round(5))
     _write_sheet(out / "mined.html", dataset, picks, detector.card.synthetic or dataset.synthetic)
     return picks

@@ -61,7 +61,9 @@ class Letterbox:
         return np.divide(self.size, (self.crop.width, self.crop.height))
 
 
-class _Veiled(Letterbox):
+class Veiled(Letterbox):
+    """Shows a frame too blurred to read."""
+
     def picture(self, frame: Frame) -> np.ndarray:
         return cv2.resize(Letterbox(self.crop, _VEILED_SIDE).picture(frame), self.size)
 
@@ -73,7 +75,7 @@ def view_of(video: Video, side: int | None = None) -> Letterbox:
     """
     found = find_picture(video)
     crop = found or Crop(0, 0, *video.size)
-    return (Letterbox if found else _Veiled)(crop, side or max(crop.width, crop.height))
+    return (Letterbox if found else Veiled)(crop, side or max(crop.width, crop.height))
 
 
 def _corners(boxes: ArrayLike) -> np.ndarray:

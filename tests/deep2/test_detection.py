@@ -5,9 +5,13 @@ import pandas as pd
 import pytest
 
 import deep2
+from deep2.inference import FrameScorer
 from deep2.temporal import KofN
+from endocore.crop import find_crop
 from endocore.errors import InputError
+from endocore.preprocess import Letterbox
 from endocore.video import open_video, write_video
+from support.detectors import write_config
 
 
 @pytest.fixture(scope="module")
@@ -75,3 +79,23 @@ def test_training_videos_are_known_under_any_name(trained, phantom, video, tmp_p
     renamed = deep2.Dataset.of_video(shutil.copy(video, tmp_path / "new.mp4"))
     assert detector.trained_on(renamed) == ["new"]
     assert detector.trained_on(deep2.load_dataset(phantom).split("test")) == []
+
+
+def test_memory_stays_finite_and_detection_lasts_over_25000_frames(
+    trained, phantom, video, tmp_path
+):
+    config = write_config(tmp_path, phantom, init=str(trained.model), train={"steps": 20})
+    model = deep2.train(config, ["model={memory_strides: [8, 16]}"]).model
+    detector, source = deep2.load_detector(model, precision="fp32"), open_video(video)
+    letterbox = Letterbox(find_crop(source), detector.card.model.size)
+    squares = [letterbox.apply(frame) for frame in source.frames()]
+    scorer = FrameScorer(detector.runner, detector.card.model, letterbox)
+    passes = np.array(
+        [
+            [scorer.run(square)[0].max() for square in squares]
+            for _ in range(25_000 // len(squares) + 1)
+        ]
+    )
+    assert all(0 < part.max() <= 6 for part in scorer.state)
+    assert np.ptp(passes[-1]) > 0.5
+    np.testing.assert_allclose(passes[-1], passes[1], atol=0.01)

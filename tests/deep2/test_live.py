@@ -109,8 +109,9 @@ def test_the_crop_is_found_once_the_scope_lights_up_and_hides_the_panel():
     views = feed_at_30(watcher(), [screen(i, lit=i > 5) for i in range(40)])
     assert views[0].trouble == "dark"
     assert (views[-1].trouble, views[-1].crop) == ("", PICTURE)
-    shown = cv2.imdecode(np.frombuffer(views[-1].jpeg(), np.uint8), cv2.IMREAD_COLOR)
-    assert shown[..., 0].max() < 100
+    for view in (views[0], views[-1]):
+        shown = cv2.imdecode(np.frombuffer(view.jpeg(), np.uint8), cv2.IMREAD_COLOR)
+        assert shown[..., 0].max() < 100
 
 
 def test_a_slow_reader_gets_only_the_newest():

@@ -249,7 +249,6 @@ def test_a_shortened_demo_runs_and_is_marked_synthetic(monkeypatch):
     monkeypatch.setattr(demo, "STILL_SEEDS", range(4))
     monkeypatch.setattr(demo, "CALIBRATION_SEEDS", range(1000, 1003))
     monkeypatch.setattr(demo, "TEST_SEEDS", range(2000, 2002))
-    monkeypatch.setattr(demo, "STEPS", 60)
     monkeypatch.setattr(phantom, "FPS", 1)
     printed = ucmayo("demo").stdout
     assert "These results are synthetic" in printed

@@ -18,7 +18,7 @@ from deep2.operating_point import OperatingPoint
 from deep2.overlay import with_boxes
 from deep2.temporal import KofN
 from endocore.crop import Crop
-from endocore.preprocess import Letterbox
+from endocore.preprocess import Letterbox, Veiled
 from endocore.video import Frame
 
 logger = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ class View:
     """A scored frame with its alerting boxes. `trouble` is "", "frozen" or "dark"."""
 
     frame: Frame
-    crop: Crop
+    crop: Crop | None
     boxes: np.ndarray
     clock: float
     alerts: int
@@ -47,8 +47,9 @@ class View:
 
     def jpeg(self) -> bytes:
         """Boxes are drawn into the picture, so that the two can never be out of step."""
-        side = int(np.clip(max(self.crop.width, self.crop.height), *SHOWN_SIDES))
-        shown = Letterbox(self.crop, side)
+        crop = self.crop or Crop(0, 0, *self.frame.size)
+        side = int(np.clip(max(crop.width, crop.height), *SHOWN_SIDES))
+        shown = (Letterbox if self.crop else Veiled)(crop, side)
         boxes = shown.from_source(self.boxes) - np.tile(shown.offset, 2)
         picture = cv2.cvtColor(with_boxes(shown.picture(self.frame), boxes), cv2.COLOR_RGB2BGR)
         return cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1].tobytes()
@@ -137,7 +138,7 @@ class Watcher:
             "frozen" if self._is_frozen(square, clock) else "" if self.framing.crop else "dark"
         )
         boxes = raised.boxes if alerting else raised.boxes[:0]
-        return View(frame, crop, boxes, clock, len(self.alerts), trouble)
+        return View(frame, self.framing.crop, boxes, clock, len(self.alerts), trouble)
 
     def delay_ms(self, percentile: float) -> float | None:
         if not self.delays:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from endocore.files import safe_name
-from endocore.preprocess import Letterbox
+from endocore.preprocess import view_of
 from endocore.report import GREY, drawing, figure_uri, picture_uri, write_report
 from endocore.video.base import spread
 from ucmayo.reports.parts import clock, margin, percent, score_notes, scores_table, verdict
@@ -82,7 +82,7 @@ def _galleries(
         return {}
     uris = {}
     for number, indices in pd.concat(shown.values()).groupby("part")["frame"]:
-        letterbox = Letterbox(parts[number].crop, _PICTURE_SIDE)
+        letterbox = view_of(parts[number].video, _PICTURE_SIDE)
         for frame in parts[number].video.frames_at(sorted(set(indices))):
             uris[number, frame.index] = picture_uri(letterbox.picture(frame))
 
