@@ -107,11 +107,18 @@ def read_weights(folder: Path, card: ModelCard) -> dict[str, "Tensor"]:
     return _read_checked(folder, card, load)
 
 
-def load_weights(network: "nn.Module", folder: Path, card: ModelCard) -> None:
-    try:
-        network.load_state_dict(read_weights(folder, card))
-    except RuntimeError as error:
+def fitting_weights(
+    build: Callable[[], "nn.Module"], folder: Path, card: ModelCard
+) -> dict[str, "Tensor"]:
+    """The weights for `build`'s network, which may be huge and so is not allocated to check."""
+    import torch
+
+    weights = read_weights(folder, card)
+    with torch.device("meta"):
+        shapes = {name: tensor.shape for name, tensor in build().state_dict().items()}
+    if shapes != {name: tensor.shape for name, tensor in weights.items()}:
         raise InputError(
             f"{folder}: the weights do not fit the network that {CARD_FILE} describes. "
             "Restore the card as training wrote it."
-        ) from error
+        )
+    return weights

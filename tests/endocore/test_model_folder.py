@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import pytest
 import torch
@@ -6,7 +7,8 @@ import torch
 from endocore.backbones import create_backbone
 from endocore.errors import InputError
 from endocore.files import atomic_path, new_folder, safe_name
-from endocore.model_folder import ModelCard, load_weights, read_card, read_weights, save_model
+from endocore.model_folder import ModelCard, read_card, read_weights, save_model
+from endocore.runtime import StoredNetwork
 
 
 class Card(ModelCard):
@@ -58,9 +60,11 @@ def test_changed_weights_are_refused(folder):
         read_weights(folder, read_card(folder, Card))
 
 
-def test_weights_of_another_network_are_refused(folder):
+@pytest.mark.parametrize("width", [3, 10**15])
+def test_weights_of_another_network_are_refused_before_it_is_allocated(folder, width):
+    build = partial(torch.nn.Linear, width, 1, bias=False)
     with pytest.raises(InputError, match="do not fit"):
-        load_weights(torch.nn.Linear(3, 1), folder, read_card(folder, Card))
+        StoredNetwork(folder, read_card(folder, Card), build, {}, None).in_torch()
 
 
 @pytest.mark.parametrize("name", ["hf-hub:someone/model", "local-dir:/tmp", "resnet5O"])
@@ -72,8 +76,8 @@ def test_only_timm_names_are_backbones(name):
 def test_a_failed_write_keeps_the_old_file(tmp_path):
     path = tmp_path / "table.csv"
     path.write_text("old")
-    with pytest.raises(OSError, match="full"), atomic_path(path) as partial:
-        partial.write_text("half")
+    with pytest.raises(OSError, match="full"), atomic_path(path) as hidden:
+        hidden.write_text("half")
         raise OSError("full")
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("table.csv", "old")]
 

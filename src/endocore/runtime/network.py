@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from endocore.errors import InputError
-from endocore.model_folder import ModelCard, load_weights
+from endocore.model_folder import ModelCard, fitting_weights
 
 if TYPE_CHECKING:
     from torch import nn
@@ -43,8 +43,9 @@ class StoredNetwork:
 
         # Building draws random weights, which must not shift a training run's own draws.
         with torch.random.fork_rng(devices=[]):
+            weights = fitting_weights(self.build, self.folder, self.card)
             network = self.build()
-        load_weights(network, self.folder, self.card)
+        network.load_state_dict(weights)
         return network.eval()
 
     def random_inputs(self, batch: int = 1) -> list[np.ndarray]:
