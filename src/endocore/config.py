@@ -1,13 +1,15 @@
 """YAML files and command-line overrides, read into frozen schemas that reject unknown keys."""
 
+import os
 import re
 import typing
 from collections.abc import Iterator, Sequence
+from copy import copy
 from pathlib import Path
 from typing import Any, TypeVar
 
 import yaml
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator, model_validator
 
 from endocore.errors import InputError, did_you_mean, some_of
 from endocore.files import write_text
@@ -16,6 +18,11 @@ MAX_YAML_BYTES = 1 << 20
 MAX_YAML_DEPTH = 32
 MAX_YAML_VALUES = 100_000
 
+_PLAIN_CAUSES = {
+    "tuple_type": "Write a list, such as [a, b]",
+    "model_type": "Write this section's keys below it, indented",
+}
+
 
 class Settings(BaseModel):
     """Base of every config section and model card."""
@@ -23,6 +30,18 @@ class Settings(BaseModel):
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _section_without_keys(cls, values: Any) -> Any:
+        return {} if values is None else values
+
+    @field_validator("*")
+    @classmethod
+    def _home_folder(cls, value: Any) -> Any:
+        if not isinstance(value, Path):
+            return value
+        return Path(os.path.expanduser(value))  # noqa: PTH111 (Path's raises on an unknown user)
 
 
 SettingsT = TypeVar("SettingsT", bound=Settings)
@@ -60,6 +79,12 @@ def _check_structure(root: yaml.Node, source: str) -> None:
     for count, node in enumerate(_nodes(root)):
         if count > MAX_YAML_VALUES:
             raise InputError(f"{source}: more than the limit of {MAX_YAML_VALUES:,} values.")
+        plain = isinstance(node, yaml.ScalarNode) and not node.style
+        if plain and re.fullmatch(r"[1-9][0-9]{0,2}\.000", node.value):
+            raise InputError(
+                f"{source}, line {node.start_mark.line + 1}: {node.value} may hold a thousands "
+                f"separator. Write {node.value[:-4]}000 or {node.value[:-4]}."
+            )
         if isinstance(node, yaml.MappingNode):
             seen = set()
             for key, _ in node.value:
@@ -82,7 +107,8 @@ def _parse_yaml(content: bytes | str, source: str) -> Any:
     except (yaml.YAMLError, ValueError) as error:
         cause = " ".join(str(error).replace('in "<byte string>",', "at").split())
         raise InputError(
-            f"{source}: not valid YAML ({cause}). Save it as UTF-8 and indent with spaces."
+            f"{source}: not valid YAML ({cause}). Save it as UTF-8, indent with spaces and retype "
+            "any no-break space."
         ) from error
 
 
@@ -102,9 +128,11 @@ def _apply_override(values: dict[str, Any], override: str) -> None:
     place: Any = values
     try:
         for part in parents:
-            if isinstance(place, dict) and place.get(part) is None:
-                place[part] = {}
-            place = place[int(part) if isinstance(place, list) else part]
+            index = int(part) if isinstance(place, list) else part
+            if isinstance(place, dict) and place.get(index) is None:
+                place[index] = {}
+            place[index] = copy(place[index])  # A YAML alias shares it with another section.
+            place = place[index]
         place[int(last) if isinstance(place, list) else last] = _parse_yaml(text, override)
     except (ValueError, IndexError, TypeError):
         raise InputError(
@@ -133,7 +161,9 @@ def _describe(problem: Any, schema: type[BaseModel]) -> str:
         return f"unknown key `{place}`" + (hint or f"; known keys: {some_of(known, 20)}")
     if problem["type"] == "missing":
         return f"`{place}` is missing; add it"
-    cause = problem["msg"].removeprefix("Value error, ")
+    if problem["input"] is None:
+        return f"`{place}` is empty; give it a value or delete the line"
+    cause = _PLAIN_CAUSES.get(problem["type"]) or problem["msg"].removeprefix("Value error, ")
     if isinstance(problem["input"], dict):
         return f"`{place}`: {cause}" if place else cause
     return f"`{place}` is {problem['input']!r:.60}: {cause[0].lower()}{cause[1:]}"
@@ -144,7 +174,14 @@ def parse_settings(schema: type[SettingsT], values: Any, source: str) -> Setting
     try:
         return schema.model_validate(values)
     except ValidationError as error:
-        lines = [f"{source}: {_describe(problem, schema)}" for problem in error.errors()]
+        # pydantic also calls a list too short once its faulty items are taken out.
+        problems = [
+            problem
+            for problem in error.errors()
+            if problem["type"] != "too_short"
+            or len(problem["input"]) < problem["ctx"]["min_length"]
+        ]
+        lines = [f"{source}: {_describe(problem, schema)}" for problem in problems]
         raise InputError("\n".join(lines)) from None
 
 

@@ -1,4 +1,7 @@
+from pathlib import Path
+
 import pytest
+from pydantic import Field
 
 from endocore.config import Settings, copy_configs, load_config, save_config
 from endocore.errors import InputError
@@ -8,6 +11,8 @@ from endocore.training import TrainSettings
 class Config(Settings):
     names: tuple[str, ...] = ()
     train: TrainSettings = TrainSettings()
+    stages: tuple[TrainSettings, ...] = Field((TrainSettings(),), min_length=1)
+    out: Path = Path()
 
 
 def load(tmp_path, content, *overrides):
@@ -33,6 +38,16 @@ def test_overrides_reach_sections_and_list_items(tmp_path):
     assert (config.names, config.train.steps, config.train.clip_norm) == (("a", "c"), 7, None)
 
 
+def test_an_override_changes_only_its_own_copy_of_an_alias(tmp_path):
+    config = load(tmp_path, "train: &t {steps: 5}\nstages: [*t]", "stages.0.steps=7")
+    assert (config.train.steps, config.stages[0].steps) == (5, 7)
+
+
+def test_the_home_folder_and_a_section_with_its_keys_commented_out(tmp_path):
+    config = load(tmp_path, "out: ~/runs\ntrain:\n  # lr: 1\n")
+    assert config == Config(out=Path.home() / "runs")
+
+
 def test_saved_config_reads_back(tmp_path):
     config = Config(names=("007", "null", "true"), train=TrainSettings(lr=1e-6))
     save_config(tmp_path / "saved.yaml", config)
@@ -49,6 +64,12 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
         ("train: {lr: 1}\ntrain: {steps: 2}", "line 2: `train` is given twice"),
         ("train:\n  lr: 0,001", "`train.lr` is '0,001'"),
         ("train:\n  steps: 1,000", "`train.steps` is '1,000'"),
+        ("train:\n  steps: 20.000", "line 2: 20.000 .* Write 20000 or 20"),
+        ("stages: [{lrr: 1}]", r"did you mean `lr`\?$"),
+        ("stages: []", "at least 1 item"),
+        ("names: a", "write a list"),
+        ("out:", "`out` is empty"),
+        ("out:\xa0runs\nnames: [a]", "no-break space"),
         ("train: {lr: .nan}", "`train.lr`"),
         ("train:\n\tlr: 1", "indent with spaces"),
         ("", "expected `key: value` lines"),
@@ -58,7 +79,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
         (BOMB, "more than the limit"),
         ("#" * (2 << 20), "larger than the limit"),
     ],
-    ids=range(12),
+    ids=range(18),
 )
 def test_faults_name_their_cause(tmp_path, content, message):
     with pytest.raises(InputError, match=f"train.yaml.*{message}"):
