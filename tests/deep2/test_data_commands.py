@@ -143,7 +143,7 @@ def test_merge_applies_decisions_and_never_overwrites_them(tmp_path, readers):
     assert "disagreements.csv: 3" in run(*command)
     decide(tmp_path / "out/disagreements.csv", "B ", "", "")
     assert json.loads(run(*command, "--json"))["undecided"] == 2
-    assert ",B," not in (tmp_path / "out/matches.csv").read_text()
+    assert "decision" not in (tmp_path / "out/matches.csv").read_text()
     assert "B ," in (tmp_path / "out/disagreements.csv").read_text()
     decide(tmp_path / "out/disagreements.csv", "b", "ignore", "both")
     assert "Wrote the merged dataset" in run(*command)
@@ -181,6 +181,13 @@ def test_merge_compares_sparse_boxes_and_descriptions(tmp_path):
         "adenoma",
         True,
     ]
+
+
+def test_merge_keeps_ids_apart_that_differ_only_in_case(tmp_path):
+    both = reader(tmp_path / "a", ("p1", [0], 10)), reader(tmp_path / "b", ("P1", [9], 10))
+    decide(merge_annotations(*both, tmp_path / "out").decisions_file, "a", "b")
+    merged = merge_annotations(*both, tmp_path / "out").dataset
+    assert set(merged.polyps["polyp_id"]) == {"p1", "b-P1"}
 
 
 def test_readers_who_both_found_nothing_agree(tmp_path):

@@ -118,6 +118,22 @@ def test_missing_tables_are_never_taken_as_empty(tmp_path):
     assert "Save it as polyps.csv" in message
 
 
+@pytest.mark.parametrize("name", ["ignored.csv", "Polyp.csv", "polyps (1).csv", "ignore.csv.txt"])
+def test_a_misnamed_optional_table_is_not_overlooked(tmp_path, name):
+    put(tables(tmp_path, per_polyp=SPANS, polypgen=SPANS) / name, SPANS)
+    assert f"{name}: is not read" in refusal(load_dataset, tmp_path)
+    (tmp_path / name).unlink()
+    assert load_dataset(tmp_path).polyps.empty
+
+
+def test_a_class_that_is_left_out_takes_its_appearances_along(tmp_path):
+    tables(tmp_path, polyps=SPANS + "v,a,1,1\nv,b,5,5\nv,unboxed,9,9\n")
+    rows = "v,1,a,1,1,9,9,polyp\nv,5,b,1,1,9,9,snare\n"
+    put(tmp_path / "boxes.csv", layouts.BOX_HEADER.replace("\n", ",label\n") + rows)
+    assert "polyp, snare all count as polyps" in load_dataset(tmp_path).notes[0]
+    assert spans(load_dataset(tmp_path, labels=["polyp"])) == [["a", 1, 1], ["unboxed", 9, 9]]
+
+
 def test_times_come_from_the_file_and_else_from_the_table(tmp_path):
     movie(tmp_path / "v.mp4", 4, 10, times=[0, 0.1, 0.5, 0.6])
     dataset = load_dataset(tables(tmp_path, "video_id,path,fps,frames\nv,v.mp4,25,4\n"))

@@ -202,6 +202,18 @@ def test_elusive_polyps_and_subgroups(sixteen):
     assert groups["site", "not given"] == [1, 0] and groups["detected_of_video", "yes"] == [16, 14]
 
 
+def test_pathology_wording_and_sizes_that_are_not_known(sixteen):
+    dataset, rows = sixteen
+    polyps = dataset.polyps.assign(
+        Histology=["adenoma, no high-grade dysplasia"] * 3 + ["negative for malignancy"] * 13,
+        size_mm=["NA", *map(str, range(1, 16))],
+    )
+    summary = summary_of(replace(dataset, polyps=polyps), rows, threshold=0.5)
+    assert summary["clinically_significant"]["significant"] == 3
+    sizes = [row["polyps"] for row in summary["subgroups"] if row["column"] == "size_mm"]
+    assert sizes == [5, 4, 6, 1]
+
+
 def test_significant_histologies_can_be_named(sixteen):
     summary = summary_of(*sixteen, threshold=0.5, significant=["NON-adenomatous"], by=["site"])
     assert summary["clinically_significant"]["significant"] == 6

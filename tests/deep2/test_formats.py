@@ -1,8 +1,10 @@
 import json
 import zipfile
 
+import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from support import layouts
 from support.layouts import (
     FPS,
@@ -23,6 +25,7 @@ from support.layouts import (
 
 from deep2.cli.options import FormatOption
 from deep2.datasets import FORMATS, load_dataset
+from deep2.datasets.finding import split_in
 from deep2.evaluation import OperatingPoint, evaluate_predictions
 from deep2.predictions import PREDICTION_COLUMNS, Predictions
 
@@ -173,6 +176,28 @@ def test_masks_of_zeros_and_ones_and_sequences_as_patients(tmp_path):
     assert dataset.videos["patient_id"].nunique() == 2
 
 
+def test_masks_that_number_their_polyps_lose_none(tmp_path):
+    picture(tmp_path / "images/a.jpg")
+    numbered = np.zeros((layouts.HEIGHT, layouts.WIDTH), np.uint8)
+    numbered[:10, :10], numbered[20:30, 20:30] = 1, 2
+    (tmp_path / "masks").mkdir()
+    Image.fromarray(numbered).save(tmp_path / "masks/a.png")
+    assert rows(load_dataset(tmp_path), "x1") == [[0], [20]]
+    Image.fromarray(numbered.astype(np.uint16)).save(tmp_path / "masks/a.png")
+    assert "Save them as 8-bit" in refusal(load_dataset, tmp_path)
+
+
+def test_a_sun_box_without_its_class_is_no_negative(tmp_path):
+    picture(tmp_path / "sundatabase_positive_part1/case1/1.jpg")
+    put(tmp_path / "annotation_txt/case1.txt", "1.jpg 5,5,20,20\n")
+    assert "ymax,class" in refusal(load_dataset, tmp_path)
+
+
+def test_only_a_splits_own_name_puts_a_file_in_it():
+    names = ["instances_val2017", "Validation", "valid", "TestSet", "valencia", "latest"]
+    assert list(map(split_in, names)) == ["val", "val", "val", "test", "", ""]
+
+
 def cvat(tmp_path, *tracks, meta=None, **options):
     return load_dataset(put(tmp_path / "v.xml", cvat_xml(meta or cvat_task(), *tracks)), **options)
 
@@ -249,7 +274,9 @@ def test_other_classes_never_count_as_polyps_unasked(tmp_path):
     ]
     assert len(cvat(tmp_path, *tracks[:2]).polyps) == 2
     assert "--label" in refusal(cvat, tmp_path, *tracks)
-    assert "--label" in refusal(cvat, tmp_path, tracks[0], (cvat_box(3), 'label="non-polyp"'))
+    for label in ("non-polyp", "not_a_polyp", "no lesion", "false polyp"):
+        assert "--label" in refusal(cvat, tmp_path, tracks[0], (cvat_box(3), f'label="{label}"'))
+    assert "snare all count as polyps" in " ".join(cvat(tmp_path, tracks[2]).notes)
     assert rows(cvat(tmp_path, *tracks, labels=["adenoma"]), "label") == [["adenoma"]] * 2
 
 

@@ -119,6 +119,15 @@ def test_the_sample_is_seeded_and_never_replaces_another_review(study, tmp_path)
         sample("two", 3, 0)
 
 
+def test_procedures_without_predictions_are_listed_and_rates_marked_synthetic(tmp_path):
+    found = predictions_of(boxes_at("a", [1], 0.1), synthetic=True)
+    review = make_review(dataset_of({"a": 9, "b": 9}), tmp_path, predictions=found, threshold=0.5)
+    assert "1 of 2 procedures have no prediction" in " ".join(review.notes)
+    (tmp_path / "none.csv").write_text("review,alarm,class\n")
+    read_review(tmp_path, tmp_path / "none.csv")
+    assert pd.read_csv(tmp_path / "findings-none/rates.csv")["synthetic"].all()
+
+
 def answered(folder, classes, key=None):
     """A review of 200 procedures with an alarm in each of the first few, and its answers."""
     place = {"first_frame": 0, "last_frame": 0, "peak_frame": 0, "start_s": 0, "duration_s": 1}

@@ -13,6 +13,7 @@ from deep2.datasets import Dataset, load_dataset, write_native
 from deep2.datasets.checks import refuse
 from deep2.datasets.dataset import CORNERS, SPAN
 from deep2.datasets.draft import runs_of, table_of
+from deep2.datasets.spelling import fold
 from deep2.datasets.writing import refuse_to_replace
 from endocore.errors import InputError, some_of
 from endocore.files import key_of, write_json
@@ -136,13 +137,13 @@ def _kept(pair: Pair, decision: str) -> Iterator[Polyp]:
 def _merged(a: Dataset, pairs: list[Pair], decisions: list[str], ignore: pd.DataFrame) -> Dataset:
     """Polyps keep the first reader's ids; the second reader's get a `b-` where they would clash."""
     boxes, polyps, ignored = [a.boxes[:0]], [a.polyps[:0]], [ignore]
-    taken = set(zip(a.polyps["video_id"], a.polyps["polyp_id"], strict=True))
+    taken = set(zip(a.polyps["video_id"], map(fold, a.polyps["polyp_id"]), strict=True))
     for pair, decision in zip(pairs, decisions, strict=True):
         for polyp in _kept(pair, decision):
             name = polyp.polyp_id
-            while polyp is pair.b and (pair.video_id, name) in taken:
+            while polyp is pair.b and (pair.video_id, fold(name)) in taken:
                 name = f"b-{name}"
-            taken.add((pair.video_id, name))
+            taken.add((pair.video_id, fold(name)))
             boxes.append(polyp.boxes.assign(polyp_id=name))
             polyps.append(polyp.spans.assign(polyp_id=name))
         if decision == "ignore":
@@ -171,9 +172,11 @@ def merge_annotations(
     decided = _read_decisions(file, list(disputed["case"]))
     table["decision"] = [decided.get(case, "") for case in table["case"]]
     summary = agreement(pairs, a.videos, ignore) | {"synthetic": a.synthetic or b.synthetic}
-    write_table(out / "matches.csv", table)
+    undecided = list(decided.values()).count("")
+    # Each run replaces this file, so it must not offer blanks for the third reader to fill in.
+    write_table(out / "matches.csv", table.drop(columns="decision") if undecided else table)
     write_json(out / "agreement.json", summary)
-    if undecided := list(decided.values()).count(""):
+    if undecided:
         return Merge(summary, table, file, undecided, None)
     merged = _merged(a, pairs, list(table["decision"]), ignore)
     write_native(replace(merged, synthetic=summary["synthetic"]), out)

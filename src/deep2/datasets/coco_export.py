@@ -1,6 +1,7 @@
 """Write a dataset as COCO-VID, which plain COCO tools read too."""
 
 import json
+import logging
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,8 @@ from deep2.datasets.writing import relative_path
 from endocore.files import atomic_path, safe_name, write_text
 from endocore.terminal import progress
 from endocore.video import list_images
+
+logger = logging.getLogger(__name__)
 
 FRAME_MARK = "-frame"
 _JPEG_QUALITY = 95
@@ -105,3 +108,10 @@ def write_coco(dataset: Dataset, path: str | Path, extract_frames: bool = False)
         "annotations": list(_annotations(dataset, image_ids, labels)),
     }
     write_text(path, json.dumps(content) + "\n")
+    if left_out := int(dataset.videos["frames"].sum()) - len(images):
+        logger.warning(
+            "%s: leaves out %d frames that are ignored or show a polyp without a box. For results "
+            "per polyp, evaluate on the original dataset.",
+            path,
+            left_out,
+        )

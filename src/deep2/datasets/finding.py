@@ -86,7 +86,8 @@ def still_names(files: Sequence[Path]) -> list[str]:
 
 def split_in(*names: str) -> str:
     """The split that a name such as `instances_val2017` speaks of."""
-    matches = (re.search(r"(?<![a-z])(train|val|test)", name.lower()) for name in names)
+    pattern = r"(?<![a-z])(train|test|val(?=id|set|data|[^a-z]|$))"  # not Valencia
+    matches = (re.search(pattern, name.lower()) for name in names)
     return next((match[1] for match in matches if match), "")
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from types import ModuleType
 
 from deep2.datasets.assembly import assemble
+from deep2.datasets.checks import among
 from deep2.datasets.dataset import Dataset
 from deep2.datasets.draft import Draft
 from deep2.datasets.finding import reading
@@ -23,7 +24,8 @@ _TIERS = (
 FORMATS = tuple(name for tier in _TIERS for name in tier)
 
 _POLYP_LABEL = re.compile(
-    r"(?!.*\b(no|non|not)[ _-]?polyp).*(polyp(?!ectomy)|lesion|adenoma|hyperplas|serrated|neoplas)"
+    r"(?!.*(?<![a-z])(no|false|pseudo))"
+    r".*(polyp(?!ectomy)|lesion|adenoma|hyperplas|serrated|neoplas)"
     r"|(ad|hp|ssl|ssa|tsa)$",
     re.IGNORECASE,
 )
@@ -59,12 +61,18 @@ def _keep_polyps(draft: Draft, labels: Sequence[str] | None, ask: bool) -> None:
                 f"{draft.source}: no box has the label {some_of(unknown)}. "
                 f"Choose from {some_of(found, 20)}."
             )
-        draft.boxes = draft.boxes[draft.boxes["label"].isin(labels)]
+        kept = draft.boxes[draft.boxes["label"].isin(labels)]
+        draft.polyps = draft.polyps[among(draft.polyps, kept) | ~among(draft.polyps, draft.boxes)]
+        draft.boxes = kept
         draft.notes.append(f"Only boxes labelled {', '.join(labels)} count as polyps.")
-    elif ask and len(found) > 1 and not all(map(_POLYP_LABEL.match, found)):
-        raise InputError(
-            f"{draft.source}: boxes have the labels {some_of(found, 20)}. Name those that mean a "
-            "polyp with --label, once for each."
+    elif not all(map(_POLYP_LABEL.match, found)):
+        if ask and len(found) > 1:
+            raise InputError(
+                f"{draft.source}: boxes have the labels {some_of(found, 20)}. Name those that mean "
+                "a polyp with --label, once for each."
+            )
+        draft.notes.append(
+            f"Boxes labelled {some_of(found, 20)} all count as polyps; --label chooses among them."
         )
 
 

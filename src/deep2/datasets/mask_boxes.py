@@ -11,14 +11,16 @@ from endocore.video import read_image
 SPECK_PIXELS = 50
 MASK_RULE = f"Each connected region of a mask is a box; specks under {SPECK_PIXELS} pixels are not."
 
+# A mask this dark numbers its polyps 1, 2, 3. In a brighter one, dim pixels are blur or noise.
+_MOST_NUMBERED_REGIONS = 32
+
 
 def mask_boxes(mask: Path) -> tuple[list[tuple[int, int, int, int]], tuple[int, int]]:
     """The boxes and the mask's size."""
     image = read_image(mask)
     level = np.maximum(np.maximum(image[..., 0], image[..., 1]), image[..., 2])
-    # Half the brightest value suits lossy 0/255 masks and also those that hold only 0 and 1.
-    lossy = mask.suffix.lower() in (".jpg", ".jpeg")
-    foreground = level > (127 if lossy else int(level.max()) // 2)
+    brightest = 255 if mask.suffix.lower() in (".jpg", ".jpeg") else int(level.max())
+    foreground = level > (0 if brightest <= _MOST_NUMBERED_REGIONS else brightest // 2)
     regions = cv2.connectedComponentsWithStats(foreground.view(np.uint8), connectivity=8)[2][1:]
     boxes = [(x, y, x + w, y + h) for x, y, w, h, area in regions.tolist() if area >= SPECK_PIXELS]
     return boxes, (level.shape[1], level.shape[0])

@@ -18,8 +18,8 @@ FLEETING_S = (0.1, 0.5, 2, 5, 30)
 SIGNIFICANT_UNDER_S = 5
 MOST_GROUPS = 12
 _SIGNIFICANT = re.compile(r"adenom|malignan|carcinom|cancer|^(ad|tsa)$", re.IGNORECASE)
-_NEGATED = re.compile(r"\b(non|no\b|not\b)", re.IGNORECASE)
-_UNKNOWN_HISTOLOGY = {"unknown", "na", "n/a", "none", "?", "-"}
+_NEGATED = re.compile(r"\b(?:non|(?:no|not|negative|without)\b).*", re.IGNORECASE)
+_NOT_GIVEN = {"unknown", "na", "n/a", "none", "?", "-"}
 
 Row = dict[str, Any]
 
@@ -128,7 +128,7 @@ def clinical_significance(
     Unless `significant` lists the values, those are the ones that name an adenoma or a cancer.
     """
     histology = polyps.get("histology", pd.Series(dtype=str)).dropna().astype(str)
-    histology = histology[~histology.str.lower().isin(_UNKNOWN_HISTOLOGY)]
+    histology = histology[~histology.str.lower().isin(_NOT_GIVEN)]
     values = sorted(set(histology))
     wanted = {value.lower() for value in significant}
     if absent := wanted - {value.lower() for value in values}:
@@ -139,11 +139,7 @@ def clinical_significance(
     counted = [
         value
         for value in values
-        if (
-            value.lower() in wanted
-            if wanted
-            else _SIGNIFICANT.search(value) and not _NEGATED.search(value)
-        )
+        if (value.lower() in wanted if wanted else _SIGNIFICANT.search(_NEGATED.sub("", value)))
     ]
     if not values:
         return None
@@ -166,7 +162,7 @@ def _groups(values: pd.Series) -> pd.Series:
     """Sizes go into the clinical bands, and other columns of many numbers into quartiles."""
     text = values.astype("string")
     numbers = pd.to_numeric(text.str.replace(",", "."), errors="coerce").astype(float)
-    if numbers.notna().sum() == values.notna().sum():
+    if (numbers.notna() | text.isna() | text.str.lower().isin(_NOT_GIVEN)).all():
         if values.name == "size_mm":
             edges = [-np.inf, 5, np.nextafter(10, 0), np.inf]
             return pd.cut(numbers, edges, labels=["≤ 5", "over 5, under 10", "≥ 10"])

@@ -8,6 +8,7 @@ import pandas as pd
 
 from deep2.datasets.dataset import CORNERS, POLYP_KEY, SPAN
 from deep2.evaluation.intervals import METHODS, Intervals, flat
+from deep2.evaluation.scoring import write_tables
 from deep2.reports import tables
 from deep2.review.record import CLASSES, POLYP_CLASSES, RELEVANT_CLASSES, SAME, Review, read_record
 from endocore.errors import InputError, did_you_mean, some_of
@@ -97,7 +98,7 @@ def read_review(folder: str | Path, answers: str | Path, intervals: str = "patie
     )
     summary = review.summary | {"rates": rates, "intervals": intervals}
     out = Path(folder) / f"findings-{Path(answers).stem}"
-    write_table(out / "rates.csv", pd.DataFrame(rates))
+    write_tables(out, {"rates": pd.DataFrame(rates)}, review.synthetic)
     write_table(out / "new_polyps.csv", polyps)
     write_table(out / "new_boxes.csv", boxes)
     write_json(out / "findings.json", summary)

@@ -24,7 +24,7 @@ from deep2.predictions import Predictions
 from deep2.reports.tables import describe_review
 from deep2.review.clips import write_clips
 from deep2.review.record import CLASSES, PAGE_FILE, RECORD_FILE, SAME, Alarm, Review, read_record
-from endocore.errors import InputError
+from endocore.errors import InputError, some_of
 from endocore.files import key_of, write_json
 from endocore.report import write_report
 from endocore.tables.cells import escape_formula
@@ -133,13 +133,18 @@ def make_review(
     if len(sample.videos) < procedures:
         notes.append(f"All {len(sample.videos)} polyp-free videos were taken; there are no more.")
     found, timeline = source.predictions(sample), Timeline(sample)
+    if silent := sorted(set(sample.videos["video_id"]) - set(found.boxes["video_id"].unique())):
+        notes.append(
+            f"{len(silent)} of {len(sample.videos)} procedures have no prediction, and count as "
+            f"having no alarm: {some_of(silent)}."
+        )
     review = Review(
         data=data_name(sample),
         seed=seed,
         point=point,
         protocol=str(protocol),
         synthetic=bool(sample.synthetic or found.provenance.get("synthetic")),
-        notes=[*notes, *point.cautions(timeline.fps)],
+        notes=[*notes, *sample.notes, *point.cautions(timeline.fps)],
         patients=dict(sample.videos[["video_id", "patient_id"]].to_numpy().tolist()),
         alarms=_alarms(Events(Replay(timeline, found.boxes), point), protocol),
     )

@@ -56,4 +56,10 @@ def read(path: Path) -> Draft:
     found = Collector(path, MASK_RULE)
     for stem, image in images.items():
         add_still(found, stem, image, masks.get(stem), patient_id=patients.get(stem, ""))
-    return found.draft()
+    draft = found.draft()
+    if draft.boxes.empty:
+        raise InputError(
+            f"{folders[1]}: no mask marks a polyp. Save them as 8-bit, white on black. If there is "
+            f"none, read {folders[0]} with --format polyp-free."
+        )
+    return draft

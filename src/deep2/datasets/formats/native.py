@@ -9,9 +9,11 @@ import pandas as pd
 from deep2.datasets.checks import refuse
 from deep2.datasets.dataset import BOX_COLUMNS, CORNERS, SPAN
 from deep2.datasets.draft import Draft, table_of
+from deep2.datasets.finding import files_in
 from deep2.datasets.spelling import with_one_spelling
 from endocore.errors import InputError
 from endocore.tables import find_table, read_table, resolve_path
+from endocore.tables.paths import TABLE_SUFFIXES
 
 _FRAMES = dict.fromkeys(SPAN, int)
 _VIDEO_COLUMNS: dict[str, type] = {"path": str, "split": str, "patient_id": str, "fps": float}
@@ -28,6 +30,8 @@ TABLES: dict[str, tuple[dict[str, type], dict[str, type]]] = {
     "frames": ({"video_id": str, "frame": int, "path": str}, {}),
 }
 _TOTALS = {"total", "totals", "total:", "grand total", "totale", "sum", "summe", "gesamt"}
+# Optional tables as they get misnamed: `ignored.csv`, `polyps (1).csv`, `ignore.csv.txt`.
+_MISNAMED = {"polyps": r"polyps?", "ignore": r"ignore[ds]?"}
 _NEAR_MISSES = {
     "patient_id": ("patient", "patient_no", "patient_number", "subject", "subject_id", "pid"),
     "split": ("set", "subset", "partition"),
@@ -46,6 +50,14 @@ def recognises(path: Path) -> bool:
     return folder.is_dir() and find_table(folder, "videos") is not None
 
 
+def _misnamed(folder: Path, table: str) -> Path | None:
+    files = files_in(folder, [*TABLE_SUFFIXES, ".txt"]) if table in _MISNAMED else []
+    return next(
+        (f for f in files if re.fullmatch(rf"{_MISNAMED[table]}[ (\d)]*(\.csv)?", f.stem.lower())),
+        None,
+    )
+
+
 def read_tables(path: Path) -> tuple[dict[str, pd.DataFrame], dict[str, Path], list[str]]:
     """The tables that can be read, their files, and what is wrong with the others."""
     folder = _folder(path)
@@ -57,6 +69,8 @@ def read_tables(path: Path) -> tuple[dict[str, pd.DataFrame], dict[str, Path], l
                 _check_names(file, tables[name], {**required, **optional})
             elif workbook := next(folder.glob(f"{name}.[xo][ld]s*"), None):
                 problems.append(f"{workbook}: workbooks are not read. Save it as {name}.csv.")
+            elif misnamed := _misnamed(folder, name):
+                problems.append(f"{misnamed}: is not read under this name. Rename it {name}.csv.")
             elif name in ("videos", "boxes"):
                 problems.append(
                     f"{folder}: has no {name}.csv. Add it with the header {','.join(required)}"

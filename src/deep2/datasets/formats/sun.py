@@ -12,7 +12,7 @@ FPS = 30
 CASE_RULE = "Each case is one video of one polyp; the k-of-n filter runs across its cuts."
 
 _POSITION = re.compile(r"_(\d+)-\d+_a(\d+)_ayy_image(\d+)")
-_POLYP_CLASS = "0"
+_POLYP_CLASS, _OTHER_CLASS = "0", "1"
 
 
 def in_sun_order(files: Iterable[Path]) -> list[Path]:
@@ -43,6 +43,10 @@ def _add_boxes(found: Collector, name: str, file: Path, frames: list[Path]) -> N
             raise InputError(f"{file}: lists {picture}, which is missing. Unpack the case again.")
         listed.add(places[picture])
         for *corners, kind in (box.split(",") for box in boxes):
+            if len(corners) != 4 or kind not in (_POLYP_CLASS, _OTHER_CLASS):
+                raise InputError(
+                    f"{file}: a box of {picture} is not xmin,ymin,xmax,ymax,class. Correct it."
+                )
             if kind == _POLYP_CLASS:
                 found.box(name, places[picture], corners, polyp_id=1)
     found.annotated(name, listed, len(frames))
