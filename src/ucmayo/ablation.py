@@ -13,6 +13,7 @@ from endocore.stats import Estimate
 from ucmayo.agreement import Agreement, flatten, kappa_difference, measure_agreement
 from ucmayo.evaluation import unfair_notes
 from ucmayo.frames import resample
+from ucmayo.output import claim_folder
 from ucmayo.readers import pair_with_readers
 from ucmayo.replay import Thresholds, choose_rule, open_frames, score_all
 from ucmayo.rule import ScoreRule
@@ -111,6 +112,7 @@ def compare(
     if out is not None:
         from ucmayo.reports.evaluation import write_comparison_report
 
-        write_json(Path(out) / "comparison.json", comparison.summary)
-        write_comparison_report(Path(out), comparison)
+        out = claim_folder(out, "compare", ["comparison.json"])
+        write_json(out / "comparison.json", comparison.summary)
+        write_comparison_report(out, comparison)
     return comparison

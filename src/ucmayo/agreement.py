@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from endocore.errors import InputError
 from endocore.stats import Estimate, bootstrap_sums, clustered_wilson
 from ucmayo.rule import FIRST_ACTIVE_GRADE, GRADES
 
@@ -16,9 +17,16 @@ DISAGREEMENT = {"linear": _DISTANCE, "quadratic": _DISTANCE**2}
 Weights = Literal["linear", "quadratic"]
 
 
+def _grades(scores: ArrayLike) -> np.ndarray:
+    values = np.ravel(scores).tolist()
+    if wrong := [value for value in values if value not in set(GRADES)]:
+        raise InputError(f"{wrong[0]!r} is no Mayo score. Give 0 to 3, or leave the pair out.")
+    return np.array(values, int)
+
+
 def _cells(reference: ArrayLike, predicted: ArrayLike) -> np.ndarray:
     """Each pair of grades as a flattened confusion matrix of its own."""
-    cell = np.asarray(reference, int) * len(GRADES) + np.asarray(predicted, int)
+    cell = _grades(reference) * len(GRADES) + _grades(predicted)
     return np.eye(len(GRADES) ** 2, dtype=int)[cell]
 
 
@@ -81,8 +89,10 @@ def measure_agreement(
     reference: ArrayLike, predicted: ArrayLike, patients: ArrayLike | None = None
 ) -> Agreement:
     """Without `patients`, each pair of scores is taken to come from another patient."""
-    reference, predicted = np.asarray(reference, int), np.asarray(predicted, int)
+    reference, predicted = _grades(reference), _grades(predicted)
     patients = np.arange(len(reference)) if patients is None else np.asarray(patients)
+    if not 0 < len(reference) == len(predicted) == len(patients):
+        raise InputError("Scores must come in pairs. Give lists of one length, and not empty.")
     cells = _cells(reference, predicted)
     same_state = (reference >= FIRST_ACTIVE_GRADE) == (predicted >= FIRST_ACTIVE_GRADE)
     return Agreement(

@@ -20,6 +20,7 @@ from endocore.video import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from ucmayo import frames as frame_tables
 from ucmayo.inference import Grader, load_grader, open_part
 from ucmayo.model import find_model, read_scorer
+from ucmayo.output import claim_folder
 from ucmayo.replay import Scores, Thresholds, choose_rule
 from ucmayo.reports.score import video_folder, write_index, write_video_report
 from ucmayo.rule import ScoreRule
@@ -129,7 +130,7 @@ def score_videos(
     rule = choose_rule(scorer, thresholds, share, min_informative_s)
     ranges = frame_tables.read_exclusions(exclude, procedures)
     grader = load_grader(scorer, runtime, precision)
-    out = Path(out) if out else new_folder(None, DEFAULT_OUT)
+    out = claim_folder(out or new_folder(None, DEFAULT_OUT), "score", ["frames.csv", "scores.csv"])
     start = Path.cwd() if ray else Path()  # a cluster's workers start in another folder
     batch = Batch(grader, rule, ranges, start / out, fps, folder_fps, grade_all)
     jobs = [

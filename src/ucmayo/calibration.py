@@ -15,6 +15,7 @@ from ucmayo.agreement import Agreement, measure_agreement
 from ucmayo.folds import patient_folds
 from ucmayo.grid_search import Search, search_thresholds
 from ucmayo.model import hashed
+from ucmayo.output import claim_folder
 from ucmayo.readers import pair_with_readers
 from ucmayo.replay import choose_rule, open_frames, score_all
 from ucmayo.rule import GRADES, PAPER_THRESHOLDS, ScoreRule, Share
@@ -136,9 +137,10 @@ def calibrate(
     if out is not None:
         from ucmayo.reports.calibration import write_calibration_report
 
-        write_json(Path(out) / "calibration.json", calibration.summary)
-        write_table(Path(out) / "cross_validation.csv", calibration.videos)
-        write_calibration_report(Path(out), calibration)
+        out = claim_folder(out, "calibrate", ["calibration.json", "cross_validation.csv"])
+        write_json(out / "calibration.json", calibration.summary)
+        write_table(out / "cross_validation.csv", calibration.videos)
+        write_calibration_report(out, calibration)
     if scorer and store:
         # A minimum lowered for this study must not make later videos gradable.
         kept = scorer.card.rule.model_copy(update=fitted | {"share": rule.share})

@@ -7,7 +7,7 @@ Its columns are `path`, `time_s` (NaN for a still), `mayo` and `informative` (Na
 import glob
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +33,7 @@ _DEFAULTS = {
 }
 _SPLITS = {"": "", "train": "train", "training": "train", "test": "test", "testing": "test"}
 _SPLITS |= dict.fromkeys(("val", "valid", "validation"), "val")
+_BARE_GRADES = {"0", "1", "2", "3"}
 _GRADE_FOLDER = re.compile(r"(?:mayo|mes|grade)[ _-]?([0-3])", re.IGNORECASE)
 _QUALITY_FOLDER = re.compile(r"(non|not|un)?[ _-]?(?:informative|gradable)", re.IGNORECASE)
 _LIMUC_FILE = re.compile(r"UC_patient_(\d+)_\d+")
@@ -48,20 +49,36 @@ def _pictures(folder: Path) -> list[Path]:
     return [path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES]
 
 
+def _split_of(folder: str) -> str:
+    """The split that a folder such as `Test` or `val_set` names, if any."""
+    return _SPLITS.get(re.sub(r"[ _-]?sets?$", "", folder.lower()), "")
+
+
 def _limuc(source: Source, pictures: list[Path]) -> Rows:
     """The download holds each picture twice: by patient, and in the official split."""
     by_name: dict[str, dict[str, Any]] = {}
+    strays, all_test = [], _split_of(source.path.resolve().name) == "test"
     for path in pictures:
         name, grade = _LIMUC_FILE.fullmatch(path.stem), _GRADE_FOLDER.fullmatch(path.parent.name)
         if not (name and grade):
+            strays.append(path.name)
             continue
         row = {"path": path, "mayo": int(grade[1]), "patient_id": f"limuc-{name[1]}"}
         first = by_name.setdefault(path.stem, row)
         if first["mayo"] != row["mayo"]:
             raise InputError(f"{path}: also filed as {first['path']}. Keep the right grade only.")
-        if any(part.lower().startswith("test") for part in path.relative_to(source.path).parts):
+        parts = path.relative_to(source.path).parts
+        if all_test or any(part.lower().startswith("test") for part in parts):
             first["split"] = "test"
+    if strays:
+        logger.warning("%s: left out, as not in LIMUC's layout: %s.", source.path, some_of(strays))
     yield from by_name.values()
+
+
+def _warn_of_unused(source: Source, names: Set[str], folders: Set[str]) -> None:
+    for name in sorted(names - folders):
+        hint = did_you_mean(name, folders)
+        logger.warning("%s: `grades` names `%s`, which has no pictures%s", source.path, name, hint)
 
 
 def _hyperkvasir(source: Source, pictures: list[Path]) -> Rows:
@@ -75,9 +92,7 @@ def _hyperkvasir(source: Source, pictures: list[Path]) -> Rows:
             f"{source.path}: HyperKvasir's classes {some_of(undecided)} lie between two grades. "
             f"Give each a grade or `skip` beside `path`, as in `grades: {{{example}}}`."
         )
-    for name in sorted(grades.keys() - {"1", "2", "3"} - set(classes.values())):
-        hint = did_you_mean(name, classes.values())
-        logger.warning("%s: `grades` names `%s`, which has no pictures%s", source.path, name, hint)
+    _warn_of_unused(source, grades.keys() - {"1", "2", "3"}, set(classes.values()))
     for path, name in classes.items():
         if grades.get(name, "skip") != "skip":
             yield {"path": path, "mayo": grades[name]}
@@ -93,22 +108,40 @@ def _class_of(name: str, source: Source) -> dict[str, Any] | None:
     return None
 
 
+def _level_of_bare_grades(source: Source, chains: list[list[str]]) -> int | None:
+    """The depth of folders named 0 to 3, judged on the whole tree: patients are numbered too."""
+    bare = [chain for chain in chains if not any(_class_of(name, source) for name in chain)]
+    columns = zip(*bare, strict=False)
+    levels = [level for level, names in enumerate(columns) if set(names) <= _BARE_GRADES]
+    if len(levels) > 1:
+        raise InputError(
+            f"{source.path}: two levels of folders are named 0 to 3. Name the grades' as `Mayo 2`."
+        )
+    return levels[0] if levels else None
+
+
 def _class_folders(source: Source, pictures: list[Path]) -> Rows:
     """[split/]class/[patient/]picture, or [split/]patient/class/picture."""
-    for path in pictures:
-        folders = list(path.relative_to(source.path).parts[:-1])
-        split = folders.pop(0) if folders and folders[0].lower() in _SPLITS else ""
+    chains = [path.relative_to(source.path).parts[:-1] for path in pictures]
+    _warn_of_unused(source, source.grades.keys(), set().union(*chains))
+    unsplit = [[name for name in chain if not _split_of(name)] for chain in chains]
+    level, root = _level_of_bare_grades(source, unsplit), source.path.resolve().name
+    for path, chain, folders in zip(pictures, chains, unsplit, strict=True):
         classes = {name: label for name in folders if (label := _class_of(name, source))}
-        # A bare digit is a grade only where no folder says more, since patients are numbered too.
-        if not classes and folders and folders[0] in ("0", "1", "2", "3"):
-            classes = {folders[0]: {"mayo": int(folders[0])}}
+        if not classes and level is not None:
+            classes = {folders[level]: {"mayo": int(folders[level])}}
         if not classes:
             raise InputError(
-                f"{path}: not in a class folder such as `Mayo 2` or `non-informative`. Name its "
-                "folder under `grades`, or set `format: gradable` for stills without grades."
+                f"{source.path}: {path.relative_to(source.path)} is not in a class folder such as "
+                "`Mayo 2` or `non-informative`. Name its folder under `grades`, or set "
+                "`format: gradable` for stills without grades. Folders named 0 to 3 count only "
+                "if all the others on their level are too."
             )
-        row = {"path": path, "split": split}
+        splits = [split for name in (root, *chain) if (split := _split_of(name))]
+        row = {"path": path, "split": splits[-1] if splits else ""}
         for name, label in classes.items():
+            if any(row.get(key, value) != value for key, value in label.items()):
+                raise InputError(f"{path}: lies in two classes, {some_of(classes)}. Rename one.")
             row |= label
             folders.remove(name)
         if row.get("mayo") != "skip":
@@ -124,6 +157,8 @@ def _table(path: Path) -> pd.DataFrame:
         return table
     check_patient_column(table, path)
     if "mayo" in table:
+        if "informative" in table:
+            table["mayo"] = table["mayo"].where(table["informative"].fillna(True))
         check_grades(table["mayo"], table["path"], path)
     files = {written: resolve_path(path.parent, written) for written in table["path"].unique()}
     if missing := [written for written, file in files.items() if not file.is_file()]:
@@ -138,26 +173,37 @@ def _table(path: Path) -> pd.DataFrame:
     return table
 
 
+def _refuse_grades(source: Source, layout: str) -> None:
+    if source.grades:
+        raise InputError(
+            f"{source.path}: `grades` does not apply to the `{layout}` format. Remove it, or set "
+            "`format: folders`."
+        )
+
+
 def _read_source(source: Source) -> pd.DataFrame:
     if not source.path.exists():
         raise InputError(
             f"{source.path}: no such file or folder. Put the data there, or add "
             "data.0.path=YOUR_FOLDER to the command."
         )
-    layout = source.format
-    if source.path.is_file():
-        return _table(source.path)
-    if layout in ("auto", "table") and (table := find_table(source.path, "labels")):
+    layout, table = source.format, source.path if source.path.is_file() else None
+    if not table and layout in ("auto", "table"):
+        table = find_table(source.path, "labels")
+    if table:
+        _refuse_grades(source, "table")
         return _table(table)
     if layout == "table":
         raise InputError(f"{source.path}: has no labels.csv. Give the table's own path.")
     pictures = _pictures(source.path)
-    if layout == "gradable":
-        return pd.DataFrame({"path": pictures})
     if layout == "auto" and any(_LIMUC_FILE.fullmatch(path.stem) for path in pictures):
         layout = "limuc"
     if layout == "auto" and any(p.parent.name.startswith(_HYPERKVASIR_PREFIX) for p in pictures):
         layout = "hyperkvasir"
+    if layout in ("limuc", "gradable"):
+        _refuse_grades(source, layout)
+    if layout == "gradable":
+        return pd.DataFrame({"path": pictures})
     read = {"limuc": _limuc, "hyperkvasir": _hyperkvasir}.get(layout, _class_folders)
     return pd.DataFrame(read(source, pictures))
 
@@ -193,9 +239,9 @@ def _complete(source: Source) -> pd.DataFrame:
     if splits.isna().any():
         unknown = some_of(labels["split"][splits.isna()].unique())
         raise InputError(f"{source.path}: unknown `split` {unknown}. Use train, val or test.")
-    if ((labels["patient_id"] == "") & labels["time_s"].isna()).any():
+    if not (labels["patient_id"] != "").groupby(labels["path"]).any().all():
         logger.warning(
-            "%s: stills without a patient count as one patient each. Where a patient has several, "
+            "%s: files without a patient count as one patient each. Where a patient has several, "
             "held-out figures will be too good.",
             source.path,
         )

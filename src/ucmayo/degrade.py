@@ -43,7 +43,7 @@ def _close_up(picture: np.ndarray, zoom: float, rng: Generator) -> np.ndarray:
     height, width = picture.shape[:2]
     size = max(2, round(width / zoom)), max(2, round(height / zoom))
     centre = tuple(rng.uniform(0.35, 0.65, 2) * (width, height))
-    part = cv2.getRectSubPix(np.uint8(picture * 255), size, centre)
+    part = cv2.getRectSubPix((picture * 255).astype(np.uint8), size, centre)
     return cv2.resize(part, (width, height), interpolation=cv2.INTER_CUBIC) / np.float32(255)
 
 
@@ -80,7 +80,9 @@ def defocus(picture: np.ndarray, rng: Generator) -> np.ndarray:
 
 def red_out(picture: np.ndarray, rng: Generator) -> np.ndarray:
     wall = _blur(_close_up(picture, rng.uniform(2, 6), rng), rng.uniform(0.015, 0.06))
-    red = np.float32([rng.uniform(0.6, 1), rng.uniform(0.15, 0.5), rng.uniform(0.08, 0.35)])
+    red = np.array(
+        [rng.uniform(0.6, 1), rng.uniform(0.15, 0.5), rng.uniform(0.08, 0.35)], np.float32
+    )
     wall = _mix(wall, red, rng.uniform(0, 0.8)) * (1 + 0.2 * _clouds(picture, 3, rng))
     return _mix(
         picture, wall, _patch(picture, rng.uniform(0.75, 1), 0.2, rng) if rng.random() < 0.4 else 1
@@ -101,8 +103,8 @@ def underexposure(picture: np.ndarray, rng: Generator) -> np.ndarray:
 
 
 def stool(picture: np.ndarray, rng: Generator) -> np.ndarray:
-    colour = rng.uniform(0.35, 0.9) * np.float32(
-        [1, rng.uniform(0.6, 0.95), rng.uniform(0.05, 0.4)]
+    colour = rng.uniform(0.35, 0.9) * np.array(
+        [1, rng.uniform(0.6, 0.95), rng.uniform(0.05, 0.4)], np.float32
     )
     lumps = sum(
         rng.uniform(0, 0.7) / cells**0.6 * _clouds(picture, cells, rng) for cells in (4, 14, 45)
@@ -125,7 +127,7 @@ def bubbles(picture: np.ndarray, rng: Generator) -> np.ndarray:
     film = cv2.remap(
         picture, columns + ripple, rows - ripple, cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT
     )
-    pale = np.float32([0.9, rng.uniform(0.75, 0.9), rng.uniform(0.45, 0.9)])
+    pale = np.array([0.9, rng.uniform(0.75, 0.9), rng.uniform(0.45, 0.9)], np.float32)
     film = _mix(_blur(film, rng.uniform(0.006, 0.02)), pale, rng.uniform(0.05, 0.4))
     shine = np.zeros((height, width), np.uint8)
     typical = rng.uniform(0.02, 0.12)
@@ -195,7 +197,7 @@ def _field_stop(still: np.ndarray, rng: Generator) -> np.ndarray:
     height, width = still.shape[:2]
     dark = np.pad(still.max(axis=2) < FIELD_STOP_LEVEL, 1, constant_values=True)
     _, regions = cv2.connectedComponents(dark.astype(np.uint8))
-    rows, columns = np.ogrid[-1 : 1 : height * 1j, -1 : 1 : width * 1j]  # type: ignore[misc]
+    rows, columns = np.ogrid[-1 : 1 : height * 1j, -1 : 1 : width * 1j]
     corners = abs(rows) + abs(columns) > rng.uniform(1.5, 2.2)
     return (regions == regions[0, 0])[1:-1, 1:-1] | corners
 

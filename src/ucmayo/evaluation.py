@@ -13,6 +13,7 @@ from endocore.files import write_json
 from endocore.stats import Estimate, auc, clustered_wilson, patient_bootstrap
 from endocore.tables import write_table
 from ucmayo.agreement import Agreement, flatten, measure_agreement, without_empty_interval
+from ucmayo.output import claim_folder
 from ucmayo.readers import pair_with_readers, read_video_scores
 from ucmayo.replay import Thresholds, score_frames
 from ucmayo.rule import GRADES, ScoreRule
@@ -80,7 +81,7 @@ def _grade_rates(videos: pd.DataFrame, grade: int) -> dict[str, Estimate]:
 def unfair_notes(videos: pd.DataFrame) -> list[str]:
     seen = videos["seen_in"].value_counts().drop("", errors="ignore")
     return [
-        f"{count} of these videos were used in {use}, so the agreement is optimistic."
+        f"By their names, {count} of these videos were used in {use}: the agreement is optimistic."
         for use, count in seen.items()
     ]
 
@@ -131,13 +132,14 @@ def evaluate(
         videos=videos,
         left_out=paired.left_out,
         rule=rule,
-        notes=paired.notes + unfair_notes(videos),
+        notes=unfair_notes(videos) + paired.notes,
         synthetic=bool(videos["synthetic"].any()),
     )
     if out is not None:
         from ucmayo.reports.evaluation import write_evaluation_report
 
-        write_json(Path(out) / "metrics.json", evaluation.summary)
-        write_table(Path(out) / "paired_scores.csv", videos)
-        write_evaluation_report(Path(out), evaluation)
+        out = claim_folder(out, "eval", ["metrics.json", "paired_scores.csv", "roc.pdf", "roc.svg"])
+        write_json(out / "metrics.json", evaluation.summary)
+        write_table(out / "paired_scores.csv", videos)
+        write_evaluation_report(out, evaluation)
     return evaluation

@@ -11,12 +11,14 @@ import pandas as pd
 from endocore.errors import InputError, some_of
 from endocore.tables import read_table
 from endocore.tables.paths import TABLE_SUFFIXES
+from endocore.video import VIDEO_SUFFIXES
 from endocore.video.base import TIME_TOLERANCE_S
 from ucmayo.rule import GRADES, check_grades
 
 logger = logging.getLogger(__name__)
 
 _DEFAULTS = {"excluded": False, "synthetic": False, "model_id": "", "step_s": np.nan}
+_EARLY_S = 0.05
 _TIME = r"((?:\d+:){0,2}\d+(?:\.\d+)?)"
 _RANGE = re.compile(rf"\s*{_TIME}\s*[-–]\s*{_TIME}\s*")
 _EXCLUSION_COLUMNS = {"video_id": str, "start_s": float, "end_s": float}
@@ -85,10 +87,20 @@ def _seconds(clock: str) -> float:
     return sum(float(part) * 60**place for place, part in enumerate(reversed(clock.split(":"))))
 
 
+def _loosely(name: str) -> str:
+    """An id without what typing and spreadsheets change: a suffix, letter case, leading zeros."""
+    stem, _, suffix = name.casefold().rpartition(".")
+    return (stem if f".{suffix}" in VIDEO_SUFFIXES else name.casefold()).lstrip("0")
+
+
 def _read_exclusion(item: str | Path, video_ids: Collection[str]) -> pd.DataFrame:
     if Path(item).suffix.lower() in TABLE_SUFFIXES:
         ranges = read_table(item, _EXCLUSION_COLUMNS)
         if others := sorted(set(ranges["video_id"]) - set(video_ids)):
+            unnamed = {_loosely(name): name for name in set(video_ids) - set(ranges["video_id"])}
+            for name in others:
+                if meant := unnamed.get(_loosely(name)):
+                    raise InputError(f"{item}: no video has the id `{name}`. Write `{meant}`.")
             logger.warning("%s: also names videos that are not scored: %s.", item, some_of(others))
         return ranges
     match = _RANGE.fullmatch(str(item))
@@ -120,7 +132,9 @@ def read_exclusions(items: Sequence[str | Path], video_ids: Collection[str]) -> 
 
 def exclude(frames: pd.DataFrame, ranges: pd.DataFrame) -> pd.DataFrame:
     """Mark the frames from each range's start up to, and not including, its end."""
-    excluded, times = frames["excluded"].to_numpy(copy=True), frames["time_s"].to_numpy()
+    excluded = frames["excluded"].to_numpy(copy=True)
+    # At 29.97 a second, the frame that is sampled and reported at 1:30 begins just before it.
+    times = (frames["time_s"] + (frames["step_s"] / 2).clip(upper=_EARLY_S)).to_numpy()
     rows_of = frames.groupby("video_id").indices
     for video_id, start, end in ranges[ranges["video_id"].isin(rows_of)].to_numpy():
         rows = rows_of[video_id]

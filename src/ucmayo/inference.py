@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 INFORMATIVE_FROM = 0.5
+_PAUSE_FRAMES = 10
 _GRADE_COLUMNS = [f"p_mayo_{grade}" for grade in GRADES]
 
 
@@ -111,7 +112,9 @@ class Grader:
             )
             edges = part.video.frame_edges()
             # No frame is sampled twice, so a slow recording has a longer step than was asked for.
-            step_s = max(1 / fps, edges[-1] / (len(edges) - 1))
+            # A pause in the recording is no footage.
+            spacings = np.diff(edges)
+            step_s = max(1 / fps, spacings[spacings < _PAUSE_FRAMES * np.median(spacings)].mean())
             tables.append(
                 table.assign(time_s=table["time_s"] + start_s, part=number, step_s=step_s)
             )

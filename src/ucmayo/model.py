@@ -10,6 +10,7 @@ from pydantic import Field, PositiveFloat
 from endocore.errors import InputError
 from endocore.files import key_of
 from endocore.model_folder import CARD_FILE, ModelCard, read_card, write_card
+from endocore.tables import clean_text
 from ucmayo.config import DEFAULT_RUN
 from ucmayo.rule import ScoreRule
 
@@ -49,7 +50,7 @@ class ScorerCard(ModelCard):
 
 def hashed(video_ids: Iterable[str]) -> tuple[str, ...]:
     """Ids as cards hold them: file names can name a patient, and model folders get shared."""
-    return tuple(key_of(video_id)[:16] for video_id in video_ids)
+    return tuple(key_of(clean_text(video_id))[:16] for video_id in video_ids)
 
 
 @dataclass(frozen=True)
@@ -60,10 +61,11 @@ class Scorer:
 
     def seen_in(self, video_id: str) -> str:
         """Where the model has met a video of this name, so that it is no fair test."""
-        (name,) = hashed([video_id])
-        if any(name in card.trained_on for card in self.classifiers.values()):
+        # A video that is scored as part of a folder has its subfolders before its name.
+        names = set(hashed([video_id, video_id.rpartition("/")[2]]))
+        if any(names.intersection(card.trained_on) for card in self.classifiers.values()):
             return "training"
-        return "calibration" if name in self.card.calibrated_on else ""
+        return "calibration" if names.intersection(self.card.calibrated_on) else ""
 
 
 def _read_classifiers(folder: Path) -> dict[str, ClassifierCard]:

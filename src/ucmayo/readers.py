@@ -18,6 +18,8 @@ def read_video_scores(path: str | Path, optional: dict[str, type]) -> pd.DataFra
         raise InputError(
             f"{path}: no column `mayo` among {some_of(table.columns, 12)}. Rename the score's."
         )
+    if table.empty:
+        raise InputError(f"{path}: has a header and no videos. Add a row for each.")
     if len(twice := table["video_id"][table["video_id"].duplicated()]):
         raise InputError(
             f"{path}: more than one row for {some_of(twice.unique())}. Keep a row for each video; "
@@ -34,13 +36,20 @@ class Paired:
 
     videos: pd.DataFrame
     left_out: dict[str, list[str]]  # video ids by reason
+    without_patient: int
 
     @property
     def notes(self) -> list[str]:
-        return [
+        notes = [
             f"Left out, {reason}: {len(names)} ({some_of(names)})."
             for reason, names in self.left_out.items()
         ]
+        if self.without_patient:
+            notes.append(
+                f"The readers' table gives no `patient_id` for {self.without_patient} of the "
+                "videos, so each counts as a patient. If some share one, intervals are too narrow."
+            )
+        return notes
 
 
 def pair_with_readers(scores: pd.DataFrame, path: str | Path) -> Paired:
@@ -50,6 +59,7 @@ def pair_with_readers(scores: pd.DataFrame, path: str | Path) -> Paired:
     check_patient_column(readers, path)
     # A video without a patient must not fall in with a patient who happens to have its name.
     given = readers.get("patient_id", pd.Series("", readers.index))
+    unassigned = readers["video_id"][given == ""]
     readers = pd.DataFrame(
         {
             "video_id": readers["video_id"],
@@ -79,4 +89,5 @@ def pair_with_readers(scores: pd.DataFrame, path: str | Path) -> Paired:
     return Paired(
         usable.astype({"mayo": int, "reader": int}).reset_index(drop=True),
         {reason: list(both["video_id"][rows]) for reason, rows in reasons.items() if rows.any()},
+        int(usable["video_id"].isin(unassigned).sum()),
     )

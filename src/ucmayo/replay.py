@@ -1,5 +1,6 @@
 """Stored frame tables scored again, with the rule that belongs to them."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,8 +13,11 @@ from endocore.model_folder import CARD_FILE
 from endocore.tables import write_table
 from ucmayo import frames as frame_tables
 from ucmayo.model import DEFAULT_MODEL, Scorer, named_model, read_scorer
+from ucmayo.output import claim_folder
 from ucmayo.rule import PAPER_THRESHOLDS, ScoreRule, parse_thresholds
 from ucmayo.scoring import VideoScore, score_table, score_video
+
+logger = logging.getLogger(__name__)
 
 Thresholds = str | Sequence[float] | None
 
@@ -64,7 +68,7 @@ def open_frames(path: str | Path, model: str | Path | None) -> tuple[pd.DataFram
     frames = frame_tables.read_frames(path)
     writers = set(frames["model_id"]) - {""}
     if model:
-        scorer = read_scorer(Path(model))
+        scorer = read_scorer(Path(model).expanduser())
         if others := writers - {scorer.card.model_id}:
             raise InputError(
                 f"{path}: written by model {some_of(sorted(others))}, but {model} is "
@@ -76,6 +80,12 @@ def open_frames(path: str | Path, model: str | Path | None) -> tuple[pd.DataFram
         scorer = read_scorer(usual)
         if writers == {scorer.card.model_id}:
             return frames, scorer
+    if writers:
+        logger.warning(
+            "%s: written by model %s, whose calibration is not used. Name it with --model.",
+            path,
+            some_of(sorted(writers)),
+        )
     return frames, None
 
 
@@ -107,7 +117,8 @@ def score_frames(
         return Scores(videos, table, rule)
     from ucmayo.reports.score import write_index, write_video_report
 
-    write_table(Path(out) / "scores.csv", score_table(videos))
+    out = claim_folder(out, "score --frames", ["scores.csv"])
+    write_table(out / "scores.csv", score_table(videos))
     for video, (_, rows) in zip(videos, table.groupby("video_id", sort=False), strict=True):
-        write_video_report(Path(out), video, rows)
-    return Scores(videos, table, rule, write_index(Path(out), videos, {}))
+        write_video_report(out, video, rows)
+    return Scores(videos, table, rule, write_index(out, videos, {}))

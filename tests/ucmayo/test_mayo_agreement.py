@@ -71,6 +71,12 @@ def test_perfect_agreement_claims_no_interval_of_zero_width():
     assert found.exact.low < 0.6
 
 
+@pytest.mark.parametrize("scores", [[0, 4], [1, -1], [0, 1.5], [0, None], [0, pd.NA], [0], []])
+def test_only_pairs_of_mayo_scores_are_measured(scores):
+    with pytest.raises(InputError, match="pair"):
+        measure_agreement([0, 1], scores)
+
+
 def test_rates_by_grade_equal_scikit_learns(tmp_path):
     rng = np.random.default_rng(0)
     reader = rng.integers(4, size=30)
@@ -102,6 +108,7 @@ def test_two_readers_and_videos_that_cannot_be_paired():
     printed = ucmayo("eval", "--readers", readers, "--scores", scores, "--out", "out").stdout
     assert "Matches either reader: 66.7%" in printed
     assert "as ungradable: 1 (v4)" in printed
+    assert "no `patient_id` for 4 of the videos" in printed
 
 
 @pytest.mark.parametrize(
@@ -109,6 +116,7 @@ def test_two_readers_and_videos_that_cannot_be_paired():
     [
         ("video_id,mayo\nv0,1\nv0,2\n", "more than one row for v0"),
         ("video_id,mayo\nv0,7\n", "from 0 to 3"),
+        ("video_id,mayo\n", "no videos"),
         ("video_id,score\nv0,1\n", "no column `mayo`"),
         ("video_id,mayo\nv0.mp4,1\n", "none of its videos"),
         ("video_id,mayo,Patient\nv0,1,a\n", "rename `Patient`"),

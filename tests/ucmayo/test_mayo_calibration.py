@@ -1,4 +1,5 @@
 import itertools
+import logging
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from ucmayo import calibrate, evaluate, score_frames
 from ucmayo.agreement import kappa
 from ucmayo.folds import patient_folds
 from ucmayo.grid_search import search_thresholds
-from ucmayo.model import DEFAULT_MODEL, find_model, read_scorer
+from ucmayo.model import DEFAULT_MODEL, find_model, hashed, read_scorer
 from ucmayo.rule import ScoreRule, Share
 
 GRID = np.array([0.1, 0.2, 0.25, 0.5, 1])
@@ -117,6 +118,18 @@ def test_which_model_is_used(tmp_path, monkeypatch):
     assert find_model() == DEFAULT_MODEL
     monkeypatch.setenv("UCMAYO_MODEL", "from-environment")
     assert (find_model().name, find_model("named").name) == ("from-environment", "named")
+
+
+def test_a_table_of_an_unnamed_model_is_not_silently_uncalibrated(monkeypatch):
+    said = []
+    monkeypatch.setattr(logging.getLogger("ucmayo.replay"), "warning", lambda *w: said.extend(w))
+    score_frames(noisy_study(model_id="another")[0])
+    assert "another" in said
+
+
+def test_a_training_video_is_known_in_a_subfolder_and_with_separate_accents(tmp_path):
+    scorer = read_scorer(write_cards(tmp_path / "m", trained_on=hashed(["cafe\u0301"])))
+    assert [scorer.seen_in(name) for name in ("site/caf\xe9", "other")] == ["training", ""]
 
 
 def test_a_swapped_classifier_is_noticed(tmp_path):

@@ -64,11 +64,47 @@ def test_class_folders_with_splits_patients_and_quality():
         load_labels("d")
 
 
+@pytest.mark.parametrize(
+    ("source", "name"),
+    [
+        ("limuc/test_set", "Mayo 1/UC_patient_1_1.bmp"),
+        ("d/Test", "Mayo 1/a.png"),
+        ("d", "unpacked/test_set/Mayo 1/a.png"),
+        ("training", "1/test/a.png"),
+    ],
+)
+def test_a_test_folder_never_trains_wherever_it_lies(source, name):
+    touch(f"{source}/{name}")
+    assert load_labels(source)[["mayo", "split"]].to_numpy().tolist() == [[1, "test"]]
+
+
+def test_numbered_patients_are_never_taken_for_grades():
+    touch("d/1/2/a.png", "d/2/0/b.png")
+    with pytest.raises(InputError, match="two levels"):
+        load_labels("d")
+    with pytest.raises(InputError, match="two classes"):
+        load_labels(Source(path="d", grades={"1": 0, "2": 1}))
+    touch("d/7/3/c.png")
+    expected = [("a", 2, "1"), ("b", 0, "2"), ("c", 3, "7")]
+    assert rows(load_labels("d"), "mayo", "patient_id") == expected
+
+
+@pytest.mark.parametrize("source", ["limuc", "labels.csv"])
+def test_grades_that_would_be_ignored_are_refused(source):
+    touch("limuc/Mayo 3/UC_patient_1_1.bmp", "labels.csv")
+    with pytest.raises(InputError, match="`grades` does not apply"):
+        load_labels(Source(path=source, grades={"Mayo 3": 2}))
+
+
+def test_paths_may_start_at_the_home_folder():
+    assert Source(path="~/limuc").path == Path.home() / "limuc"
+
+
 def test_a_table_of_stills_and_video_times():
     touch("d/a.png", "d/v.mp4")
     Path("d/labels.csv").write_text(
         "Path;Time s;Mayo;Informative;Patient ID\n"
-        "a.png;;2;;007\nv.mp4;1,5;3;no;8\nv.mp4;3;1;yes;\nv.mp4;4;;;\n"
+        "a.png;;2;;007\nv.mp4;1,5;-1;no;8\nv.mp4;3;1;yes;\nv.mp4;4;;;\n"
     )
     assert rows(load_labels("d"), "time_s", "mayo", "informative", "patient_id") == [
         ("a", -1, 2, -1, "007"),

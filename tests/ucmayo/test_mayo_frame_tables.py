@@ -6,7 +6,7 @@ import pytest
 from support.colitis import grades_of, ucmayo, ucmayo_json, write_frames, write_scores
 
 from endocore.errors import InputError
-from ucmayo import score_frames
+from ucmayo import compare, evaluate, score_frames
 from ucmayo.scoring import Stretch
 
 
@@ -93,6 +93,30 @@ def test_ranges_to_leave_out(tmp_path):
 def test_unusable_ranges_are_refused(item, cause):
     with pytest.raises(InputError, match=cause):
         score_of([0], exclude=[item])
+
+
+def test_a_range_takes_the_frames_that_the_report_shows_in_it():
+    grades = [0] * 40 + [3] * 10 + [0] * 10
+    write_frames("f.csv", {"a": grades}, time_s=[int(s * 29.97) / 29.97 for s in range(60)])
+    assert score_frames("f.csv", exclude=["0:40-0:50"]).videos[0].counts == (50, 0, 0, 0)
+
+
+@pytest.mark.parametrize("typed", ["007a.MP4", "007A", "7a"])
+def test_a_range_is_not_lost_to_a_mistyped_id(tmp_path, typed):
+    (tmp_path / "ranges.csv").write_text(f"video_id,start_s,end_s\n{typed},0,5\n")
+    with pytest.raises(InputError, match="Write `007a`"):
+        score_frames(write_frames("f.csv", {"007a": [0]}), exclude=["ranges.csv"])
+
+
+def test_a_command_replaces_only_its_own_output(tmp_path):
+    frames, readers = write_frames("f.csv", {"v0": [1] * 30}), write_scores("scores.csv", [2])
+    with pytest.raises(InputError, match=r"holds scores\.csv"):
+        score_frames(frames, out=".")
+    assert (tmp_path / readers).read_text().split() == ["video_id,mayo", "v0,2"]
+    for _ in range(2):
+        compare(frames, readers, out="out")
+    with pytest.raises(InputError, match=r"holds report\.html"):
+        evaluate(readers, frames=frames, out="out")
 
 
 def test_a_bare_range_needs_a_single_video():

@@ -6,6 +6,7 @@ import json
 import re
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 from PIL import Image
@@ -81,6 +82,17 @@ def test_sampling_goes_by_time_and_never_counts_a_frame_twice(graded):
             == tables[fps].frames["frame"].tolist()
         )
     assert len(list(batch.DEFAULT_OUT.parent.iterdir())) == 3
+
+
+def test_a_pause_in_the_recording_is_no_footage(graded):
+    with av.open(record("a.mp4", [1] * 10)) as source, av.open("paused.mkv", "w") as copy:
+        stream = copy.add_stream("ffv1", 4, width=160, height=96)
+        for frame in source.decode(video=0):
+            frame.pts += int(60 / frame.time_base) * (frame.time >= 5)
+            copy.mux(stream.encode(frame))
+        copy.mux(stream.encode())
+    (score,) = score_videos("paused.mkv", fps=30).videos
+    assert (score.informative_s, score.mayo) == (10, None)
 
 
 def test_files_join_into_one_procedure_and_ranges_stay_left_out(graded):

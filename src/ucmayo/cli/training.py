@@ -30,6 +30,7 @@ def train(
     resume: Annotated[bool, typer.Option("--resume", help="Continue the run in `out`.")] = False,
 ) -> None:
     """Train the informative-frame and Mayo classifiers."""
+    from endocore.training.run_folder import is_main_process
     from ucmayo.reports.parts import text_table
 
     result = ucmayo.train(config, overrides or (), resume=resume)
@@ -40,7 +41,7 @@ def train(
             brief = ["kappa", "accuracy", "sensitivity", "specificity", "auc"]
             print_table(*text_table(table.filter([table.columns[0], *brief])))
         print_agreements(found.agreement)
-    if result.findings:
+    if is_main_process():
         print_notes([f"Model: {result.model}"], result.synthetic, result.report)
 
 
