@@ -32,8 +32,9 @@ def phantom(tmp_path_factory):
 @pytest.fixture(scope="session")
 def trained(phantom, tmp_path_factory):
     """A detector that has learnt enough of the phantom to find its plainer polyps."""
-    import deep2
     from support.detectors import write_config
+
+    import deep2
 
     config = write_config(
         tmp_path_factory.mktemp("trained"),

@@ -12,13 +12,13 @@ informative:
   freeze_before: Mixed_6a
   augment: {brightness: 0.15}
   train:
-    steps: 250
+    steps: 150
     batch_size: 16
     lr: 0.001
     backbone_lr_factor: 0.1
     weight_decay: 0.01
     warmup_steps: 10
-    validate_every: 250
+    validate_every: 150
 
 mayo:
   backbone: inception_v3.tv_in1k

@@ -22,4 +22,4 @@ class DetectorCard(ModelCard):
 
 
 def model_folder(model: str | Path | None) -> Path:
-    return STARTER if model in (None, "starter") else Path(str(model))
+    return STARTER if model in (None, "starter") else Path(str(model)).expanduser()

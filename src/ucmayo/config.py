@@ -1,10 +1,9 @@
 """The config of `ucmayo train`."""
 
-import os
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, NonNegativeInt, model_validator
+from pydantic import Field, NonNegativeInt, model_validator
 
 from endocore.config import Settings
 from endocore.training import TrainSettings
@@ -13,13 +12,12 @@ DEFAULT_RUN = Path("runs/ucmayo/scorer")
 
 Grade = Annotated[int, Field(ge=0, le=3)]
 # `Path.expanduser` raises where no such user exists.
-UserPath = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)))]  # noqa: PTH111
 
 
 class Source(Settings):
     """Labelled pictures: a table, class folders, LIMUC, HyperKvasir, or plain gradable stills."""
 
-    path: UserPath
+    path: Path
     format: Literal["auto", "table", "folders", "limuc", "hyperkvasir", "gradable"] = "auto"
     grades: dict[str, Grade | Literal["skip"]] = Field({}, description="Class name: grade.")
     split: Literal["train", "val", "test"] | None = Field(None, description="For every picture.")
@@ -38,7 +36,7 @@ class Augment(Settings):
 class Recipe(Settings):
     """How one classifier is trained."""
 
-    reuse: UserPath | None = Field(None, description="Take it, as it is, from this model folder.")
+    reuse: Path | None = Field(None, description="Take it, as it is, from this model folder.")
     backbone: str = "inception_v3.tv_in1k"
     pretrained: bool = True
     size: int = Field(256, ge=32, le=1024)
@@ -59,7 +57,7 @@ class MayoRecipe(Recipe):
 
 
 class TrainConfig(Settings):
-    out: UserPath = DEFAULT_RUN
+    out: Path = DEFAULT_RUN
     data: tuple[Source, ...] = Field(min_length=1)
     folds: int = Field(0, ge=0, le=20, description="Cross-validation by patient; 0 is none.")
     learning_curve: tuple[Annotated[float, Field(gt=0, le=1)], ...] = ()

@@ -3,6 +3,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from support.detectors import write_config
 
 import deep2
 from deep2.inference import FrameScorer
@@ -11,7 +12,6 @@ from endocore.crop import find_crop
 from endocore.errors import InputError
 from endocore.preprocess import Letterbox
 from endocore.video import open_video, write_video
-from support.detectors import write_config
 
 
 @pytest.fixture(scope="module")

@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support.detectors import write_config
 
 import deep2
 from deep2 import mining
-from support.detectors import write_config
 
 
 def test_picks_are_the_best_scored_polyp_free_training_frames(trained, phantom, tmp_path):

@@ -3,6 +3,7 @@ import copy
 import numpy as np
 import pytest
 import torch
+from support.detectors import TINY_MODEL
 from torchvision.models.detection._utils import BoxCoder, Matcher
 from torchvision.ops import box_convert, box_iou, nms
 
@@ -11,7 +12,6 @@ from deep2.models.layers import CELL_LIMIT, BottleneckLSTM
 from deep2.models.loss import DetectionLoss, match_adaptively, match_by_iou
 from deep2.models.network import DetectorNetwork
 from deep2.models.spec import ModelSpec
-from support.detectors import TINY_MODEL
 
 
 def network_of(**changes):

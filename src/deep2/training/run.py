@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ from deep2.training.frame_cache import cache_folder
 from deep2.training.validation import Validator
 from endocore.config import load_config, parse_settings
 from endocore.errors import InputError, some_of
-from endocore.model_folder import read_card, read_weights, save_model, write_card
+from endocore.model_folder import fitting_weights, read_card, read_weights, save_model, write_card
 from endocore.tables import write_table
 from endocore.training import open_run
 from endocore.training.devices import choose_device, main_process_first, trains_in_bf16
@@ -152,7 +153,9 @@ def _with_parent(config: TrainConfig) -> tuple[TrainConfig, DetectorCard]:
     """The card of the model that training starts from. It supplies the `model` keys not given."""
     if config.init in FROM_SCRATCH:
         return config, DetectorCard(model=config.model)
-    parent = read_card(model_folder(config.init), DetectorCard)
+    folder = model_folder(config.init)
+    parent = read_card(folder, DetectorCard)
+    fitting_weights(partial(DetectorNetwork, parent.model), folder, parent)
     keys = parent.model.model_dump() | config.model.model_dump(exclude_unset=True)
     return config.model_copy(update={"model": parse_settings(ModelSpec, keys, "model")}), parent
 
