@@ -11,7 +11,6 @@ from endocore.training import TrainSettings
 DEFAULT_RUN = Path("runs/ucmayo/scorer")
 
 Grade = Annotated[int, Field(ge=0, le=3)]
-# `Path.expanduser` raises where no such user exists.
 
 
 class Source(Settings):

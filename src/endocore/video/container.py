@@ -24,7 +24,7 @@ _PIXELS_WORTH_THREADS = 640 * 360
 def damaged(path: Path, cause: object) -> InputError:
     return InputError(
         f"{path}: the video is truncated or damaged ({cause}). Copy it again from its source, or "
-        "save what is left as a new video with `ffmpeg -i OLD NEW.mp4`. Frame numbers may then shift."
+        "save what is left as a new video with `ffmpeg -i OLD NEW.mp4`. Frame numbers may shift."
     )
 
 
