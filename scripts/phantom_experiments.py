@@ -49,16 +49,21 @@ def long_run(model: Path, test: deep2.Dataset) -> None:
 
 
 def memory(folder: Path) -> None:
-    """Both start from one SSD and get as many more steps of as many frames."""
-    splits = {"train": 16, "val": 3, "test": 12}
-    data = phantom(folder / "data", splits, seed=1, seconds=20, fps=30, blur=0.3, occlusion=0.2)
+    """Both start from one SSD and get as many more steps of as many frames.
+
+    Those steps are mostly on new videos: where the SSD knows every frame, memory has no use.
+    """
+    video = {"seed": 1, "seconds": 20, "fps": 30, "blur": 0.3, "occlusion": 0.2}
+    data = phantom(folder / "data", {"train": 16, "val": 3, "test": 12}, **video)
+    more_data = phantom(folder / "more-data", {"train": 48, "val": 1}, **video)
     ssd = ["model.architecture=ssd", "data.negatives=1500"]
     start = train(data, folder / "start", *ssd)
-    more = [*ssd, f"init={start}", "freeze.up_to_stride=32", "train.steps=500", "train.lr=0.003"]
-    clips = ["model.memory_strides=[8,16,32]", "data.clip_frames=6", "train.batch_size=6"]
+    more = [*ssd, f"init={start}", "freeze.up_to_stride=32", "train.steps=600", "train.lr=0.003"]
+    more += ["train.average_decay=0.99"]
+    clips = ["model.memory_strides=[8,16,32]", "data.clip_frames=8", "train.batch_size=8"]
     models = {
-        "SSD": train(data, folder / "ssd", *more, "train.batch_size=36"),
-        "LSTM-SSD": train(data, folder / "lstm", *more, *clips),
+        "SSD": train(more_data, folder / "ssd", *more, "train.batch_size=64"),
+        "LSTM-SSD": train(more_data, folder / "lstm", *more, *clips),
     }
     test = deep2.load_dataset(data).split("test")
     scores = {name: frame_scores(test, model) for name, model in models.items()}

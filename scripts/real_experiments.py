@@ -42,7 +42,7 @@ def mining(folder: Path) -> None:
     )
     settings = [
         f"data.train=[data/kvasir-seg, data/cvc-clinicdb, {{path: {CLIPS}, weight: 0.4}}, {pool}]",
-        *("init=starter", "freeze.up_to_stride=16", "train.steps=150", "train.lr=0.0005"),
+        *("init=starter", "freeze.up_to_stride=16", "train.steps=100", "train.lr=0.0005"),
         *("train.warmup_steps=10", "data.negatives=100", "data.negative_share=0.3"),
         "mining={rounds: 1, add: 200}",
     ]
@@ -58,7 +58,7 @@ def mining(folder: Path) -> None:
 
 def ablations(folder: Path) -> None:
     """Short runs on Kvasir-SEG alone, scored on two sources that they never saw."""
-    settings = ["data.train=[data/kvasir-seg]", "model.size=160", "train.steps=400"]
+    settings = ["data.train=[data/kvasir-seg]", "model.size=128", "train.steps=300"]
     for name, change in ARMS.items():
         model = train(folder / name, *settings, "train.warmup_steps=30", *change)
         cells = []

@@ -22,7 +22,7 @@ augment:
   degrade: 0.4
 loss: {kind: quality}
 train:
-  steps: 300
+  steps: 150
   batch_size: 8
   lr: 0.0005
   weight_decay: 0.05

@@ -1,4 +1,5 @@
 # The starter model: an SSD without memory, light enough for live video on two CPU cores.
+# scripts/pack_starter.py then sets it to run at 320 px with fused boxes.
 out: runs/starter
 data:
   train:

@@ -48,7 +48,7 @@ class FrameScorer:
 
     def __init__(self, runner: Runner, spec: ModelSpec, letterbox: Letterbox) -> None:
         self.runner, self.anchors, self.letterbox = runner, _anchors(spec), letterbox
-        self.state = empty_state(spec)
+        self.fuse, self.state = spec.fuse_boxes, empty_state(spec)
 
     def score(self, frame: Frame) -> Detections:
         return self.score_square(self.letterbox.apply(frame))
@@ -61,7 +61,7 @@ class FrameScorer:
         return logits[0], offsets[0]
 
     def boxes(self, outputs: tuple[np.ndarray, np.ndarray]) -> Detections:
-        found = decode(*outputs, self.anchors)
+        found = decode(*outputs, self.anchors, fuse=self.fuse)
         boxes = self.letterbox.to_source(found.boxes)
         inside_picture = (boxes[:, 2:] - boxes[:, :2]).min(axis=1) >= 1
         # Rounded here, so that a live alert and one replayed from a stored table always agree.

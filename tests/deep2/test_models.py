@@ -121,6 +121,15 @@ def test_decoding_agrees_with_torchvision(seed):
     assert found.labels.tolist() == labels[kept].tolist()
 
 
+def test_fusing_averages_agreeing_anchors_and_demotes_a_lone_one():
+    anchors = np.array([[50, 50, 20, 20]] * 4 + [[52, 50, 20, 20]] * 4 + [[10, 10, 8, 8]], float)
+    logits = np.array([[0.0]] * 8 + [[np.log(4)]])
+    found = decode(logits, np.zeros((9, 4)), anchors, fuse=True)
+    np.testing.assert_allclose(found.boxes, [[41, 40, 61, 60], [6, 6, 14, 14]])
+    np.testing.assert_allclose(found.scores, [0.5, 0.8 / 8])
+    assert len(decode(logits - 20, np.zeros((9, 4)), anchors, fuse=True)) == 0
+
+
 def test_freezing_holds_early_weights_and_their_statistics():
     network = network_of()
     network.freeze(8, depthwise=False)

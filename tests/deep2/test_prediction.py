@@ -148,7 +148,6 @@ sys.exit(", ".join(loaded & {{"torch", "openvino_telemetry", "ray"}}) or 0)
     np.testing.assert_allclose(*best, rtol=0.01)
 
 
-@pytest.mark.skipif(not STARTER.is_dir(), reason="no starter model is packed")
 def test_the_starters_graph_is_that_of_todays_code():
     from endocore.model_folder import read_arrays
     from endocore.runtime.exporting import check_graph

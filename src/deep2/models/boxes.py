@@ -11,6 +11,8 @@ MIN_SCORE = 0.01
 MAX_BOXES = 100
 MAX_CANDIDATES = 300
 NMS_IOU = 0.5
+FUSING_IOU, AGREEING_IOU = 0.4, 0.6
+AGREEING_ANCHORS = 8  # about as many as adaptive matching gives a polyp
 MAX_LOG_SCALE = 4.0  # keeps exp() finite for an untrained network
 
 
@@ -50,14 +52,49 @@ def anchors_by_level(spec: ModelSpec) -> list[np.ndarray]:
     return levels
 
 
-def decode(logits: np.ndarray, offsets: np.ndarray, anchors: np.ndarray) -> Detections:
-    """One frame's boxes in the network's pixels. Overlapping boxes of any class count as one."""
+def _candidates(
+    logits: np.ndarray, offsets: np.ndarray, anchors: np.ndarray, most: int
+) -> Detections:
     best = logits.max(axis=1)
     kept = np.flatnonzero(best > np.log(MIN_SCORE / (1 - MIN_SCORE)))
-    kept = kept[np.argsort(-best[kept], kind="stable")[:MAX_CANDIDATES]]
+    kept = kept[np.argsort(-best[kept], kind="stable")[:most]]
     scores = 1 / (1 + np.exp(-best[kept]))
     sides = anchors[kept, 2:] * np.exp(np.minimum(offsets[kept, 2:], MAX_LOG_SCALE))
     corners = anchors[kept, :2] + offsets[kept, :2] * anchors[kept, 2:] - sides / 2
-    distinct = cv2.dnn.NMSBoxes(np.hstack([corners, sides]), scores, 0.0, NMS_IOU)  # type: ignore[arg-type]
-    found = Detections(np.hstack([corners, corners + sides]), scores, logits[kept].argmax(axis=1))
-    return found[np.asarray(distinct, int)[:MAX_BOXES]]
+    return Detections(np.hstack([corners, corners + sides]), scores, logits[kept].argmax(axis=1))
+
+
+def _distinct(found: Detections, iou: float) -> Detections:
+    sized = np.hstack([found.boxes[:, :2], found.boxes[:, 2:] - found.boxes[:, :2]])
+    kept = cv2.dnn.NMSBoxes(sized, found.scores, 0.0, iou)  # type: ignore[arg-type]
+    return found[np.asarray(kept, int)[:MAX_BOXES]]
+
+
+def _overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    (left, top, right, bottom), (x1, y1, x2, y2) = first.T[..., None], second.T
+    shared = (np.minimum(right, x2) - np.maximum(left, x1)).clip(min=0)
+    shared *= (np.minimum(bottom, y2) - np.maximum(top, y1)).clip(min=0)
+    return shared / ((right - left) * (bottom - top) + (x2 - x1) * (y2 - y1) - shared + 1e-9)
+
+
+def _fused(found: Detections) -> Detections:
+    """Each distinct box becomes the mean of those that overlap it, and keeps its score only as
+    far as other anchors agree. Lone anchors mostly mark folds and glare."""
+    leaders = _distinct(found, FUSING_IOU)
+    overlaps = _overlaps(leaders.boxes, found.boxes)
+    weights = (overlaps >= FUSING_IOU) * found.scores**2
+    boxes = weights @ found.boxes / (weights.sum(axis=1, keepdims=True) + 1e-12)
+    agreeing = overlaps >= AGREEING_IOU
+    scores = (agreeing & (agreeing.cumsum(axis=1) <= AGREEING_ANCHORS)) @ found.scores
+    fused = Detections(boxes, scores / AGREEING_ANCHORS, leaders.labels)
+    ranks = np.argsort(-scores, kind="stable")
+    return fused[ranks[fused.scores[ranks] > MIN_SCORE]]
+
+
+def decode(
+    logits: np.ndarray, offsets: np.ndarray, anchors: np.ndarray, *, fuse: bool = False
+) -> Detections:
+    """One frame's boxes in the network's pixels. Overlapping boxes of any class count as one."""
+    if fuse:
+        return _fused(_candidates(logits, offsets, anchors, MAX_BOXES))
+    return _distinct(_candidates(logits, offsets, anchors, MAX_CANDIDATES), NMS_IOU)

@@ -24,6 +24,7 @@ class ModelSpec(Settings):
     )
     anchor_ratios: tuple[PositiveFloat, ...] = Field((0.5, 1.0, 2.0), min_length=1, max_length=8)
     memory_strides: tuple[Stride, ...] = Field((), description="Maps with a Bottleneck-LSTM.")
+    fuse_boxes: bool = Field(False, description="Average overlapping boxes, not just drop them.")
     batch_norm_momentum: float = Field(0.1, gt=0, le=1)
 
     @model_validator(mode="after")

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +13,6 @@ from torch import Tensor, nn
 
 from deep2.card import DetectorCard, model_folder
 from deep2.datasets import Dataset
-from deep2.evaluation import choose_point, evaluate_predictions
 from deep2.inference import content_key, load_detector
 from deep2.mining import mine_negatives
 from deep2.models.loss import DetectionLoss
@@ -24,10 +22,10 @@ from deep2.training.batches import Batches
 from deep2.training.config import TrainConfig
 from deep2.training.data import data_key, load_splits, random_negatives
 from deep2.training.frame_cache import cache_folder
-from deep2.training.validation import Validator
+from deep2.training.validation import Validator, store_operating_point
 from endocore.config import load_config, parse_settings
 from endocore.errors import InputError, some_of
-from endocore.model_folder import fitting_weights, read_card, read_weights, save_model, write_card
+from endocore.model_folder import fitting_weights, read_card, read_weights, save_model
 from endocore.tables import write_table
 from endocore.training import open_run
 from endocore.training.devices import choose_device, main_process_first, trains_in_bf16
@@ -39,14 +37,6 @@ logger = logging.getLogger(__name__)
 FROM_SCRATCH = ("imagenet", "random")
 # What a fine-tuned model may have anew, or in another shape, than the one that it starts from.
 NEW_LAYERS = ("memories.", "class_head.predict.")
-VALIDATION_KEYS = (
-    "ap50",
-    "polyps",
-    "detected",
-    "localised_sensitivity",
-    "false_alarms_per_video",
-    "false_frame_rate",
-)
 
 
 @dataclass(frozen=True)
@@ -73,7 +63,8 @@ def _initial_network(config: TrainConfig, start: str | Path, *, resuming: bool) 
         if misfits := [n for n in fresh if n not in fitting and not n.startswith(NEW_LAYERS)]:
             raise InputError(
                 f"{folder}: does not fit this `model` section, in {some_of(misfits, 2)}. Leave "
-                "the section out, or change only `size`, `classes` and `memory_strides`."
+                "the section out, or change only `size`, `classes`, `memory_strides` and "
+                "`fuse_boxes`."
             )
         network.load_state_dict(fitting, strict=False)
     network.freeze(config.freeze.up_to_stride, depthwise=config.freeze.depthwise)
@@ -110,23 +101,7 @@ class _Run:
         with main_process_first():
             if is_main_process():
                 save(network)
-                self._choose_point(folder / "model")
-
-    def _choose_point(self, model: Path) -> None:
-        """From the stored model on whole validation videos, exactly as `deep2 eval` will run it."""
-        detector = load_detector(model, precision="fp32")
-        predictions = detector.predict(self.val, keep_in=model.parent / "cache" / "validation")
-        point = choose_point(self.val, predictions, self.config.budget)
-        if point is None:
-            logger.warning(
-                "No operating point finds a validation polyp within %s.", self.config.budget
-            )
-        summary = evaluate_predictions(self.val, predictions, point, choose_among=()).summary
-        figures: dict[str, Any] = {key: summary[key] for key in VALIDATION_KEYS}
-        write_card(
-            model,
-            detector.card.model_copy(update={"operating_point": point, "validation": figures}),
-        )
+                store_operating_point(folder / "model", self.val, config.budget)
 
     def more_negatives(
         self, model: Path, folder: Path, used: dict[str, np.ndarray], rng: np.random.Generator

@@ -1,5 +1,6 @@
-"""AP50 during training, on cached validation frames."""
+"""Validation: AP50 on cached frames during training, and the operating point at its end."""
 
+import logging
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,16 +9,28 @@ import pandas as pd
 from torch import nn
 
 from deep2.datasets import Dataset
-from deep2.evaluation import ap50
-from deep2.inference import FrameScorer, boxes_table
+from deep2.evaluation import ap50, choose_point, evaluate_predictions
+from deep2.inference import FrameScorer, boxes_table, load_detector
+from deep2.operating_point import Budget
 from deep2.predictions import Predictions
 from deep2.training.config import TrainConfig
 from deep2.training.frame_cache import cache_frames
+from endocore.model_folder import write_card
 from endocore.preprocess import pad_square
 from endocore.runtime import torch_runner
 from endocore.terminal import progress
 
+logger = logging.getLogger(__name__)
+
 STRETCH_FRAMES = 25
+VALIDATION_KEYS = (
+    "ap50",
+    "polyps",
+    "detected",
+    "localised_sensitivity",
+    "false_alarms_per_video",
+    "false_frame_rate",
+)
 
 
 def _stretches(dataset: Dataset, most_frames: int) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -65,3 +78,16 @@ class Validator:
             tables.append(boxes_table(found, self.spec.classes).assign(video_id=video_id))
         score = ap50(self.dataset, Predictions(pd.concat(tables, ignore_index=True), {}))
         return {"ap50": np.nan if score is None else score}
+
+
+def store_operating_point(model: Path, val: Dataset, budget: Budget) -> None:
+    """From the stored model on whole validation videos, exactly as `deep2 eval` will run it."""
+    detector = load_detector(model, precision="fp32")
+    predictions = detector.predict(val, keep_in=model.parent / "cache" / "validation")
+    point = choose_point(val, predictions, budget)
+    if point is None:
+        logger.warning("No operating point finds a validation polyp within %s.", budget)
+    summary = evaluate_predictions(val, predictions, point, choose_among=()).summary
+    figures = {key: summary[key] for key in VALIDATION_KEYS}
+    card = detector.card.model_copy(update={"operating_point": point, "validation": figures})
+    write_card(model, card)
