@@ -39,6 +39,14 @@ def test_training_commands(workplace):
         assert (workplace / written).exists()
 
 
+def test_the_starters_commands(workplace):
+    for line in "".join(blocks("docs/models.md", "sh")).splitlines():
+        result = CliRunner().invoke(app, shlex.split(line)[1:], catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+    for written in ("found/overlay.mp4", "found/alerts.csv", "boxes.csv.provenance.json"):
+        assert (workplace / written).exists()
+
+
 def test_frame_by_frame_example(workplace):
     (code,) = blocks("docs/python.md", "python")
     names = {}

@@ -141,7 +141,7 @@ sys.exit(", ".join(loaded & {{"torch", "openvino_telemetry", "ray"}}) or 0)
     clean = {"HOME": str(tmp_path / "home"), "PATH": os.defpath}
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=clean, check=True)
     assert not list((tmp_path / "home").iterdir())
-    expected = deep2.predict(video.path, model=plain, runtime="torch").boxes
+    expected = deep2.predict(video.path, model=tmp_path / "starter", runtime="torch").boxes
     best = [
         t.groupby("frame")["score"].max() for t in (pd.read_csv(tmp_path / "boxes.csv"), expected)
     ]
