@@ -112,11 +112,12 @@ def main() -> None:
             if not (folder / "predictions.csv").exists():
                 worker.submit(write_study, folder, scale).result()
             read_wall, read_cpu = min(worker.map(time_reading, [folder / "predictions.csv"] * 3))
-        wall, cpu, peak = time_evaluation(folder, [word for word in options if word != "--"])
+        further = [word for word in options if word != "--"]
+        wall, cpu, peak = min(time_evaluation(folder, further) for _ in range(3))
         rows[f"scale {scale:g}"] = {
             "read_csv, best of 3, wall s": read_wall,
             "read_csv, CPU s": read_cpu,
-            "eval, wall s": wall,
+            "eval, best of 3, wall s": wall,
             "eval, CPU s": cpu,
             "eval / read_csv, wall": wall / read_wall,
             "eval / read_csv, CPU": cpu / read_cpu,

@@ -129,7 +129,9 @@ def test_bench_scores_every_frame_and_names_each_step(plain, video):
 
 
 def test_a_packed_starter_needs_no_torch_and_leaves_home_empty(plain, video, tmp_path):
-    runpy.run_path(str(SCRIPTS / "pack_starter.py"))["pack"](plain, tmp_path / "starter")
+    script = runpy.run_path(str(SCRIPTS / "pack_starter.py"))
+    script["AS_SHIPPED"].clear()  # so that only the rounding of the weights differs
+    script["pack"](plain, tmp_path / "starter")
     (tmp_path / "home").mkdir()
     code = f"""
 import pathlib, sys, deep2.card
@@ -141,7 +143,7 @@ sys.exit(", ".join(loaded & {{"torch", "openvino_telemetry", "ray"}}) or 0)
     clean = {"HOME": str(tmp_path / "home"), "PATH": os.defpath}
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=clean, check=True)
     assert not list((tmp_path / "home").iterdir())
-    expected = deep2.predict(video.path, model=tmp_path / "starter", runtime="torch").boxes
+    expected = deep2.predict(video.path, model=plain, runtime="torch").boxes
     best = [
         t.groupby("frame")["score"].max() for t in (pd.read_csv(tmp_path / "boxes.csv"), expected)
     ]

@@ -1,0 +1,42 @@
+"""What hard-negative mining gains on public data, against as many random negatives and steps.
+
+python scripts/real_mining.py FOLDER
+
+The datasets lie under data/, as in configs/deep2/starter.yaml.
+"""
+
+import sys
+from pathlib import Path
+
+from frame_figures import at_sensitivity, frame_scores, print_comparison
+
+import deep2
+from deep2.demo import CONFIG
+
+CLIPS = "data/polypgen-clips"
+SOURCES = [
+    *("data/kvasir-seg", "data/cvc-clinicdb", f"{{path: {CLIPS}, weight: 0.4}}"),
+    "{path: data/polyp-free-stills, format: polyp-free}",
+    "{path: data/mayo-stills, format: polyp-free}",
+]
+# Validation comes only at each round's end, so it selects nothing.
+SETTINGS = [
+    f"data.train=[{', '.join(SOURCES)}]",
+    *("init=starter", "freeze.up_to_stride=16", "train.steps=100", "train.lr=0.0005"),
+    *("train.warmup_steps=10", "data.negatives=100", "data.negative_share=0.3"),
+    *("data.val_frames=50", "mining={rounds: 1, add: 200}"),
+]
+
+
+def main(folder: Path) -> None:
+    val, scores = deep2.load_dataset(CLIPS).split("val"), {}
+    for pick in ("random", "hardest"):
+        overrides = [*SETTINGS, f"out={folder / pick}", f"mining.pick={pick}"]
+        run = deep2.train(CONFIG.with_name("starter.yaml"), overrides, resume=True)
+        scores[pick] = frame_scores(val, run.model)
+    for level in (0.7, 0.8, 0.9):
+        print_comparison(f"False frames at {level:.0%} sensitivity", scores, at_sensitivity(level))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
