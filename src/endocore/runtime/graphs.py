@@ -48,7 +48,10 @@ def trace_graph(stored: StoredNetwork, weights: Mapping[str, np.ndarray]) -> byt
     from endocore.runtime.exporting import check_graph, trace
 
     network = stored.in_torch()
-    graph = trace(stored, network, export_params=False, do_constant_folding=False)
+    # Otherwise the exporter merges weights that are equal in this model, and the cached graph
+    # is wrong for every other.
+    apart = {"keep_initializers_as_inputs": True, "do_constant_folding": False}
+    graph = trace(stored, network, export_params=False, **apart)
     check_graph(stored, network, graph, weights)
     return graph
 
