@@ -6,12 +6,14 @@ Inputs have one row per observation (a polyp, a video, a frame); `patients` labe
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 Z = 1.959963984540054
 RESAMPLES = 2000
+MOST_KEPT_DRAWS = 5_000_000
 # The Poisson mean under which seeing no event has a chance of 2.5%.
 NO_EVENT_LIMIT = -math.log(0.025)
 
@@ -109,11 +111,17 @@ def normal_ratio(
 def _draws(count: int, resamples: int, seed: int) -> Iterator[np.ndarray]:
     """How often each patient is drawn, as blocks of resamples that keep memory small."""
     random = np.random.default_rng(seed)
-    block = max(1, 1_000_000 // count)
+    block = max(1, 200_000 // count)
     for start in range(0, resamples, block):
         rows = min(block, resamples - start)
         drawn = random.integers(count, size=(rows, count)) + count * np.arange(rows)[:, None]
         yield np.bincount(drawn.ravel(), minlength=rows * count).reshape(rows, count)
+
+
+@lru_cache(maxsize=2)
+def _kept_draws(count: int, resamples: int, seed: int) -> list[np.ndarray]:
+    """A report resamples the same patients dozens of times."""
+    return [block.astype(float) for block in _draws(count, resamples, seed)]
 
 
 def _percentiles(value: float, resampled: np.ndarray, count: int) -> Estimate:
@@ -166,7 +174,8 @@ def bootstrap_sums(
             return Estimate()
         if len(sums) < 2:
             return Estimate(value)
-        resampled = [statistic(block @ sums) for block in _draws(len(sums), resamples, seed)]
+        draws = _kept_draws if len(sums) * resamples <= MOST_KEPT_DRAWS else _draws
+        resampled = [statistic(block @ sums) for block in draws(len(sums), resamples, seed)]
     return _percentiles(value, np.concatenate(resampled), len(sums))
 
 

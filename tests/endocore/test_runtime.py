@@ -85,6 +85,15 @@ def test_new_weights_reuse_the_graph_but_not_the_old_result(stored, tmp_path, tr
     assert not traces
 
 
+def test_a_graph_traced_from_equal_weights_serves_unequal_ones(stored, tmp_path, monkeypatch):
+    monkeypatch.setenv("ENDOCORE_CACHE", str(tmp_path / "cache"))
+    weights = read_weights(stored.folder, stored.card)
+    save_model(tmp_path / "even", stored.card, {n: w * 0 + 0.01 for n, w in weights.items()})
+    start(stored_in(tmp_path / "even"), "openvino")
+    assert_like_torch(start(stored, "openvino", "fp32"), stored, 1e-5)
+    assert len(list(tmp_path.rglob("*.onnx"))) == 1
+
+
 def test_changed_code_or_architecture_changes_the_key(stored, monkeypatch, tmp_path):
     weights = {"a": np.zeros(2)}
     names = {

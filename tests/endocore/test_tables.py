@@ -91,13 +91,44 @@ def test_a_column_of_numbers_is_text_unless_asked_for_as_numbers(tmp_path):
     assert table.to_numpy().tolist() == [["007", "1.10"], ["1e3", "2"]]
 
 
-def test_rows_keep_their_numbers_across_chunks(tmp_path, monkeypatch):
-    monkeypatch.setattr(reading, "_CHUNK_CELLS", 8)
-    assert read_table(put(tmp_path / "t.csv", CLEAN), COLUMNS).to_numpy().tolist() == ROWS
-    assert "row 5" in refusal(read_table, put(tmp_path / "t.csv", CLEAN + "a,b,1\n"), COLUMNS)
-    assert "cells" in refusal(
-        read_table, put(tmp_path / "t.csv", CLEAN.replace("4,1", "4,1,1,1")), COLUMNS
-    )
+LONG = {"id": str, "value": float}
+# Enough for pandas to read the file in parts, on several threads.
+LONG_ROWS = 600_000
+
+
+def long_table(path, top, last, separator=",", newline="\n"):
+    rows = [f"{number:07d}{separator}{number}.25" for number in range(LONG_ROWS)]
+    path.write_bytes(newline.join([*top, *rows, last, ""]).encode())
+    return path
+
+
+@pytest.mark.parametrize(
+    ("top", "newline"),
+    [
+        (["id,value"], "\n"),
+        (["\ufeffExported today", "", "id,value"], "\r\n"),
+        (['"Exported today', "id,value"], "\n"),
+        (['"id","value"'], "\r"),
+    ],
+)
+def test_a_long_table_keeps_every_row(tmp_path, top, newline):
+    table = read_table(long_table(tmp_path / "t.csv", top, f'"a{newline}b",1', ",", newline), LONG)
+    assert table["id"].tolist() == [*(f"{number:07d}" for number in range(LONG_ROWS)), "a\nb"]
+    assert table["value"].tolist() == [*(number + 0.25 for number in range(LONG_ROWS)), 1]
+
+
+@pytest.mark.parametrize(
+    ("last", "cause"),
+    [("a,b", "is not a number"), ("a,True", "is not a number"), ("a,1,1", "more cells")],
+)
+def test_a_fault_at_the_end_of_a_long_table_is_placed(tmp_path, last, cause):
+    message = refusal(read_table, long_table(tmp_path / "t.csv", ["id,value"], last), LONG)
+    assert f"row {LONG_ROWS + 2}" in message and cause in message
+
+
+def test_a_number_far_from_the_decimal_commas_is_still_ambiguous(tmp_path):
+    path = put(tmp_path / "t.csv", "id;value\na;1.230\n" + "a;7\n" * 2_000_000 + "a;0,5\n")
+    assert "thousands" in refusal(read_table, path, LONG)
 
 
 texts = st.text("=+-@'\",;<> \n\t0aé技", min_size=1, max_size=6).map(clean_text).filter(bool)

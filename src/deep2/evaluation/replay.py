@@ -41,7 +41,6 @@ class Replay:
         self.state = timeline.state[self.positions]
         self.video_levels = self.levels * ~timeline.still[self.video]
         self.free = np.flatnonzero((self.state == FREE) & (self.video_levels > 0))
-        self.sightings = self._match()
 
     def level_of(self, threshold: float) -> int:
         """The lowest level that reaches `threshold`, compared at the scores' own precision."""
@@ -52,7 +51,8 @@ class Replay:
         """As the shortest decimals that name the scores, so a float32 0.7 reads 0.7."""
         return self.thresholds[levels - 1].astype(str).astype(float)
 
-    def _match(self) -> pd.DataFrame:
+    @cached_property
+    def sightings(self) -> pd.DataFrame:
         spans, truth = self.timeline.appearances, _TrueBoxes(self.timeline)
         bounds = (np.searchsorted(self.positions, spans[edge]) for edge in ("start", "stop"))
         appearance, frame = expand(*bounds)

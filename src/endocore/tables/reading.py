@@ -3,12 +3,16 @@
 import csv
 import re
 import unicodedata
+import warnings
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pandas.api.types import infer_dtype
 
 from endocore.errors import InputError, did_you_mean, some_of
 from endocore.tables.cells import BadCellsError, clean_text, convert, unescape_formula
@@ -19,7 +23,6 @@ MAX_CELLS = 400_000_000
 
 _HEAD_BYTES = 1 << 20
 _HEADER_SEARCH_LINES = 50
-_CHUNK_CELLS = 2_000_000
 # From 3.1 on, pandas reads floats exactly without being asked.
 _EXACT_FLOATS = {"float_precision": "round_trip"} if pd.__version__[:3] < "3.1" else {}
 _SURPLUS = "\0surplus"
@@ -82,7 +85,8 @@ def _line_counts(path: Path) -> list[int]:
     """Lines in each MiB, so that a table past the limits is refused before it is parsed."""
     with path.open("rb") as file:
         blocks = iter(lambda: file.read(_HEAD_BYTES), b"")
-        return [block.count(b"\n") or block.count(b"\r") for block in blocks]
+        codes = (np.frombuffer(block, np.uint8) for block in blocks)
+        return [np.count_nonzero(c == ord("\n")) or np.count_nonzero(c == ord("\r")) for c in codes]
 
 
 def _find_header(lines: Sequence[str], known: Columns) -> int:
@@ -95,9 +99,34 @@ def _find_header(lines: Sequence[str], known: Columns) -> int:
     return lines.index(max(lines, key=known_names))
 
 
-def _csv_chunks(
-    path: Path, known: Columns, required: Columns
-) -> Iterator[tuple[pd.DataFrame, str]]:
+def _cells(
+    path: Path, encoding: str, top: Sequence[str], separator: str, as_text: Mapping[str, bool]
+) -> pd.DataFrame:
+    """The rows below the lines `top`. `as_text` says for each column whether it stays unparsed."""
+    with path.open(encoding=encoding) as file, warnings.catch_warnings():
+        warnings.simplefilter("ignore", pd.errors.DtypeWarning)
+        for _ in top:
+            file.readline()
+        # Given a path, pandas reads on all cores, but a quote or a lone CR upsets its line count.
+        by_path = '"' not in "".join(top) and file.newlines in ("\n", "\r\n")
+        return pd.read_csv(
+            path.resolve() if by_path else file,
+            skiprows=len(top) if by_path else 0,
+            encoding=encoding,
+            compression=None,
+            sep=separator,
+            names=list(as_text),
+            header=None,
+            dtype={name: str for name in as_text if as_text[name]},
+            keep_default_na=False,
+            na_values=[""],
+            skipinitialspace=True,
+            skip_blank_lines=False,
+            **_EXACT_FLOATS,
+        )
+
+
+def _read_csv(path: Path, known: Columns, required: Columns) -> tuple[pd.DataFrame, str]:
     """Rows, indexed as a spreadsheet numbers them, with the separator."""
     from clevercsv import Sniffer
 
@@ -115,45 +144,30 @@ def _csv_chunks(
     names = [*_column_names(path, header, known, required), _SURPLUS]
     # Where a point may group thousands, whole numbers must be seen as they were written.
     parsed = (float, int) if separator == "," else (float,)
-    with path.open(encoding=encoding) as file:
-        for _ in range(above + records.line_num):
-            file.readline()
-        rows = above + 1
-        for chunk in pd.read_csv(
-            file,
-            sep=separator,
-            names=names,
-            header=None,
-            dtype={name: object for name in names if known.get(name) not in parsed},
-            keep_default_na=False,
-            na_values=[""],
-            skipinitialspace=True,
-            skip_blank_lines=False,
-            low_memory=False,
-            chunksize=_CHUNK_CELLS // len(names),
-            **_EXACT_FLOATS,
-        ):
-            shifted = not isinstance(chunk.index, pd.RangeIndex) and len(chunk) > 0
-            chunk.index = pd.RangeIndex(rows + 1, rows + 1 + len(chunk))
-            rows += len(chunk)
-            surplus = chunk.pop(_SURPLUS).notna() | shifted
-            if surplus.any():
-                raise InputError(
-                    f"{path}, row {surplus.idxmax()}: more cells than the header's {len(header)}. "
-                    f"Put quotes around values that contain {separator!r}."
-                )
-            yield _without_blank_rows(chunk), separator
+    read = partial(_cells, path, encoding, lines[: above + records.line_num], separator)
+    as_text = {name: known.get(name) not in parsed and name != _SURPLUS for name in names}
+    rows = read(as_text)
+    # So must a column that pandas took for numbers in one part of a long file, and not in another.
+    if mixed := [name for name in names if infer_dtype(rows[name]).startswith("mixed")]:
+        rows = read(as_text | dict.fromkeys(mixed, True))
+    shifted = not isinstance(rows.index, pd.RangeIndex) and len(rows) > 0
+    rows.index = pd.RangeIndex(above + 2, above + 2 + len(rows))
+    surplus = rows.pop(_SURPLUS).notna() | shifted
+    if surplus.any():
+        raise InputError(
+            f"{path}, row {surplus.idxmax()}: more cells than the header's {len(header)}. "
+            f"Put quotes around values that contain {separator!r}."
+        )
+    return _without_blank_rows(rows), separator
 
 
-def _without_blank_rows(chunk: pd.DataFrame) -> pd.DataFrame:
-    lone = chunk.iloc[:, 0][chunk.iloc[:, 1:].isna().all(axis=1)]
+def _without_blank_rows(rows: pd.DataFrame) -> pd.DataFrame:
+    lone = rows.iloc[:, 0][rows.iloc[:, 1:].isna().all(axis=1)]
     blank = lone.isna() | lone.astype(str).str.strip().isin(["", "```"])
-    return chunk.drop(lone.index[blank]) if blank.any() else chunk
+    return rows.drop(lone.index[blank]) if blank.any() else rows
 
 
-def _parquet_chunks(
-    path: Path, known: Columns, required: Columns
-) -> Iterator[tuple[pd.DataFrame, str]]:
+def _read_parquet(path: Path, known: Columns, required: Columns) -> tuple[pd.DataFrame, str]:
     import pyarrow.parquet as pq
 
     with path.open("rb") as stream:
@@ -164,21 +178,21 @@ def _parquet_chunks(
         table = pq.ParquetFile(stream, read_dictionary=flat).read(flat)
     table = table.rename_columns(_column_names(path, flat, known, required))
     frame = table.to_pandas(ignore_metadata=True, split_blocks=True, self_destruct=True)
-    yield frame.set_axis(pd.RangeIndex(1, len(frame) + 1)), ""
+    return frame.set_axis(pd.RangeIndex(1, len(frame) + 1)), ""
 
 
 def _typed(
-    path: Path, chunk: pd.DataFrame, separator: str, known: Columns, required: Columns
+    path: Path, rows: pd.DataFrame, separator: str, known: Columns, required: Columns
 ) -> pd.DataFrame:
     columns, problems = {}, []
-    for name, cells in chunk.items():
+    for name, cells in rows.items():
         try:
             columns[name] = convert(cells, known.get(name, str), name in required, separator)
         except BadCellsError as bad:
-            first, rows = bad.cells.iloc[0], bad.cells.index
+            first, places = bad.cells.iloc[0], bad.cells.index
             value = "an empty cell" if pd.isna(first) or first == "" else repr(str(first)[:40])
-            others = f" Likewise row {some_of(rows[1:])}." if len(rows) > 1 else ""
-            problems.append(f"{path}, row {rows[0]}, `{name}`: {value} {bad.cause}.{others}")
+            others = f" Likewise row {some_of(places[1:])}." if len(places) > 1 else ""
+            problems.append(f"{path}, row {places[0]}, `{name}`: {value} {bad.cause}.{others}")
     if problems:
         raise InputError("\n".join(problems))
     return pd.DataFrame(columns, copy=False)
@@ -199,12 +213,9 @@ def read_table(
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".gz", ".zip"):
         raise InputError(f"{path}: workbooks and archives are not read. Save it as CSV UTF-8.")
     _check_size(path, path.stat().st_size, 0, 0)
-    read = _parquet_chunks if path.suffix.lower() == ".parquet" else _csv_chunks
+    read = _read_parquet if path.suffix.lower() == ".parquet" else _read_csv
     try:
-        chunks = [
-            _typed(path, chunk if others else chunk.filter(known), separator, known, required)
-            for chunk, separator in read(path, known, required)
-        ]
+        rows, separator = read(path, known, required)
     except UnicodeError as error:
         raise InputError(f"{path}: mixes text encodings. Save it as CSV UTF-8.") from error
     except (pd.errors.ParserError, csv.Error, pa.ArrowException) as error:
@@ -212,6 +223,7 @@ def read_table(
             f"{path}: not a readable table ({str(error).strip()}). Look for an unclosed quote or a "
             "row with too many cells, or export it again."
         ) from error
-    table = pd.concat(chunks, ignore_index=True)
+    table = _typed(path, rows if others else rows.filter(known), separator, known, required)
+    table = table.reset_index(drop=True)
     unnamed = [name for name in table if re.fullmatch(r"unnamed_\d+", name)]
     return table.drop(columns=[name for name in unnamed if (table[name] == "").all()])
