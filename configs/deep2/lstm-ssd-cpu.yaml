@@ -20,6 +20,7 @@ augment:
   zoom: [0.8, 1.35]
   colour: 0.8
   degrade: 0.4
+  spoil: 0.5
 loss: {kind: quality}
 train:
   steps: 150

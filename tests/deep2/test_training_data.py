@@ -7,6 +7,7 @@ import pytest
 from support.detectors import write_config
 
 from deep2.datasets import load_dataset
+from deep2.training.appearance import spoiled
 from deep2.training.batches import Batches
 from deep2.training.config import AugmentSettings, TrainConfig
 from deep2.training.data import data_key, load_splits, random_negatives
@@ -89,6 +90,17 @@ def sparse(phantom, tmp_path):
     return tmp_path
 
 
+@pytest.mark.parametrize("frames", [2, 3, 8])
+def test_spoiling_blurs_one_run_and_leaves_a_clear_frame_to_remember(frames):
+    rng = np.random.default_rng(0)
+    noise = rng.integers(256, size=(64, 64, 3), dtype=np.uint8)
+    for _ in range(30):
+        pictures = spoiled([noise] * frames, rng)
+        changed = np.flatnonzero([not np.array_equal(picture, noise) for picture in pictures])
+        assert len(pictures) == frames and changed[0] > 0 and (np.diff(changed) == 1).all()
+        assert all(pictures[frame].std() < noise.std() / 2 for frame in changed)
+
+
 def config_of(folder, data, **sections):
     return load_config(TrainConfig, write_config(folder, data, **sections))
 
@@ -102,6 +114,17 @@ def test_only_frames_with_a_whole_truth_are_trained_on(sparse):
     (video,) = Batches(train, negatives, config, sparse / "cache").videos
     boxes = {f: len(video.truth(f)) for f in range(60) if video.truth(f) is not None}
     assert boxes == dict.fromkeys(expected, 0) | {10: 1, 19: 2, 32: 1}
+
+
+@pytest.mark.parametrize("memory", [[], [16]])
+def test_only_clips_are_spoiled(sparse, memory):
+    def first_clip(share):
+        sections = {"model": {"memory_strides": memory}, "augment": {"spoil": share}}
+        config = config_of(sparse, sparse, **sections)
+        batches = Batches(load_splits(config)[0], {}, config, sparse / "cache")
+        return batches(np.random.default_rng(0))["clips"][:, 0]
+
+    assert np.array_equal(first_clip(0), first_clip(1)) == (not memory)
 
 
 def test_further_negatives_are_new_ones(sparse):

@@ -3,6 +3,8 @@
 import cv2
 import numpy as np
 
+from endocore.phantom import defocus, motion_blur
+
 LUMA = np.array([0.299, 0.587, 0.114])
 # The cross product with the grey axis: adding a little of it turns every hue.
 HUE_TURN = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / np.sqrt(3)
@@ -19,11 +21,7 @@ def recoloured(pictures: list[np.ndarray], rng: np.random.Generator) -> list[np.
 
 def motion_blurred(picture: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     reach = int(rng.integers(1, max(2, len(picture) // 40) + 1))
-    angle = rng.uniform(0, np.pi)
-    x, y = round(reach * np.cos(angle)), round(reach * np.sin(angle))
-    kernel = np.zeros((2 * reach + 1, 2 * reach + 1), np.float32)
-    cv2.line(kernel, (reach - x, reach - y), (reach + x, reach + y), (1.0,))
-    return cv2.filter2D(picture, -1, kernel / kernel.sum())
+    return motion_blur(picture, 2 * reach, rng.uniform(0, np.pi))
 
 
 def _defocused(picture: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -45,3 +43,19 @@ def _compressed(picture: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def degraded(picture: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     changes = (motion_blurred, _defocused, _sharpened, _compressed)
     return changes[rng.integers(len(changes))](picture, rng)
+
+
+def spoiled(pictures: list[np.ndarray], rng: np.random.Generator) -> list[np.ndarray]:
+    """Blur a run of a clip's later frames, often past recognition.
+
+    Where each frame alone shows the answer, an LSTM learns to ignore its state.
+    """
+    start = int(rng.integers(1, len(pictures)))
+    stop = start + int(rng.integers(2, len(pictures) + 1))
+    sigma = rng.uniform(0.02, 0.07) * len(pictures[0])
+    if rng.random() < 0.5:
+        blurred = [defocus(picture, sigma) for picture in pictures[start:stop]]
+    else:
+        angle = rng.uniform(0, np.pi)
+        blurred = [motion_blur(picture, 5 * sigma, angle) for picture in pictures[start:stop]]
+    return [*pictures[:start], *blurred, *pictures[stop:]]

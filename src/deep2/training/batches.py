@@ -7,7 +7,7 @@ import numpy as np
 
 from deep2.datasets import Dataset
 from deep2.models.boxes import MAX_BOXES
-from deep2.training.appearance import degraded, motion_blurred, recoloured
+from deep2.training.appearance import degraded, motion_blurred, recoloured, spoiled
 from deep2.training.config import TrainConfig
 from deep2.training.frame_cache import CachedVideo, cache_frames
 from deep2.training.geometry import Clip, drifting, mosaic, place
@@ -93,6 +93,8 @@ class Batches:
         if rng.random() < settings.colour:
             pictures = recoloured(pictures, rng)
         pictures = [degraded(p, rng) if rng.random() < settings.degrade else p for p in pictures]
+        if self.length > 1 and rng.random() < settings.spoil:
+            pictures = spoiled(pictures, rng)
         return Clip(pictures, clip.truths)
 
     def _sample(self, rng: np.random.Generator) -> Clip:

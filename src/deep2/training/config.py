@@ -60,6 +60,7 @@ class AugmentSettings(Settings):
     polyp_free_crop: Share = 0.0
     colour: Share = 0.0
     degrade: Share = 0.0
+    spoil: Share = 0.0
 
 
 class LossSettings(Settings):
