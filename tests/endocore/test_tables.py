@@ -91,6 +91,26 @@ def test_a_column_of_numbers_is_text_unless_asked_for_as_numbers(tmp_path):
     assert table.to_numpy().tolist() == [["007", "1.10"], ["1e3", "2"]]
 
 
+@pytest.mark.parametrize("ids", [(0, 1), (1, 2), ("a", "b")])
+def test_cells_past_the_header_never_shift_the_columns(tmp_path, ids):
+    def table(ending):
+        rows = [f"{name},1500,25{ending}\n" for name in ids]
+        return put(tmp_path / "t.csv", "".join(["id,frames,fps\n", *rows]))
+
+    columns = {"id": str, "frames": int, "fps": float}
+    expected = [[str(name), 1500, 25] for name in ids]
+    assert read_table(table(",,"), columns).to_numpy().tolist() == expected
+    assert "row 2: more cells" in refusal(read_table, table(",,7"), columns)
+
+
+@pytest.mark.parametrize("note", ['"', '"big'])
+def test_stray_quotes_do_not_swallow_rows(tmp_path, note):
+    path = put(tmp_path / "t.csv", f"id,frame,note\na,1,{note}\nb,2,x\nc,3,{note}\nd,4,y\n")
+    assert "row 2, `note`" in refusal(read_table, path, {"id": str})
+    path = put(tmp_path / "t.csv", 'id,frame,note\na,1,"big, flat\nand red"\n')
+    assert read_table(path, {"id": str})["note"].tolist() == ["big, flat\nand red"]
+
+
 LONG = {"id": str, "value": float}
 # Enough for pandas to read the file in parts, on several threads.
 LONG_ROWS = 600_000
@@ -132,6 +152,8 @@ def test_a_number_far_from_the_decimal_commas_is_still_ambiguous(tmp_path):
 
 
 texts = st.text("=+-@'\",;<> \n\t0aé技", min_size=1, max_size=6).map(clean_text).filter(bool)
+# A cell with two commas to each line break is refused, as rows that stray quotes swallowed.
+texts = texts.filter(lambda text: "\n" not in text or text.count(",") != 2 * text.count("\n"))
 
 
 @settings(max_examples=60)

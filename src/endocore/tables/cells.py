@@ -33,7 +33,7 @@ def _refuse(cells: pd.Series, bad: pd.Series, cause: str) -> None:
 def clean_text(text: str) -> str:
     """The form in which ids are compared: plain inner spaces, no invisible marks, whole accents."""
     plain = _INVISIBLE.sub("", text).replace("\xa0", " ").replace("\u202f", " ")
-    return unicodedata.normalize("NFC", plain.replace("\r\n", "\n")).strip()
+    return unicodedata.normalize("NFC", re.sub(r"\r\n?", "\n", plain)).strip()
 
 
 def escape_formula(text: str) -> str:

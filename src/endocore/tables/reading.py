@@ -25,7 +25,6 @@ _HEAD_BYTES = 1 << 20
 _HEADER_SEARCH_LINES = 50
 # From 3.1 on, pandas reads floats exactly without being asked.
 _EXACT_FLOATS = {"float_precision": "round_trip"} if pd.__version__[:3] < "3.1" else {}
-_SURPLUS = "\0surplus"
 
 Columns = Mapping[str, type]
 
@@ -137,28 +136,46 @@ def _read_csv(path: Path, known: Columns, required: Columns) -> tuple[pd.DataFra
     # A name that wraps in its cell spans lines.
     records = csv.reader(lines[above:], delimiter=separator, skipinitialspace=True)
     header = next(records)
+    read = partial(_cells, path, encoding, lines[: above + records.line_num], separator)
     counts = _line_counts(path)
-    _check_size(path, 0, sum(counts), len(header))
     if any(line.count(separator) > 2 * MAX_COLUMNS for line in lines) or not all(counts[:-1]):
         raise InputError(f"{path}: a row is past the limits of 1 MiB or 1,000 cells. Correct it.")
-    names = [*_column_names(path, header, known, required), _SURPLUS]
+    # pandas would take a first row's cells beyond the names for an index, and shift every column.
+    width = max(len(header), len(next(records, ())) - 1)
+    _check_size(path, 0, sum(counts), width)
+    spare = [f"\0spare {place}" for place in range(len(header), width + 1)]
     # Where a point may group thousands, whole numbers must be seen as they were written.
     parsed = (float, int) if separator == "," else (float,)
-    read = partial(_cells, path, encoding, lines[: above + records.line_num], separator)
-    as_text = {name: known.get(name) not in parsed and name != _SURPLUS for name in names}
+    names = _column_names(path, header, known, required)
+    as_text = {name: known.get(name) not in parsed for name in names} | dict.fromkeys(spare, False)
     rows = read(as_text)
     # So must a column that pandas took for numbers in one part of a long file, and not in another.
     if mixed := [name for name in names if infer_dtype(rows[name]).startswith("mixed")]:
         rows = read(as_text | dict.fromkeys(mixed, True))
     shifted = not isinstance(rows.index, pd.RangeIndex) and len(rows) > 0
     rows.index = pd.RangeIndex(above + 2, above + 2 + len(rows))
-    surplus = rows.pop(_SURPLUS).notna() | shifted
+    surplus = rows[spare].notna().any(axis=1) | shifted
     if surplus.any():
         raise InputError(
             f"{path}, row {surplus.idxmax()}: more cells than the header's {len(header)}. "
             f"Put quotes around values that contain {separator!r}."
         )
-    return _without_blank_rows(rows), separator
+    _refuse_swallowed_rows(path, rows[names], separator)
+    return _without_blank_rows(rows[names]), separator
+
+
+def _refuse_swallowed_rows(path: Path, rows: pd.DataFrame, separator: str) -> None:
+    """Two stray quotes, such as ditto marks, make one cell of all the rows between them."""
+    for name, cells in rows.select_dtypes(exclude="number").items():
+        text = cells.astype(str)
+        text = text[text.str.contains("\n", regex=False, na=False)]
+        breaks, separators = text.str.count("\n"), text.str.count(re.escape(separator))
+        swallowed = separators == breaks * (len(rows.columns) - 1)
+        if len(rows.columns) > 2 and swallowed.any():
+            raise InputError(
+                f"{path}, row {swallowed.idxmax()}, `{name}`: the cell seems to hold the rows "
+                "below it. Remove the quote that opens it, or else its line breaks."
+            )
 
 
 def _without_blank_rows(rows: pd.DataFrame) -> pd.DataFrame:
