@@ -1,5 +1,6 @@
 """The parts of a detector above its backbone."""
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -7,6 +8,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 CELL_LIMIT = 6.0
+FORGET_BIAS = 1.0
+LONGEST_FIRST_SPAN = 30
 SETTLING_STEPS = 16
 
 
@@ -24,12 +27,21 @@ class BottleneckLSTM(nn.Module):
         super().__init__()
         self.bottleneck = conv3x3(inputs + hidden, hidden, separable=True)
         self.gates = conv3x3(hidden, 4 * hidden, separable=True)
+        for layer in self.modules():
+            if isinstance(layer, nn.Conv2d):
+                nn.init.kaiming_normal_(layer.weight, nonlinearity="linear")
+        # Channels start as running means over 2 frames and up (Tallec and Ollivier, ICLR 2018).
+        # With one bias for all, they forget a polyp before a blur has passed.
+        spans = torch.linspace(0, math.log(LONGEST_FIRST_SPAN), hidden)
+        biases = [-spans, torch.zeros(hidden), spans - FORGET_BIAS, torch.zeros(hidden)]
+        self.gates[-1].bias = nn.Parameter(torch.cat(biases))
 
     def forward(self, features: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         cell, hidden = state.chunk(2, dim=1)
         bottleneck = functional.relu6(self.bottleneck(torch.cat([features, hidden], dim=1)))
         admit, candidate, forget, show = self.gates(bottleneck).chunk(4, dim=1)
-        cell = (forget + 1).sigmoid() * cell + admit.sigmoid() * functional.relu6(candidate)
+        kept = (forget + FORGET_BIAS).sigmoid() * cell
+        cell = kept + admit.sigmoid() * functional.relu6(candidate)
         # ReLU6 candidates only ever add, so an unclipped cell can grow for a whole procedure.
         cell = cell.clamp(max=CELL_LIMIT)
         hidden = show.sigmoid() * cell
@@ -43,9 +55,6 @@ class Memory(nn.Module):
         super().__init__()
         self.lstm = BottleneckLSTM(channels, channels // 2)
         self.expand = nn.Conv2d(channels // 2, channels, 1, bias=False)
-        for layer in self.lstm.modules():
-            if isinstance(layer, nn.Conv2d):
-                nn.init.kaiming_normal_(layer.weight, nonlinearity="linear")
         nn.init.zeros_(self.expand.weight)
 
     @torch.no_grad()
