@@ -195,6 +195,19 @@ def paired_p_value(only_first: int, only_second: int) -> float:
     return min(1.0, 2 * tail / 2**pairs)
 
 
+def sign_flip_p_value(gains: ArrayLike, patients: ArrayLike) -> float:
+    """The exact two-sided test that flips each patient's whole-number gain as one.
+
+    With one pair a patient, it is McNemar's.
+    """
+    sums = sum_by_patient(gains, patients).astype(int)
+    chances = np.ones(1)  # of each total of the gains that come out positive
+    for size in np.abs(sums[sums != 0]):
+        chances = (np.pad(chances, (0, size)) + np.pad(chances, (size, 0))) / 2
+    lesser = min(sums[sums > 0].sum(), -sums[sums < 0].sum())
+    return min(1.0, 2 * float(chances[: lesser + 1].sum()))
+
+
 def auc_of_counts(positives: np.ndarray, negatives: np.ndarray) -> np.ndarray:
     """AUC from counts per score level, lowest level first along the last axis; ties count half."""
     beaten = np.cumsum(negatives, axis=-1) - negatives / 2

@@ -84,7 +84,7 @@ def test_without_polyps_sensitivity_is_undefined():
     summary = summary_of(dataset, rows, threshold=0.5)
     assert picked(summary, "polyps sensitivity ap50 false_alarms_per_minute") == [0, None, None, 2]
     assert choose_point(dataset, predictions_of(rows)) is None
-    assert "only for its silence" in " ".join(summary_of(dataset, rows)["notes"])
+    assert "only for its few false frames" in " ".join(summary_of(dataset, rows)["notes"])
 
 
 def test_an_always_on_detector_has_few_alarms_and_no_operating_point():

@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -13,6 +15,7 @@ from endocore.stats import (
     normal_ratio,
     paired_p_value,
     patient_bootstrap,
+    sign_flip_p_value,
 )
 
 
@@ -93,3 +96,13 @@ def test_auc_equals_scikit_learns(rows):
     labels, scores = zip(*rows, strict=True)
     expected = pytest.approx(roc_auc_score(labels, scores)) if len(set(labels)) == 2 else None
     assert auc(labels, scores) == expected
+
+
+@given(st.lists(st.tuples(st.integers(-1, 1), st.integers(0, 6)), max_size=14))
+def test_the_sign_flip_test_counts_every_way_to_swap_patients(pairs):
+    gains, patients = np.array(pairs, int).reshape(-1, 2).T
+    totals = np.array(list(product((-1, 1), repeat=7)))[:, patients] @ gains
+    expected = (np.abs(totals) >= abs(gains.sum())).mean()
+    assert sign_flip_p_value(gains, patients) == pytest.approx(expected)
+    mcnemar = paired_p_value((gains > 0).sum(), (gains < 0).sum())
+    assert sign_flip_p_value(gains, range(len(gains))) == pytest.approx(mcnemar)

@@ -25,7 +25,7 @@ from deep2.predictions import Predictions
 from endocore.errors import InputError
 from endocore.files import write_json
 from endocore.model_folder import CARD_FILE
-from endocore.stats import bootstrap_sums, paired_p_value
+from endocore.stats import bootstrap_sums, sign_flip_p_value
 
 Entry = str | Path | Predictions | FrameDetector
 _OUTCOMES = {"sensitivity": "detected", "localised_sensitivity": "localised"}
@@ -114,6 +114,7 @@ def _differences(evaluations: dict[str, Evaluation]) -> list[dict[str, Any]]:
         pair = {"first": first_name, "second": second_name}
         for measure, column in _OUTCOMES.items():
             one, other = first.polyps[column], second.polyps[column]
+            gains = one.astype(int) - other.astype(int)
             only = {
                 "only_first": int((one & ~other).sum()),
                 "only_second": int((other & ~one).sum()),
@@ -125,7 +126,7 @@ def _differences(evaluations: dict[str, Evaluation]) -> list[dict[str, Any]]:
                     "measure": measure,
                     **difference,
                     **only,
-                    "p_value": paired_p_value(**only),
+                    "p_value": sign_flip_p_value(gains, first.polyps["patient_id"]),
                 }
             )
         alarms = _mean_difference(first.videos, second.videos, "false_alarms")

@@ -120,7 +120,7 @@ def _notes(
     elif point is None:
         notes.append(
             f"No operating point finds polyps within the budgets of {budget}. "
-            "Give a threshold, or wider budgets."
+            "Widen them, or give `deep2 eval` a threshold."
         )
     elif not summary["within_budget"]:
         notes.append(f"On these videos the operating point exceeds the budgets of {budget}.")
@@ -132,7 +132,7 @@ def _notes(
         if not summary["localised"]:
             notes.append(
                 "No setting within the budgets localises a polyp, so this point was chosen only "
-                "for its silence. Give a threshold."
+                "for its few false frames. Check the boxes, or give `deep2 eval` a threshold."
             )
     notes += point.cautions(timeline.fps) if point else []
     if silent := summary["videos_without_predictions"]:

@@ -75,8 +75,8 @@ def headline(summary: Row) -> Table:
         ],
         ["False alarms per minute", number(summary, "false_alarms_per_minute"), ""],
         ["False frames", percent(summary, "false_frame_rate", 2), false_frames],
-        ["Frame sensitivity", percent(summary, "frame_sensitivity"), ""],
-        ["Frame specificity", percent(summary, "frame_specificity", 2), ""],
+        ["Frame sensitivity, unfiltered", percent(summary, "frame_sensitivity"), ""],
+        ["Frame specificity, unfiltered", percent(summary, "frame_specificity", 2), ""],
         ["Frame AUC", number(summary, "frame_auc", 3), ""],
         ["AP50", number(summary, "ap50", 3), ""],
     ]

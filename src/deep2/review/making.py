@@ -138,6 +138,9 @@ def make_review(
             f"{len(silent)} of {len(sample.videos)} procedures have no prediction, and count as "
             f"having no alarm: {some_of(silent)}."
         )
+    alarms = _alarms(Events(Replay(timeline, found.boxes), point), protocol)
+    if not alarms:
+        notes.append("There is no false alarm to review. Lower --threshold to see fainter ones.")
     review = Review(
         data=data_name(sample),
         seed=seed,
@@ -146,7 +149,7 @@ def make_review(
         synthetic=bool(sample.synthetic or found.provenance.get("synthetic")),
         notes=[*notes, *sample.notes, *point.cautions(timeline.fps)],
         patients=dict(sample.videos[["video_id", "patient_id"]].to_numpy().tolist()),
-        alarms=_alarms(Events(Replay(timeline, found.boxes), point), protocol),
+        alarms=alarms,
     )
     _write(review, sample, folder)
     return review
