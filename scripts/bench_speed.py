@@ -24,6 +24,7 @@ JOBS = Path(__file__).with_name("speed_jobs.py")
 TOOLS = Path(sys.executable).parent
 FPS = 60
 CLIP_S = 10
+X264_KEYFRAMES_APART = 250
 SMALL_CLIP_S, SMALL_FPS = 60, 5
 # A recorder's screen: the picture with sensor noise, and a side panel.
 SCREEN = (
@@ -87,11 +88,11 @@ class Bench:
     def phantom(self, seconds: int, fps: int) -> Path:
         return self.made(f"phantom-{fps}.mp4", lambda p: job("make_phantom_clip", p, seconds, fps))
 
-    def clip(self) -> Path:
+    def clip(self, keyframes_apart: int = X264_KEYFRAMES_APART) -> Path:
         rate = ("-b:v", "12M", "-maxrate", "12M", "-bufsize", "12M")
-        codec = ("-c:v", "libx264", "-preset", "veryfast", *rate)
+        codec = ("-c:v", "libx264", "-preset", "veryfast", "-g", keyframes_apart, *rate)
         return self.made(
-            "1080p60.mp4",
+            f"1080p60-g{keyframes_apart}.mp4",
             lambda p: ffmpeg("-i", self.phantom(CLIP_S, FPS), "-vf", SCREEN, *codec, p),
         )
 
@@ -139,8 +140,8 @@ class Bench:
         )
 
     def ucmayo(self) -> Iterator[Row]:
-        minutes = self.options.ucmayo_minutes
-        video = self.repeated(self.clip(), minutes * 60 // CLIP_S)
+        minutes, apart = self.options.ucmayo_minutes, self.options.ucmayo_keyframes
+        video = self.repeated(self.clip(apart), minutes * 60 // CLIP_S)
         model = self.made("scorer", lambda path: job("make_scorer", path))
         for scored in (self.clip(), video):  # the first fills the graph cache
             ours = run(
@@ -148,7 +149,7 @@ class Bench:
             )
         eager = job("eager_inceptions", video, FPS)
         yield (
-            f"`ucmayo score`, {minutes} minutes, two Inception-V3",
+            f"`ucmayo score`, {minutes} minutes, keyframes up to {apart} frames apart",
             f"{ours.seconds:.0f} s",
             f"OpenCV, eager networks: {eager.seconds:.0f} s",
             f"{eager.seconds / ours.seconds:.1f}×",
@@ -242,6 +243,7 @@ def main() -> None:
     parser.add_argument("--mayo-pictures", type=Path, help="a folder of stills, for `grades`")
     parser.add_argument("--retinanet-frames", type=int, default=30)
     parser.add_argument("--ucmayo-minutes", type=int, default=10)
+    parser.add_argument("--ucmayo-keyframes", type=int, default=X264_KEYFRAMES_APART)
     bench = Bench(parser.parse_args())
     print("| Job | Ours | Baseline | Result | Target |\n|---|---|---|---|---|")
     for name in bench.options.rows:

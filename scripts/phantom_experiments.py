@@ -51,24 +51,31 @@ def long_run(model: Path, test: deep2.Dataset) -> None:
 def memory(folder: Path) -> None:
     """Both start from one SSD and get as many more steps of as many frames.
 
-    Those steps are mostly on new videos: where the SSD knows every frame, memory has no use.
+    Those steps are on new videos: where the SSD knows every frame, memory has no use. Training
+    videos are rich in mimics, or neither model would learn what sets the threshold.
     """
-    video = {"seed": 1, "seconds": 20, "fps": 30, "blur": 0.3, "occlusion": 0.2}
-    data = phantom(folder / "data", {"train": 16, "val": 3, "test": 12}, **video)
-    more_data = phantom(folder / "more-data", {"train": 48, "val": 1}, **video)
-    ssd = ["model.architecture=ssd", "data.negatives=1500"]
-    start = train(data, folder / "start", *ssd)
-    more = [*ssd, f"init={start}", "freeze.up_to_stride=32", "train.steps=600", "train.lr=0.003"]
+    video = {"fps": 30, "blur": 0.3, "occlusion": 0.2}
+    rich = {"seconds": 6, "mimics_per_minute": 15, **video}
+    data = phantom(folder / "data", {"train": 140, "val": 1}, seed=4, **rich)
+    more_data = phantom(folder / "more-data", {"train": 140, "val": 1}, seed=5, **rich)
+    ssd = ["model.architecture=ssd", "data.negatives=6000", "data.negative_share=0.5"]
+    start = train(data, folder / "start", *ssd, "train.steps=3500")
+    more = [*ssd, f"init={start}", "freeze.up_to_stride=32", "train.steps=1000", "train.lr=0.005"]
     more += ["train.average_decay=0.99"]
-    clips = ["model.memory_strides=[8,16,32]", "data.clip_frames=8", "train.batch_size=8"]
+    clips = ["model.memory_strides=[8,16,32]", "data.clip_frames=10", "train.batch_size=6"]
     models = {
-        "SSD": train(more_data, folder / "ssd", *more, "train.batch_size=64"),
-        "LSTM-SSD": train(more_data, folder / "lstm", *more, *clips),
+        "SSD": train(more_data, folder / "ssd", *more, "train.batch_size=60"),
+        "LSTM-SSD": train(more_data, folder / "lstm", *more, *clips, "augment.spoil=0.5"),
     }
-    test = deep2.load_dataset(data).split("test")
-    scores = {name: frame_scores(test, model) for name, model in models.items()}
-    print_comparison("Frame sensitivity at 1% false frames", scores, at_false_rate(0.01))
-    long_run(models["LSTM-SSD"], test)
+    for name, seed, mimics in (("test", 3, 1), ("test-without-mimics", 6, 0)):
+        settings = {"seed": seed, "seconds": 20, "mimics_per_minute": mimics, **video}
+        test = deep2.load_dataset(phantom(folder / name, {"test": 60}, **settings))
+        scores = {kind: frame_scores(test, model) for kind, model in models.items()}
+        for rate in (0.005, 0.01, 0.02):
+            print_comparison(
+                f"{name}: sensitivity at {rate:.1%} false", scores, at_false_rate(rate)
+            )
+    long_run(models["LSTM-SSD"], deep2.load_dataset(folder / "test"))
 
 
 def mining(folder: Path) -> None:

@@ -106,25 +106,30 @@ def ap50s(dataset: str, model: str) -> dict[str, Any]:
     }
 
 
-def changed_grades(pictures: str, model: str) -> dict[str, Any]:
-    import numpy as np
-
+def squares_of(pictures: str, side: int) -> list[Any]:
     from endocore.crop import find_crop
     from endocore.preprocess import Letterbox
     from endocore.video import IMAGE_SUFFIXES, open_video
+
+    paths = sorted(p for p in Path(pictures).rglob("*") if p.suffix.lower() in IMAGE_SUFFIXES)
+    return [
+        Letterbox(find_crop(still), side).apply(next(still.frames()))
+        for still in map(open_video, paths)
+    ]
+
+
+def changed_grades(pictures: str, model: str) -> dict[str, Any]:
+    import numpy as np
+
     from ucmayo.inference import load_classifier
     from ucmayo.model import read_scorer
 
     card = read_scorer(Path(model)).classifiers["mayo"]
-    paths = sorted(p for p in Path(pictures).rglob("*") if p.suffix.lower() in IMAGE_SUFFIXES)
-    squares = [
-        Letterbox(find_crop(still), card.size).apply(next(still.frames()))
-        for still in map(open_video, paths)
-    ]
+    squares = squares_of(pictures, card.size)
     fast, full = (load_classifier(Path(model) / "mayo", card, "auto", p) for p in ("auto", "fp32"))
     grades = [[network.probabilities(s).argmax() for s in squares] for network in (fast, full)]
     changed = int(np.not_equal(*grades).sum())
-    return {"changed": changed, "pictures": len(paths), "precision": fast.runner.precision}
+    return {"changed": changed, "pictures": len(squares), "precision": fast.runner.precision}
 
 
 def make_phantom_clip(path: str, seconds: str, fps: str) -> None:

@@ -1,0 +1,75 @@
+"""What each part of the starter's recipe gains in other hospitals, by leaving it out.
+
+python scripts/ablations.py FOLDER [ARM...]
+
+Small models train on Kvasir-SEG alone, and are scored on two sources that they have not seen.
+The datasets lie under data/, as in configs/deep2/starter.yaml.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import deep2
+from deep2.demo import CONFIG
+from deep2.evaluation.boxes import PlacedBoxes, average_precision, rank_boxes
+from deep2.evaluation.timeline import Timeline
+
+RESAMPLES = 1000
+UNSEEN = ("data/cvc-clinicdb", "data/polypgen-clips")
+# Validation comes only after the last step, so it selects nothing.
+SMALL = [
+    *("data.train=[data/kvasir-seg]", "data.val_frames=50", "model.size=160"),
+    *("train.steps=400", "train.warmup_steps=30"),
+]
+ARMS = {
+    "whole": [],
+    "seed-1": ["train.seed=1"],
+    "no-colour": ["augment.colour=0"],
+    "no-degrade": ["augment.degrade=0"],
+    "no-scale": ["augment.mosaic=0", "augment.zoom=[1,1]"],
+    "no-warp": ["augment.warp=0"],
+    "no-polyp-free-crop": ["augment.polyp_free_crop=0"],
+    "no-averaging": ["train.average_decay=0"],
+    "focal-loss": ["loss.kind=focal"],
+}
+
+
+def resampled_ap50(dataset: deep2.Dataset, model: Path) -> np.ndarray:
+    """AP50, and then its value in resamples of the patients, which are alike for all models."""
+    timeline = Timeline(dataset)
+    boxes = deep2.predict(dataset, model=model, precision="fp32").boxes
+    ranking = rank_boxes(timeline, PlacedBoxes.on(timeline, boxes))
+    patient, names = dataset.videos["patient_id"].factorize()
+    evenly = np.full(len(names), 1 / len(names))
+    draws = np.random.default_rng(0).multinomial(len(names), evenly, RESAMPLES)
+    figures = []
+    for weights in np.vstack([np.ones(len(names)), draws])[:, patient]:
+        tried, wanted = weights[ranking.video], weights[ranking.truth_video].sum()
+        figures.append(
+            average_precision((tried * ranking.matched).cumsum(), tried.cumsum(), wanted)
+        )
+    return np.array(figures)
+
+
+def described(values: np.ndarray) -> str:
+    return "{:+.3f} ({:+.3f} to {:+.3f})".format(
+        values[0], *np.quantile(values[1:], [0.025, 0.975])
+    )
+
+
+def main(folder: Path, arms: list[str]) -> None:
+    datasets, whole = [deep2.load_dataset(path) for path in UNSEEN], None
+    print("AP50 of the whole recipe, then each arm's difference from it:", *UNSEEN)
+    for arm in dict.fromkeys(["whole", *(arms or ARMS)]):
+        overrides = [*SMALL, *ARMS[arm], f"out={folder / arm}"]
+        model = deep2.train(CONFIG.with_name("starter.yaml"), overrides, resume=True).model
+        figures = np.array([resampled_ap50(dataset, model) for dataset in datasets])
+        shown = figures if whole is None else figures - whole
+        whole = figures if whole is None else whole
+        print(f"{arm:20}", *map(described, shown), flush=True)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), sys.argv[2:])

@@ -1,0 +1,59 @@
+"""Estimates what bf16 costs in accuracy, on a processor that lacks it.
+
+python scripts/simulated_bf16.py ap50 DATASET [MODEL]
+python scripts/simulated_bf16.py grades PICTURES SCORER
+
+Every layer's weights, input and output are rounded to bf16, and sums stay in float32. OpenVINO
+fuses layers and so rounds less often. Where it has bf16, bench_speed.py measures the real thing.
+"""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from speed_jobs import squares_of
+from torch import Tensor, nn
+
+import deep2
+from deep2.card import model_folder
+from deep2.evaluation import ap50
+from deep2.inference import stored_detector
+from endocore.runtime import Runner, StoredNetwork, torch_runner
+from ucmayo.inference import load_classifier, stored_classifier
+from ucmayo.model import read_scorer
+
+
+def rounded(values: Tensor) -> Tensor:
+    return values.bfloat16().float()
+
+
+def simulated(stored: StoredNetwork) -> Runner:
+    network = stored.in_torch()
+    for layer in network.modules():
+        if isinstance(layer, nn.Conv2d | nn.Linear):
+            layer.weight.data = rounded(layer.weight.data)
+            layer.register_forward_pre_hook(lambda _, inputs: rounded(inputs[0]))
+            layer.register_forward_hook(lambda _, __, output: rounded(output))
+    return torch_runner(network.to(memory_format=torch.channels_last))
+
+
+def ap50s(dataset: str, model: str = "starter") -> None:
+    val = deep2.load_dataset(dataset).split("val")
+    full = deep2.load_detector(model, precision="fp32")
+    half = replace(full, runner=simulated(stored_detector(model_folder(model), full.card)))
+    for name, detector in (("fp32", full), ("simulated bf16", half)):
+        print(f"{name}: AP50 {ap50(val, detector.predict(val)):.4f}")
+
+
+def grades(pictures: str, scorer: str) -> None:
+    folder, card = Path(scorer) / "mayo", read_scorer(Path(scorer)).classifiers["mayo"]
+    full = load_classifier(folder, card, precision="fp32")
+    half = replace(full, runner=simulated(stored_classifier(folder, card)))
+    squares = squares_of(pictures, card.size)
+    changed = sum(full.probabilities(s).argmax() != half.probabilities(s).argmax() for s in squares)
+    print(f"{changed} of {len(squares)} grades change")
+
+
+if __name__ == "__main__":
+    {"ap50": ap50s, "grades": grades}[sys.argv[1]](*sys.argv[2:])
