@@ -82,10 +82,13 @@ def _first_lines(path: Path) -> tuple[list[str], str]:
 
 def _line_counts(path: Path) -> list[int]:
     """Lines in each MiB, so that a table past the limits is refused before it is parsed."""
+
+    def count(block: bytes, mark: str) -> int:
+        return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(mark)))
+
     with path.open("rb") as file:
         blocks = iter(lambda: file.read(_HEAD_BYTES), b"")
-        codes = (np.frombuffer(block, np.uint8) for block in blocks)
-        return [np.count_nonzero(c == ord("\n")) or np.count_nonzero(c == ord("\r")) for c in codes]
+        return [count(block, "\n") or count(block, "\r") for block in blocks]
 
 
 def _find_header(lines: Sequence[str], known: Columns) -> int:
