@@ -169,7 +169,7 @@ def compare_command(
         print_table(*tables.detectors(result.summary["detectors"]))
         if result.differences:
             print_table(*tables.differences(result.differences))
-            stdout.print("Intervals and p go by patient. No width does not prove equality.")
+            stdout.print("Intervals and p are by patient. An interval of no width proves nothing.")
     _close(result.notes, result.synthetic, result.report, as_json)
 
 
