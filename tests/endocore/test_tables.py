@@ -116,8 +116,8 @@ LONG = {"id": str, "value": float}
 LONG_ROWS = 600_000
 
 
-def long_table(path, top, last, separator=",", newline="\n"):
-    rows = [f"{number:07d}{separator}{number}.25" for number in range(LONG_ROWS)]
+def long_table(path, top, last, newline="\n"):
+    rows = [f"{number:07d},{number}.25" for number in range(LONG_ROWS)]
     path.write_bytes(newline.join([*top, *rows, last, ""]).encode())
     return path
 
@@ -132,7 +132,7 @@ def long_table(path, top, last, separator=",", newline="\n"):
     ],
 )
 def test_a_long_table_keeps_every_row(tmp_path, top, newline):
-    table = read_table(long_table(tmp_path / "t.csv", top, f'"a{newline}b",1', ",", newline), LONG)
+    table = read_table(long_table(tmp_path / "t.csv", top, f'"a{newline}b",1', newline), LONG)
     assert table["id"].tolist() == [*(f"{number:07d}" for number in range(LONG_ROWS)), "a\nb"]
     assert table["value"].tolist() == [*(number + 0.25 for number in range(LONG_ROWS)), 1]
 

@@ -100,36 +100,30 @@ class Comparison:
         return write_comparison_report(self, folder)
 
 
-def _mean_difference(first: pd.DataFrame, second: pd.DataFrame, column: str) -> dict[str, Any]:
+def _mean_difference(gains: pd.Series, patients: pd.Series) -> dict[str, Any]:
     """Both detectors are scored on each draw of patients, which is what pairs them."""
-    gain = first[column].astype(int) - second[column].astype(int)
-    counts = np.column_stack([gain, np.ones(len(gain))])
-    mean = bootstrap_sums(lambda sums: sums[:, 0] / sums[:, 1], counts, first["patient_id"])
-    return flat(difference=mean)
+    counts = np.column_stack([gains, np.ones(len(gains))])
+    return flat(difference=bootstrap_sums(lambda sums: sums[:, 0] / sums[:, 1], counts, patients))
 
 
 def _differences(evaluations: dict[str, Evaluation]) -> list[dict[str, Any]]:
     rows = []
     for (first_name, first), (second_name, second) in combinations(evaluations.items(), 2):
-        pair = {"first": first_name, "second": second_name}
+        pair, patients = {"first": first_name, "second": second_name}, first.polyps["patient_id"]
         for measure, column in _OUTCOMES.items():
-            one, other = first.polyps[column], second.polyps[column]
-            gains = one.astype(int) - other.astype(int)
-            only = {
-                "only_first": int((one & ~other).sum()),
-                "only_second": int((other & ~one).sum()),
-            }
-            difference = _mean_difference(first.polyps, second.polyps, column)
+            gains = first.polyps[column].astype(int) - second.polyps[column].astype(int)
             rows.append(
                 {
                     **pair,
                     "measure": measure,
-                    **difference,
-                    **only,
-                    "p_value": sign_flip_p_value(gains, first.polyps["patient_id"]),
+                    **_mean_difference(gains, patients),
+                    "only_first": int((gains > 0).sum()),
+                    "only_second": int((gains < 0).sum()),
+                    "p_value": sign_flip_p_value(gains, patients),
                 }
             )
-        alarms = _mean_difference(first.videos, second.videos, "false_alarms")
+        more_alarms = first.videos["false_alarms"] - second.videos["false_alarms"]
+        alarms = _mean_difference(more_alarms, first.videos["patient_id"])
         rows.append({**pair, "measure": "false_alarms_per_video", **alarms})
     return rows
 

@@ -25,7 +25,7 @@ def motion_blurred(picture: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def _defocused(picture: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    return cv2.GaussianBlur(picture, (0, 0), rng.uniform(0.4, 1.5) * len(picture) / 256)
+    return defocus(picture, rng.uniform(0.4, 1.5) * len(picture) / 256)
 
 
 def _sharpened(picture: np.ndarray, rng: np.random.Generator) -> np.ndarray:
