@@ -11,10 +11,12 @@ from deep2.training.appearance import degraded, motion_blurred, recoloured, spoi
 from deep2.training.config import TrainConfig
 from deep2.training.frame_cache import CachedVideo, cache_frames
 from deep2.training.geometry import Clip, drifting, mosaic, place
+from deep2.training.pasting import pasted, polyp_patch, wall_patch
 from endocore.terminal import progress
 
 NO_BOXES = np.zeros((0, 5))
 STILL_BLUR_SHARE = 0.3
+PASTE_DONORS = 4
 
 
 class _TrainingVideo:
@@ -85,10 +87,25 @@ class Batches:
         self.samples = table[:, :2].astype(int)
         self.cumulative_chance = _cumulative_chance(table[:, 3], table[:, 2] > 0, config)
 
-    def _tile(self, side: int, rng: np.random.Generator) -> Clip:
+    def _draw(self, length: int, rng: np.random.Generator) -> Clip:
         video, frame = self.samples[np.searchsorted(self.cumulative_chance, rng.random(), "right")]
+        return self.videos[video].clip(frame, length, rng)
+
+    def _with_pastes(self, clip: Clip, rng: np.random.Generator) -> Clip:
+        chance = self.config.augment.paste
+        if rng.random() < chance:
+            patches = (polyp_patch(self._draw(1, rng), rng) for _ in range(PASTE_DONORS))
+            if polyp := next(filter(None, patches), None):
+                clip = pasted(clip, *polyp, rng)
+        if rng.random() < chance and (wall := wall_patch(self._draw(1, rng), rng)) is not None:
+            clip = pasted(clip, wall, None, rng)
+        return clip
+
+    def _tile(self, side: int, rng: np.random.Generator) -> Clip:
         settings = self.config.augment
-        clip = place(self.videos[video].clip(frame, self.length, rng), side, settings, rng)
+        clip = place(self._draw(self.length, rng), side, settings, rng)
+        if settings.paste and side == self.config.model.size:
+            clip = self._with_pastes(clip, rng)
         pictures = clip.pictures
         if rng.random() < settings.colour:
             pictures = recoloured(pictures, rng)

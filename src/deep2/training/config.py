@@ -57,6 +57,7 @@ class AugmentSettings(Settings):
     crop_aspect: Range = (0.75, 3.0)
     zoom: Range = (1.0, 1.0)
     mosaic: Share = 0.0
+    paste: Share = 0.0
     polyp_free_crop: Share = 0.0
     colour: Share = 0.0
     degrade: Share = 0.0
