@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 
 import deep2
-from deep2.demo import CONFIG
-from deep2.evaluation.boxes import PlacedBoxes, average_precision, rank_boxes
-from deep2.evaluation.timeline import Timeline
+from deep2.api.demo import CONFIG
+from deep2.metrics.boxes import PlacedBoxes, average_precision, rank_boxes
+from deep2.metrics.timeline import Timeline
 
 RESAMPLES = 1000
 UNSEEN = ("data/cvc-clinicdb", "data/polypgen-clips")

@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 
-from deep2.datasets import load_dataset
+from deep2.data import load_dataset
 from endocore.crop import find_crop
 
 

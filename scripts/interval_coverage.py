@@ -11,7 +11,7 @@ from collections import Counter
 
 import numpy as np
 
-from deep2.evaluation.intervals import METHODS, Intervals
+from deep2.metrics.intervals import METHODS, Intervals
 from endocore.stats import Estimate
 
 PATIENTS, SENSITIVITY, ALARMS = 100, 0.85, 4.6

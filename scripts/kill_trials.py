@@ -15,7 +15,7 @@ from PIL import Image
 from safetensors.numpy import load_file
 
 import deep2
-from deep2.demo import CONFIG
+from deep2.api.demo import CONFIG
 
 KILLS = {"train": 10, "mine": 5, "predict": 5}
 READERS = {

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from endocore.tables import read_table, write_table
+from endocore.io.tables import read_table, write_table
 from ucmayo import calibrate
 from ucmayo.calibration import METHODS, Calibration
 from ucmayo.grid_search import search_thresholds

@@ -12,10 +12,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from endocore.model_folder import read_card
+from endocore.io.tables import read_table
+from endocore.models.folder import read_card
 from endocore.preprocess import Letterbox, pad_square
 from endocore.stats import auc, clustered_wilson, patient_bootstrap
-from endocore.tables import read_table
 from ucmayo.inference import INFORMATIVE_FROM, load_classifier, open_part
 from ucmayo.model import ClassifierCard
 

@@ -13,7 +13,7 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from endocore.tables import read_table
+from endocore.io.tables import read_table
 from endocore.video import read_image
 from ucmayo.agreement import kappa_difference, measure_agreement
 

@@ -12,12 +12,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-from deep2.card import STARTER, DetectorCard
-from deep2.datasets import load_dataset
-from deep2.inference import stored_detector
+from deep2.data import load_dataset
+from deep2.detectors.network import stored_detector
+from deep2.models.card import STARTER, DetectorCard
 from deep2.operating_point import Budget
 from deep2.training.validation import store_operating_point
-from endocore.model_folder import read_arrays, read_card, read_weights, save_model
+from endocore.models.folder import read_arrays, read_card, read_weights, save_model
 from endocore.runtime.graphs import graph_name, trace_graph
 
 MAX_BYTES = 15_000_000

@@ -11,8 +11,8 @@ import numpy as np
 from frame_figures import at_false_rate, at_sensitivity, frame_scores, print_comparison
 
 import deep2
-from deep2.demo import CONFIG
-from deep2.inference import FrameScorer
+from deep2.api.demo import CONFIG
+from deep2.detectors.network import FrameScorer
 from endocore.crop import find_crop
 from endocore.preprocess import Letterbox
 

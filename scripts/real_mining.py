@@ -11,7 +11,7 @@ from pathlib import Path
 from frame_figures import at_sensitivity, frame_scores, print_comparison
 
 import deep2
-from deep2.demo import CONFIG
+from deep2.api.demo import CONFIG
 
 CLIPS = "data/polypgen-clips"
 SOURCES = [

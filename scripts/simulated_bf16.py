@@ -16,9 +16,9 @@ from speed_jobs import squares_of
 from torch import Tensor, nn
 
 import deep2
-from deep2.card import model_folder
+from deep2.detectors.network import stored_detector
 from deep2.evaluation import ap50
-from deep2.inference import stored_detector
+from deep2.models.card import model_folder
 from endocore.runtime import Runner, StoredNetwork, torch_runner
 from ucmayo.inference import load_classifier, stored_classifier
 from ucmayo.model import read_scorer

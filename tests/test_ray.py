@@ -16,7 +16,7 @@ from support.untrained import untrained_detector, untrained_scorer
 import deep2
 import ucmayo
 from endocore.errors import InputError
-from endocore.jobs import map_jobs, open_cluster, run_jobs
+from endocore.parallel.jobs import map_jobs, open_cluster, run_jobs
 
 pytestmark = pytest.mark.skipif(not find_spec("ray"), reason="the `ray` extra is not installed")
 
@@ -24,7 +24,7 @@ pytestmark = pytest.mark.skipif(not find_spec("ray"), reason="the `ray` extra is
 @pytest.fixture(scope="module")
 def cluster():
     with (
-        mock.patch("endocore.cluster.usable_cores", return_value=2),
+        mock.patch("endocore.parallel.cluster.usable_cores", return_value=2),
         open_cluster("local") as opened,
     ):
         yield opened

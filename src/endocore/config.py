@@ -12,7 +12,7 @@ import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator, model_validator
 
 from endocore.errors import InputError, did_you_mean, some_of
-from endocore.files import write_text
+from endocore.io.files import write_text
 
 MAX_YAML_BYTES = 1 << 20
 MAX_YAML_DEPTH = 32

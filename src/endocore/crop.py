@@ -2,17 +2,16 @@
 
 import logging
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from endocore.video import Frame, Video
+from endocore.video import Crop, Frame, Video
 
 logger = logging.getLogger(__name__)
 
 # The second, slower look is for recordings that are dark most of the time.
-_GLIMPSES = (5, 40)
+_OVERVIEW_FRAMES = (5, 40)
 _WORKING_SIDE = 480
 # Grey levels by which a pixel must differ from the background to be picture.
 _CONTRAST = 10
@@ -26,28 +25,12 @@ _SMALLEST_PICTURE = 0.3
 _NARROWEST_PICTURE = 0.8
 
 
-@dataclass(frozen=True)
-class Crop:
-    """A rectangle in pixel edges of the displayed frame."""
-
-    x1: int
-    y1: int
-    x2: int
-    y2: int
-
-    @property
-    def width(self) -> int:
-        return self.x2 - self.x1
-
-    @property
-    def height(self) -> int:
-        return self.y2 - self.y1
-
-
 def find_picture(video: Video) -> Crop | None:
-    """The rectangle around the endoscope's picture, if one is seen."""
-    for count in _GLIMPSES:
-        if crop := crop_of(video.glimpses(count)):
+    """The rectangle around the endoscope's picture, if one was given or is seen."""
+    if video.crop:
+        return video.crop
+    for count in _OVERVIEW_FRAMES:
+        if crop := crop_of(video.overview(count)):
             return crop
         if video.frame_count() <= count:
             break

@@ -6,11 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from endocore.crop import Crop, find_picture
-from endocore.video import Frame, Video
-
-# Too few pixels along a frame's long edge to hold any lettering.
-_VEILED_SIDE = 16
+from endocore.video import Crop, Frame
 
 
 def pad_square(picture: np.ndarray, side: int) -> np.ndarray:
@@ -59,23 +55,6 @@ class Letterbox:
     @property
     def _scale(self) -> np.ndarray:
         return np.divide(self.size, (self.crop.width, self.crop.height))
-
-
-class Veiled(Letterbox):
-    """Shows a frame too blurred to read."""
-
-    def picture(self, frame: Frame) -> np.ndarray:
-        return cv2.resize(Letterbox(self.crop, _VEILED_SIDE).picture(frame), self.size)
-
-
-def view_of(video: Video, side: int | None = None) -> Letterbox:
-    """What people may be shown of a video, by default at its own scale.
-
-    Side panels carry patients' names, so where no picture is found the whole frame is blurred.
-    """
-    found = find_picture(video)
-    crop = found or Crop(0, 0, *video.size)
-    return (Letterbox if found else Veiled)(crop, side or max(crop.width, crop.height))
 
 
 def _corners(boxes: ArrayLike) -> np.ndarray:

@@ -1,24 +1,13 @@
 """Grade ulcerative colitis in colonoscopy video with the Mayo endoscopic subscore."""
 
-from endocore.errors import InputError
-from endocore.lazy import lazy_names
+import lazy_loader
 
-_MODULES = {
-    "ScoreRule": "rule",
-    "Source": "config",
-    "TrainConfig": "config",
-    "bench": "benchmark",
-    "calibrate": "calibration",
-    "compare": "ablation",
-    "evaluate": "evaluation",
-    "export": "exporting",
-    "load_labels": "datasets",
-    "measure_agreement": "agreement",
-    "read_frames": "frames",
-    "run_demo": "demo",
-    "score_frames": "replay",
-    "score_videos": "batch",
-    "train": "training.run",
-}
-__all__ = ["InputError", *_MODULES]
-__getattr__ = lazy_names(__name__, _MODULES)
+from endocore.errors import InputError
+
+# `__init__.pyi` lists the names. Each loads on first use, so only those who need torch wait for it.
+__getattr__, _, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__ += ["InputError"]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from endocore.errors import InputError, some_of
-from endocore.files import write_json
+from endocore.io.files import write_json
 from endocore.stats import Estimate
 from ucmayo.agreement import Agreement, flatten, kappa_difference, measure_agreement
 from ucmayo.evaluation import unfair_notes

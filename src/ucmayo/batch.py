@@ -11,11 +11,12 @@ import pandas as pd
 from natsort import natsorted
 
 from endocore.errors import InputError
-from endocore.files import key_of, new_folder
-from endocore.jobs import keep_table, map_jobs, open_cluster
-from endocore.tables import clean_text, write_table
-from endocore.tables.paths import TABLE_SUFFIXES
-from endocore.terminal import progress
+from endocore.io.files import key_of
+from endocore.io.outputs import new_folder
+from endocore.io.tables import clean_text, write_table
+from endocore.io.tables.paths import TABLE_SUFFIXES
+from endocore.parallel.jobs import keep_table, map_jobs, open_cluster
+from endocore.progress import progress
 from endocore.video import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from ucmayo import frames as frame_tables
 from ucmayo.inference import Grader, load_grader, open_part

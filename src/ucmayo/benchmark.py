@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from endocore.benchmark import Benchmark, measure
 from endocore.preprocess import Letterbox
+from endocore.runtime.benchmark import Benchmark, measure
 from endocore.video import Frame
 from ucmayo.inference import load_grader, open_part
 from ucmayo.model import find_model, read_scorer

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from endocore.errors import InputError, some_of
-from endocore.files import write_json
-from endocore.model_folder import write_card
-from endocore.tables import write_table
+from endocore.io.files import write_json
+from endocore.io.tables import write_table
+from endocore.models.folder import write_card
 from ucmayo.agreement import Agreement, measure_agreement
 from ucmayo.folds import patient_folds
 from ucmayo.grid_search import Search, search_thresholds

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from endocore.errors import InputError, did_you_mean, some_of
-from endocore.tables import find_table, read_table, resolve_path
+from endocore.io.tables import find_table, read_table, resolve_path
 from endocore.video import IMAGE_SUFFIXES
 from ucmayo.config import Source
 from ucmayo.folds import check_patient_column

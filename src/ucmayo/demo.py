@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from endocore.files import new_folder
+from endocore.io.outputs import new_folder
 from endocore.training import TrainSettings
 from ucmayo.batch import score_videos
 from ucmayo.calibration import Calibration, calibrate

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from endocore.errors import InputError
-from endocore.files import write_json
+from endocore.io.files import write_json
+from endocore.io.tables import write_table
 from endocore.stats import Estimate, auc, clustered_wilson, patient_bootstrap
-from endocore.tables import write_table
 from ucmayo.agreement import Agreement, flatten, measure_agreement, without_empty_interval
 from ucmayo.output import claim_folder
 from ucmayo.readers import pair_with_readers, read_video_scores

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from endocore.errors import InputError, some_of
-from endocore.tables import read_table
-from endocore.tables.paths import TABLE_SUFFIXES
+from endocore.io.tables import read_table
+from endocore.io.tables.paths import TABLE_SUFFIXES
 from endocore.video import VIDEO_SUFFIXES
 from endocore.video.base import TIME_TOLERANCE_S
 from ucmayo.rule import GRADES, check_grades

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from endocore.crop import Crop, find_crop
+from endocore.crop import find_crop
 from endocore.errors import InputError, some_of
-from endocore.files import key_of
-from endocore.pipeline import in_order
+from endocore.io.files import key_of
+from endocore.parallel.lanes import in_order
 from endocore.preprocess import Letterbox
 from endocore.runtime import Runner, StoredNetwork, start
-from endocore.video import Frame, Video, open_video
+from endocore.video import Crop, Frame, Video, open_video
 from ucmayo.model import ClassifierCard, Scorer
 from ucmayo.probabilities import softmax
 from ucmayo.rule import GRADES

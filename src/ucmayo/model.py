@@ -8,9 +8,9 @@ from pathlib import Path
 from pydantic import Field, PositiveFloat
 
 from endocore.errors import InputError
-from endocore.files import key_of
-from endocore.model_folder import CARD_FILE, ModelCard, read_card, write_card
-from endocore.tables import clean_text
+from endocore.io.files import key_of
+from endocore.io.tables import clean_text
+from endocore.models.folder import CARD_FILE, ModelCard, read_card, write_card
 from ucmayo.config import DEFAULT_RUN
 from ucmayo.rule import ScoreRule
 

@@ -5,8 +5,8 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from endocore.backbones import ScalePixels, create_backbone
 from endocore.errors import InputError, some_of
+from endocore.models.backbones import ScalePixels, create_backbone
 
 
 class Classifier(nn.Module):

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from endocore.errors import InputError, some_of
-from endocore.files import write_text
+from endocore.io.files import write_text
 
 
 def claim_folder(out: str | Path, command: str, names: Iterable[str]) -> Path:

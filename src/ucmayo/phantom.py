@@ -11,7 +11,9 @@ import pandas as pd
 from numpy.random import Generator
 from PIL import Image
 
-from endocore.files import atomic_path
+from endocore.io.files import atomic_path
+from endocore.io.tables import write_table
+from endocore.parallel.lanes import in_order, usable_cores
 from endocore.phantom import (
     Scene,
     add_bubbles,
@@ -21,8 +23,6 @@ from endocore.phantom import (
     motion_blur,
     smooth_noise,
 )
-from endocore.pipeline import in_order, usable_cores
-from endocore.tables import write_table
 from endocore.video import write_video
 from ucmayo.rule import GRADES
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from endocore.errors import InputError, some_of
-from endocore.tables import read_table
+from endocore.io.tables import read_table
 from ucmayo.folds import check_patient_column
 from ucmayo.rule import check_grades
 

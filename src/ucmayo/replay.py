@@ -9,8 +9,8 @@ import pandas as pd
 
 from endocore.config import parse_settings
 from endocore.errors import InputError, some_of
-from endocore.model_folder import CARD_FILE
-from endocore.tables import write_table
+from endocore.io.tables import write_table
+from endocore.models.folder import CARD_FILE
 from ucmayo import frames as frame_tables
 from ucmayo.model import DEFAULT_MODEL, Scorer, named_model, read_scorer
 from ucmayo.output import claim_folder

@@ -8,10 +8,10 @@ from support import layouts
 from support.layouts import files_under, put, refusal, tables
 from typer.testing import CliRunner
 
-from deep2.annotators import merge_annotations
 from deep2.cli.data import app
-from deep2.datasets import load_dataset, split_dataset
-from endocore.tables import read_table, write_table
+from deep2.data import load_dataset, split_dataset
+from deep2.data.annotators import merge_annotations
+from endocore.io.tables import read_table, write_table
 
 
 def run(*arguments):

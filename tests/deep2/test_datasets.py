@@ -7,7 +7,7 @@ from PIL import Image
 from support import layouts
 from support.layouts import movie, picture, put, refusal, tables
 
-from deep2.datasets import Dataset, check_no_leaks, load_dataset, write_native
+from deep2.data import Dataset, check_no_leaks, load_dataset, write_native
 
 SPANS = "video_id,polyp_id,first_frame,last_frame\n"
 IGNORE = "video_id,first_frame,last_frame\n"

@@ -6,7 +6,7 @@ import pytest
 from support.detectors import write_config
 
 import deep2
-from deep2.inference import FrameScorer
+from deep2.detectors.network import FrameScorer
 from deep2.temporal import KofN
 from endocore.crop import find_crop
 from endocore.errors import InputError

@@ -13,11 +13,11 @@ from support.studies import ON, boxes_at, dataset_of, predictions_of, write_stud
 from typer.testing import CliRunner
 
 from deep2.cli.evaluation import app
-from deep2.datasets import load_dataset
+from deep2.data import load_dataset
 from deep2.evaluation import OperatingPoint, evaluate, predict_with
 from deep2.reports import evaluation as report
 from endocore.errors import InputError
-from endocore.tables import read_table
+from endocore.io.tables import read_table
 from endocore.video import write_video
 
 FIXED_KEYS = (
@@ -149,7 +149,7 @@ def test_a_models_stored_point_applies_and_its_training_videos_are_refused(monke
         predict=lambda dataset: predictions_of(boxes_at("new", [1, 2], 0.7)),
     )
     stand_in = SimpleNamespace(load_detector=lambda model, precision: {"fp32": detector}[precision])
-    monkeypatch.setitem(sys.modules, "deep2.inference", stand_in)
+    monkeypatch.setitem(sys.modules, "deep2.detectors.network", stand_in)
     dataset = dataset_of({"seen": 9, "new": 9}, [("new", "p", 1, 2)], split=["train", "other"])
 
     unseen = evaluate(dataset, split="other")

@@ -12,9 +12,9 @@ from support.plain_count import PlainCount
 from support.studies import OFF, ON, boxes_at, dataset_of, predictions_of, random_study
 
 from deep2.evaluation import Budget, OperatingPoint, Protocol, ap50, evaluate_predictions
-from deep2.evaluation.curve import COUNTS, FILTERS, best_row, frontier, sweep
-from deep2.evaluation.replay import Replay
-from deep2.evaluation.timeline import Timeline
+from deep2.metrics.curve import COUNTS, FILTERS, best_row, frontier, sweep
+from deep2.metrics.replay import Replay
+from deep2.metrics.timeline import Timeline
 
 SOME_FILTERS = [(1, 1), (2, 3), (3, 3), (2, 4), (3, 7), (5, 9)]
 

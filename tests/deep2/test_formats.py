@@ -24,8 +24,8 @@ from support.layouts import (
 )
 
 from deep2.cli.options import FormatOption
-from deep2.datasets import FORMATS, load_dataset
-from deep2.datasets.finding import split_in
+from deep2.data import FORMATS, load_dataset
+from deep2.data.folders import split_in
 from deep2.evaluation import OperatingPoint, evaluate_predictions
 from deep2.predictions import PREDICTION_COLUMNS, Predictions
 
@@ -255,7 +255,7 @@ def test_cvat_archives_jobs_and_other_shapes(tmp_path):
 
 def test_a_few_keyframes_cannot_ask_for_boundless_boxes(tmp_path, monkeypatch):
     assert "the limit is" in refusal(cvat, tmp_path, cvat_box(0), meta=cvat_task(frames=10**9))
-    monkeypatch.setattr("deep2.datasets.draft.MAX_BOXES", 20)
+    monkeypatch.setattr("deep2.data.draft.MAX_BOXES", 20)
     assert "limit of 20 boxes" in refusal(cvat, tmp_path, cvat_box(0), cvat_box(0))
 
 

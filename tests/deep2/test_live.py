@@ -17,19 +17,18 @@ from support.untrained import untrained_detector
 from typer.testing import CliRunner
 
 import deep2
-from deep2.card import DetectorCard
 from deep2.cli.main import app
-from deep2.inference import Detector
+from deep2.detectors.network import Detector
 from deep2.live import feed
 from deep2.live.feed import Arrival, Newest
 from deep2.live.server import PageServer
 from deep2.live.watcher import Watcher
+from deep2.models.card import DetectorCard
 from deep2.models.spec import ModelSpec
 from deep2.operating_point import OperatingPoint
 from deep2.temporal import alerting
-from endocore.crop import Crop
 from endocore.runtime import Runner
-from endocore.video import Frame
+from endocore.video import Crop, Frame
 
 PICTURE = Crop(160, 0, 400, 240)
 PATIENT = 60  # seconds that a test waits before it gives up

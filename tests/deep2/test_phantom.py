@@ -3,7 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from deep2.datasets import load_dataset
+from deep2.data import load_dataset
 from deep2.phantom import PhantomSettings, Procedure, make_phantom
 from endocore.errors import InputError
 from endocore.phantom import add_bubbles, add_stool, defocus, motion_blur

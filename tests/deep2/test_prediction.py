@@ -15,12 +15,13 @@ from support.untrained import untrained_detector
 from typer.testing import CliRunner
 
 import deep2
-from deep2 import inference, prediction
-from deep2.card import STARTER
+from deep2.api import predict as prediction
 from deep2.cli.main import app
+from deep2.detectors import network as inference
+from deep2.models.card import STARTER
 from endocore.crop import find_crop
+from endocore.io.tables import read_table
 from endocore.preprocess import Letterbox
-from endocore.tables import read_table
 
 SCRIPTS = Path(__file__).parents[2] / "scripts"
 
@@ -134,8 +135,8 @@ def test_a_packed_starter_needs_no_torch_and_leaves_home_empty(plain, video, tmp
     script["pack"](plain, tmp_path / "starter")
     (tmp_path / "home").mkdir()
     code = f"""
-import pathlib, sys, deep2.card
-deep2.card.STARTER = pathlib.Path("starter")
+import pathlib, sys, deep2.models.card
+deep2.models.card.STARTER = pathlib.Path("starter")
 deep2.predict_to_file({str(video.path)!r}, "boxes.csv", precision="fp32")
 loaded = {{name for name, module in sys.modules.items() if module}}
 sys.exit(", ".join(loaded & {{"torch", "openvino_telemetry", "ray"}}) or 0)
@@ -151,7 +152,7 @@ sys.exit(", ".join(loaded & {{"torch", "openvino_telemetry", "ray"}}) or 0)
 
 
 def test_the_starters_graph_is_that_of_todays_code():
-    from endocore.model_folder import read_arrays
+    from endocore.models.folder import read_arrays
     from endocore.runtime.exporting import check_graph
     from endocore.runtime.graphs import graph_name
 

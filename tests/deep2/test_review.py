@@ -8,13 +8,13 @@ from support.studies import boxes_at, dataset_of, predictions_of, write_study
 from typer.testing import CliRunner
 
 from deep2.cli.evaluation import app
-from deep2.datasets import load_dataset
+from deep2.data import load_dataset
 from deep2.evaluation import evaluate
 from deep2.review import Review, make_review, read_review
 from deep2.review.record import Alarm
 from endocore.errors import InputError
-from endocore.files import write_json
-from endocore.tables import read_table
+from endocore.io.files import write_json
+from endocore.io.tables import read_table
 from endocore.video import open_video, write_video
 
 NAMES = ["</script><script>", "=1+1", 'a "quoted", name']

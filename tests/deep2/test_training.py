@@ -14,7 +14,7 @@ from deep2.training.batches import Batches
 from deep2.training.config import TrainConfig
 from endocore.config import load_config
 from endocore.errors import InputError
-from endocore.model_folder import read_weights
+from endocore.models.folder import read_weights
 
 CONFIGS = Path(deep2.__file__).parent / "configs"
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from support.detectors import write_config
 
-from deep2.datasets import load_dataset
+from deep2.data import load_dataset
 from deep2.training.appearance import spoiled
 from deep2.training.batches import Batches
 from deep2.training.config import AugmentSettings, TrainConfig

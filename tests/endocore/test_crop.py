@@ -7,9 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from endocore.crop import Crop, crop_of, find_crop
-from endocore.preprocess import Letterbox, view_of
-from endocore.video import Frame, open_video, resize, write_video
+from endocore.crop import crop_of, find_crop
+from endocore.image.view import view_of
+from endocore.preprocess import Letterbox
+from endocore.video import Crop, Frame, open_video, resize, write_video
 
 SCREEN = (960, 540)
 PICTURE = (300, 10, 920, 530)

@@ -4,10 +4,10 @@ from functools import partial
 import pandas as pd
 import pytest
 
-from endocore import cluster
 from endocore.errors import InputError
-from endocore.jobs import open_cluster, run_jobs
-from endocore.pipeline import WAITING_ITEMS, in_order, usable_cores
+from endocore.parallel import cluster
+from endocore.parallel.jobs import open_cluster, run_jobs
+from endocore.parallel.lanes import WAITING_ITEMS, in_order, usable_cores
 
 
 def test_results_keep_their_order_when_later_ones_finish_first():

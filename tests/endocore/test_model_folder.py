@@ -4,10 +4,11 @@ from functools import partial
 import pytest
 import torch
 
-from endocore.backbones import create_backbone
 from endocore.errors import InputError
-from endocore.files import atomic_path, new_folder, safe_name
-from endocore.model_folder import ModelCard, read_card, read_weights, save_model
+from endocore.io.files import atomic_path, safe_name
+from endocore.io.outputs import new_folder
+from endocore.models.backbones import create_backbone
+from endocore.models.folder import ModelCard, read_card, read_weights, save_model
 from endocore.runtime import StoredNetwork
 
 

@@ -10,7 +10,7 @@ from endocore.report import drawing, figure_uri, picture_uri, save_figure, write
 def test_page_escapes_text_and_says_what_it_is(tmp_path):
     def page(synthetic):
         path = tmp_path / "page.html"
-        write_report(path, "endocore", "page.html", title="<script>", synthetic=synthetic)
+        write_report(path, "deep2", "page.html", title="<script>", synthetic=synthetic)
         return path.read_text("utf-8")
 
     assert "<script>" not in page(True)

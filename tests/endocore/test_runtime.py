@@ -8,10 +8,10 @@ import pytest
 import torch
 from support.untrained import untrained_detector
 
-from deep2.card import DetectorCard
-from deep2.inference import stored_detector
+from deep2.detectors.network import stored_detector
+from deep2.models.card import DetectorCard
 from endocore.errors import InputError
-from endocore.model_folder import read_card, read_weights, save_model
+from endocore.models.folder import read_card, read_weights, save_model
 from endocore.runtime import exporting, graphs, load_runner, openvino_cpu, start
 from endocore.runtime.runner import without_tf32
 

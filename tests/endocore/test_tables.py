@@ -8,7 +8,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.layouts import put, refusal
 
-from endocore.tables import clean_text, find_table, read_table, reading, resolve_path, write_table
+from endocore.io.tables import (
+    clean_text,
+    find_table,
+    read_table,
+    reading,
+    resolve_path,
+    write_table,
+)
 
 COLUMNS = {"video_id": str, "frame": int, "score": float}
 CLEAN = "video_id,frame,score\n007,1200,0.5\nNA,3,0.125\nZoë Müller,4,1\n"

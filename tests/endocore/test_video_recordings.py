@@ -14,9 +14,8 @@ from support.numbered_clips import (
     write_clip,
 )
 
-from endocore.crop import Crop
 from endocore.errors import InputError
-from endocore.video import file, open_video
+from endocore.video import Crop, file, open_video
 
 STEADY = np.arange(60) / 25
 UNEVEN = np.append(0, np.random.default_rng(1).choice([0.02, 0.04, 0.1, 0.7], 59).cumsum())

@@ -3,7 +3,7 @@ import zipfile
 import pytest
 from support.layouts import put, refusal
 
-from endocore import xml
+from endocore.io import xml
 
 
 def test_text_and_attributes_are_read(tmp_path):

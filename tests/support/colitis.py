@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from typer.testing import CliRunner
 
-from endocore.model_folder import write_card
+from endocore.models.folder import write_card
 from ucmayo.cli.main import app
 from ucmayo.model import CLASSES, ClassifierCard, assemble
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from deep2.datasets import Dataset
+from deep2.data import Dataset
 from deep2.predictions import Predictions
 
 ON = (100, 100, 200, 200)

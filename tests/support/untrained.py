@@ -3,10 +3,10 @@
 import torch
 from support.detectors import TINY_MODEL
 
-from deep2.card import DetectorCard
+from deep2.models.card import DetectorCard
 from deep2.models.network import DetectorNetwork
 from deep2.models.spec import ModelSpec
-from endocore.model_folder import save_model
+from endocore.models.folder import save_model
 from ucmayo.model import CLASSES, ClassifierCard, assemble
 from ucmayo.network import Classifier
 

@@ -16,12 +16,12 @@ from endocore.errors import InputError
 from endocore.video import write_video
 from ucmayo import TrainConfig, demo, load_labels, phantom, train
 from ucmayo.config import Augment, InformativeRecipe
-from ucmayo.degrade import DEGRADATIONS, film
 from ucmayo.inference import load_grader, open_part
 from ucmayo.model import DEFAULT_MODEL, read_scorer
 from ucmayo.network import Classifier, class_distance_loss
 from ucmayo.probabilities import fit_temperature, softmax
 from ucmayo.training import study
+from ucmayo.training.degrade import DEGRADATIONS, film
 from ucmayo.training.examples import augment, draw_chances, for_testing, make_examples
 from ucmayo.training.metrics import frame_metrics
 from ucmayo.training.pictures import decode, load_pictures

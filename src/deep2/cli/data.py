@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from deep2.cli.options import DatasetArgument, FormatOption, FpsOption, LabelsOption
-from endocore.terminal import print_json, print_table, stdout
+from endocore.cli.terminal import print_json, print_table, stdout
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,7 +34,7 @@ def check(
     json: Json = False,
 ) -> None:
     """List every problem of a dataset, or else count what it holds."""
-    from deep2.datasets import check_dataset
+    from deep2.api.data import check_dataset
 
     result = check_dataset(dataset, format, fps, labels)
     synthetic = result.dataset.synthetic
@@ -55,7 +55,7 @@ def split(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Redraw existing splits.")] = False,
 ) -> None:
     """Fill in the `split` column of videos.csv, patient by patient."""
-    from deep2.datasets import split_dataset
+    from deep2.data import split_dataset
 
     _print_counts(split_dataset(dataset, val, test, seed, overwrite))
 
@@ -75,7 +75,7 @@ def convert(
     labels: LabelsOption = None,
 ) -> None:
     """Write any dataset in the native format or as COCO. Pictures stay where they are."""
-    from deep2.datasets import convert_dataset
+    from deep2.api.data import convert_dataset
 
     stdout.print(f"Wrote {convert_dataset(dataset, out, to, format, fps, labels, extract_frames)}")
 
@@ -91,8 +91,8 @@ def show(
     labels: LabelsOption = None,
 ) -> None:
     """Draw sample frames with their boxes, to see that they line up."""
-    from deep2.contact_sheet import show_dataset
-    from deep2.datasets import load_dataset
+    from deep2.data import load_dataset
+    from deep2.reports.contact_sheet import show_dataset
 
     sheet = show_dataset(load_dataset(dataset, format, fps, labels), out, count, seed)
     stdout.print(f"Wrote {sheet}")
@@ -112,8 +112,8 @@ def merge(
     json: Json = False,
 ) -> None:
     """Compare two readers polyp by polyp, and merge them as a third reader decides."""
-    from deep2.annotators import merge_annotations
-    from deep2.datasets import load_dataset
+    from deep2.data import load_dataset
+    from deep2.data.annotators import merge_annotations
     from endocore.stats import Estimate
 
     first, second = (load_dataset(path, format, fps, labels) for path in (a, b))

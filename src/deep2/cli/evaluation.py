@@ -14,8 +14,8 @@ from deep2.cli.options import (
     PredictionFormatOption,
     with_options,
 )
+from endocore.cli.terminal import print_json, print_table, stderr, stdout
 from endocore.errors import InputError
-from endocore.terminal import print_json, print_table, stderr, stdout
 
 app = typer.Typer()
 
@@ -90,7 +90,7 @@ def _counting(
     deadline: Deadline = None,
     min_alarm: MinAlarm = None,
 ) -> dict[str, Any]:
-    from deep2.evaluation.protocols import find_protocol
+    from deep2.metrics.protocols import find_protocol
 
     rules = find_protocol(protocol).changed(
         hit=hit, min_hit_s=min_hit, deadline_s=deadline, min_alarm_s=min_alarm

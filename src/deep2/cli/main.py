@@ -1,9 +1,10 @@
 """The entry point of `deep2`."""
 
 from deep2.cli import data, evaluation, running, speed, training
-from endocore.terminal import make_app, run_app
+from endocore.cli.terminal import make_app, offer_version, run_app
 
 app = make_app("Train and evaluate video polyp detectors. For research, not for clinical use.")
+app.callback()(offer_version)
 app.add_typer(training.app)
 app.add_typer(running.app)
 app.add_typer(evaluation.app)

@@ -7,8 +7,8 @@ import typer
 
 import deep2
 from deep2.cli.options import FormatOption, FpsOption, LabelsOption
-from endocore.options import PrecisionOption, RayOption, RuntimeOption
-from endocore.terminal import stdout
+from endocore.cli.options import PrecisionOption, RayOption, RuntimeOption
+from endocore.cli.terminal import stdout
 
 app = typer.Typer()
 

@@ -7,8 +7,8 @@ import typer
 
 import deep2
 from deep2.cli.running import KOption, ModelOption, NOption, ThresholdOption
-from endocore.options import JsonOption, PrecisionOption, RuntimeOption
-from endocore.terminal import print_json, stderr, stdout
+from endocore.cli.options import JsonOption, PrecisionOption, RuntimeOption
+from endocore.cli.terminal import print_json, stderr, stdout
 
 app = typer.Typer()
 
@@ -70,6 +70,6 @@ def bench(
     as_json: JsonOption = False,
 ) -> None:
     """Measure frames a second, latency, peak memory and where the time goes."""
-    from endocore.benchmark import print_benchmark
+    from endocore.runtime.benchmark import print_benchmark
 
     print_benchmark(deep2.bench(video, model=model, runtime=runtime, precision=precision), as_json)

@@ -8,8 +8,8 @@ import typer
 import deep2
 from deep2.cli.options import DatasetArgument, FormatOption, FpsOption, LabelsOption
 from deep2.cli.running import ModelOption
-from endocore.options import PrecisionOption, RayOption, RuntimeOption
-from endocore.terminal import print_table, stdout
+from endocore.cli.options import PrecisionOption, RayOption, RuntimeOption
+from endocore.cli.terminal import print_table, stdout
 
 app = typer.Typer()
 

@@ -9,22 +9,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from deep2.datasets import Dataset
-from deep2.evaluation.curve import FILTERS
-from deep2.evaluation.intervals import flat
-from deep2.evaluation.protocols import Protocol, find_protocol
-from deep2.evaluation.scoring import (
+from deep2.data import Dataset
+from deep2.evaluation.sources import FrameDetector, Source, open_dataset, videos_to_score
+from deep2.metrics.curve import FILTERS
+from deep2.metrics.intervals import flat
+from deep2.metrics.protocols import Protocol, find_protocol
+from deep2.metrics.summary import (
     Evaluation,
     check_output_folder,
     evaluate_predictions,
     write_tables,
 )
-from deep2.evaluation.sources import FrameDetector, Source, open_dataset, videos_to_score
 from deep2.operating_point import Budget
 from deep2.predictions import Predictions
 from endocore.errors import InputError
-from endocore.files import write_json
-from endocore.model_folder import CARD_FILE
+from endocore.io.files import write_json
+from endocore.models.folder import CARD_FILE
 from endocore.stats import bootstrap_sums, sign_flip_p_value
 
 Entry = str | Path | Predictions | FrameDetector

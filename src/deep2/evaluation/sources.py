@@ -9,18 +9,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from deep2.datasets import Dataset, load_dataset
-from deep2.datasets.dataset import CORNERS
-from deep2.evaluation.choosing import choose_point
-from deep2.evaluation.curve import FILTERS, Filters
-from deep2.evaluation.protocols import Protocol
+from deep2.data import Dataset, load_dataset
+from deep2.data.dataset import CORNERS
+from deep2.metrics.best_point import choose_point
+from deep2.metrics.curve import FILTERS, Filters
+from deep2.metrics.protocols import Protocol
 from deep2.operating_point import Budget, OperatingPoint
 from deep2.predictions import Predictions, read_predictions
 from deep2.predictions.reading import check_predictions
 from deep2.temporal import check_filter
 from endocore.config import parse_settings
 from endocore.errors import InputError, some_of
-from endocore.terminal import progress
+from endocore.progress import progress
 
 FrameDetector = Callable[[np.ndarray], ArrayLike]
 
@@ -121,7 +121,7 @@ class Source:
         elif callable(model):
             self.predictions = partial(predict_with, model)
         else:
-            from deep2.inference import load_detector
+            from deep2.detectors.network import load_detector
 
             # Full precision, so that published figures do not depend on the processor.
             self.detector = load_detector(model, precision="fp32")

@@ -6,8 +6,8 @@ from dataclasses import astuple
 
 import numpy as np
 
-from endocore.crop import Crop, crop_of
-from endocore.video import Frame
+from endocore.crop import crop_of
+from endocore.video import Crop, Frame
 
 EVERY_S = 1.0
 REMEMBERED = 30

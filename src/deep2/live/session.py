@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from deep2.detection import point_to_apply
-from deep2.inference import empty_state, load_detector
+from deep2.api.detect import point_to_apply
+from deep2.detectors.network import empty_state, load_detector
 from deep2.live.feed import Arrival, Newest, open_file, play, receive
 from deep2.live.server import PageServer
 from deep2.live.watcher import ALERT_COLUMNS, GAP_COLUMNS, STALL_S, View, Watcher
-from endocore.files import new_folder, write_json
-from endocore.tables import write_table
+from endocore.io.files import write_json
+from endocore.io.outputs import new_folder
+from endocore.io.tables import write_table
 
 DEFAULT_OUT = Path("runs/live")
 LOG_EVERY_S = 0.5

@@ -10,16 +10,16 @@ from typing import Any
 import cv2
 import numpy as np
 
-from deep2.inference import Detector, FrameScorer
+from deep2.detectors.network import Detector, FrameScorer
 from deep2.live.feed import Arrival
 from deep2.live.framing import Framing
 from deep2.models.boxes import Detections
 from deep2.operating_point import OperatingPoint
-from deep2.overlay import with_boxes
 from deep2.temporal import KofN
-from endocore.crop import Crop
-from endocore.preprocess import Letterbox, Veiled
-from endocore.video import Frame
+from endocore.image.drawing import with_boxes
+from endocore.image.view import Veiled
+from endocore.preprocess import Letterbox
+from endocore.video import Crop, Frame
 
 logger = logging.getLogger(__name__)
 

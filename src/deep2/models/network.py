@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from deep2.models.layers import Head, Memory, Pyramid
 from deep2.models.spec import ModelSpec
-from endocore.backbones import ScalePixels, create_backbone
 from endocore.errors import InputError
+from endocore.models.backbones import ScalePixels, create_backbone
 
 # Every anchor starts at a score of 0.01, or the background would swamp the first steps.
 PRIOR_LOGIT = -4.6

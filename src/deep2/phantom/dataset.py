@@ -11,8 +11,8 @@ from joblib import Parallel, delayed
 from deep2.phantom.procedure import PhantomSettings, Procedure
 from endocore.config import parse_settings
 from endocore.errors import InputError
-from endocore.files import safe_name, write_json
-from endocore.tables import write_table
+from endocore.io.files import safe_name, write_json
+from endocore.io.tables import write_table
 from endocore.video import write_video
 
 _MARKER = "phantom.json"

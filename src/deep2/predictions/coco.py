@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from deep2.datasets import Dataset
-from deep2.datasets.shapes import from_corner
+from deep2.data import Dataset
+from deep2.data.shapes import from_corner
 from deep2.predictions.pictures import SEVERAL_CLASSES, Pictures, Place, boxes_table
 from deep2.predictions.stored import Predictions
 from endocore.errors import InputError, some_of
-from endocore.files import MAX_EXPORT_MIB, read_json
+from endocore.io.files import MAX_EXPORT_MIB, read_json
 
 _IDS_OR_NAMES = (
     "Image ids were read as the COCO file's, though they are also names of other pictures. "

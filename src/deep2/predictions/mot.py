@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from deep2.datasets import Dataset
-from deep2.datasets.finding import number_rows
-from deep2.datasets.formats.mot import MOT_RULE, mot_box
+from deep2.data import Dataset
+from deep2.data.folders import number_rows
+from deep2.data.formats.mot import MOT_RULE, mot_box
 from deep2.predictions.pictures import Pictures, boxes_table, text_files
 from deep2.predictions.stored import Predictions
 

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from deep2.datasets import Dataset
-from deep2.datasets.coco_export import FRAME_MARK
-from deep2.datasets.finding import files_in, folders_under
+from deep2.data import Dataset
+from deep2.data.coco_export import FRAME_MARK
+from deep2.data.folders import files_in, folders_under
 from deep2.predictions.stored import PREDICTION_COLUMNS
 from endocore.errors import InputError, some_of
-from endocore.files import safe_name
-from endocore.tables import clean_text
+from endocore.io.files import safe_name
+from endocore.io.tables import clean_text
 from endocore.video import list_images
 
 Place = tuple[str, int]

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from deep2.datasets import Dataset, checks
-from deep2.datasets.finding import head_of, reading
+from deep2.data import Dataset, checks
+from deep2.data.folders import head_of, reading
 from deep2.predictions import coco, mot, ultralytics
 from deep2.predictions.pictures import text_files
 from deep2.predictions.stored import Predictions, read_stored

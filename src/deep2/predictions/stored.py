@@ -9,8 +9,8 @@ from typing import Any
 import pandas as pd
 
 from endocore.errors import InputError
-from endocore.files import atomic_path, file_digest, read_json, write_json
-from endocore.tables import check_table_name, read_table, write_table
+from endocore.io.files import atomic_path, file_digest, read_json, write_json
+from endocore.io.tables import check_table_name, read_table, write_table
 
 logger = logging.getLogger(__name__)
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from deep2.datasets import Dataset
-from deep2.datasets.finding import number_rows
-from deep2.datasets.shapes import from_centre
+from deep2.data import Dataset
+from deep2.data.folders import number_rows
+from deep2.data.shapes import from_centre
 from deep2.predictions.pictures import SEVERAL_CLASSES, Pictures, Place, boxes_table, text_files
 from deep2.predictions.stored import Predictions
 from endocore.errors import InputError, some_of

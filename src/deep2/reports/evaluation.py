@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from deep2.evaluation.intervals import METHODS, estimate_of
-from deep2.evaluation.scoring import Evaluation
-from deep2.evaluation.timeline import run_bounds
+from deep2.metrics.intervals import METHODS, estimate_of
+from deep2.metrics.summary import Evaluation
+from deep2.metrics.timeline import run_bounds
 from deep2.reports import figures, tables
 from endocore.report import write_report
 

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, PercentFormatter
 
-from deep2.evaluation.curve import frontier
-from deep2.evaluation.scoring import Evaluation
+from deep2.metrics.curve import frontier
+from deep2.metrics.summary import Evaluation
 from endocore.report import COLOURS, GREY, drawing, figure_uri, save_figure
 
 # Curves often coincide, and dashes let the lower ones show.

@@ -6,15 +6,15 @@ from typing import Any
 
 import pandas as pd
 
-from deep2.datasets.dataset import CORNERS, POLYP_KEY, SPAN
-from deep2.evaluation.intervals import METHODS, Intervals, flat
-from deep2.evaluation.scoring import write_tables
+from deep2.data.dataset import CORNERS, POLYP_KEY, SPAN
+from deep2.metrics.intervals import METHODS, Intervals, flat
+from deep2.metrics.summary import write_tables
 from deep2.reports import tables
 from deep2.review.record import CLASSES, POLYP_CLASSES, RELEVANT_CLASSES, SAME, Review, read_record
 from endocore.errors import InputError, did_you_mean, some_of
-from endocore.files import write_json
+from endocore.io.files import write_json
+from endocore.io.tables import read_table, write_table
 from endocore.report import write_report
-from endocore.tables import read_table, write_table
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from deep2.review.record import Alarm
-from endocore.preprocess import view_of
+from endocore.image.view import view_of
 from endocore.video import Video, write_video
 
 SIDE = 640

@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from deep2.evaluation.scoring import POINT_KEYS
+from deep2.metrics.summary import POINT_KEYS
 from deep2.operating_point import OperatingPoint
 from endocore.config import Settings, parse_settings
 from endocore.errors import InputError
-from endocore.files import MAX_EXPORT_MIB, key_of, read_json
+from endocore.io.files import MAX_EXPORT_MIB, key_of, read_json
 
 RECORD_FILE = "review.json"
 PAGE_FILE = "review.html"

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from deep2.datasets import Dataset
+from deep2.data import Dataset
 from deep2.models.boxes import MAX_BOXES
 from deep2.training.appearance import degraded, motion_blurred, recoloured, spoiled
 from deep2.training.config import TrainConfig
 from deep2.training.frame_cache import CachedVideo, cache_frames
 from deep2.training.geometry import Clip, drifting, mosaic, place
 from deep2.training.pasting import pasted, polyp_patch, wall_patch
-from endocore.terminal import progress
+from endocore.progress import progress
 
 NO_BOXES = np.zeros((0, 5))
 STILL_BLUR_SHARE = 0.3

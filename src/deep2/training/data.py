@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from deep2.datasets import Dataset, check_no_leaks, load_dataset
+from deep2.data import Dataset, check_no_leaks, load_dataset
 from deep2.training.config import Source, TrainConfig
 from endocore.errors import InputError, some_of
-from endocore.files import key_of
+from endocore.io.files import key_of
 
 TABLES = ("videos", "boxes", "polyps", "ignore")
 

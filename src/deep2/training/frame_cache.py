@@ -9,11 +9,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from endocore.crop import Crop, find_crop
+from endocore.crop import find_crop
 from endocore.errors import InputError
-from endocore.files import atomic_path, key_of, read_json, write_json
+from endocore.io.files import atomic_path, key_of, read_json, write_json
 from endocore.preprocess import Letterbox
-from endocore.video import Video
+from endocore.video import Crop, Video
 
 # Near enough to lossless for training, at a fifth of PNG's size and decoding time.
 JPEG = (

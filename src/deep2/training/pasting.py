@@ -79,7 +79,9 @@ def pasted(clip: Clip, patch: np.ndarray, label: float | None, rng: np.random.Ge
     shape = np.array(patch.shape[1::-1])
     side = REACH * np.exp(rng.uniform(*np.log(SIDES))) * clip.size.max()
     size = np.maximum(6, shape * min(1, side / shape.max())).astype(int)
-    small = resize(np.ascontiguousarray(np.rot90(patch, 2 * rng.integers(2))), (size[0], size[1]))
+    small = resize(
+        np.ascontiguousarray(np.rot90(patch, 2 * int(rng.integers(2)))), (size[0], size[1])
+    )
     for _ in range(TRIES):
         corner = rng.integers(np.maximum(1, clip.size - size + 1))
         region = np.concatenate([corner, corner + size])

@@ -8,17 +8,17 @@ import numpy as np
 import pandas as pd
 from torch import nn
 
-from deep2.datasets import Dataset
+from deep2.data import Dataset
+from deep2.detectors.network import FrameScorer, boxes_table, load_detector
 from deep2.evaluation import ap50, choose_point, evaluate_predictions
-from deep2.inference import FrameScorer, boxes_table, load_detector
 from deep2.operating_point import Budget
 from deep2.predictions import Predictions
 from deep2.training.config import TrainConfig
 from deep2.training.frame_cache import cache_frames
-from endocore.model_folder import write_card
+from endocore.models.folder import write_card
 from endocore.preprocess import pad_square
+from endocore.progress import progress
 from endocore.runtime import torch_runner
-from endocore.terminal import progress
 
 logger = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ import onnx
 import torch
 from torch import nn
 
-from endocore.files import atomic_path, to_json
+from endocore.io.files import atomic_path, to_json
 from endocore.runtime.network import ExportError, StoredNetwork
 from endocore.runtime.openvino_cpu import compile_graph
 from endocore.runtime.runner import torch_runner

@@ -4,19 +4,16 @@ A graph takes its weights as inputs, and is filled from the safetensors at each 
 cannot hold stale weights or patient data, and no graph is ever read from a user's model folder.
 """
 
-import hashlib
 import logging
 import os
 from collections.abc import Mapping
-from functools import cache
-from importlib.metadata import version
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 from platformdirs import user_cache_path
 
-from endocore.files import atomic_path, key_of
+from endocore.code_key import code_key
+from endocore.io.files import atomic_path, key_of
 from endocore.runtime.network import StoredNetwork
 
 logger = logging.getLogger(__name__)
@@ -30,18 +27,6 @@ def graph_name(stored: StoredNetwork, weights: Mapping[str, np.ndarray]) -> str:
     inputs = [(name, array.shape[1:]) for name, array in stored.inputs.items()]
     shapes = sorted((name, array.shape) for name, array in weights.items())
     return f"graph-{key_of(stored.card.kind, stored.architecture, inputs, shapes)}.onnx"
-
-
-@cache
-def _code_key(package: str) -> str:
-    """Changes with any code that could shape a graph, also in a checkout that is being edited."""
-    digest = hashlib.sha256()
-    for name in (package, "endocore"):
-        spec = find_spec(name)
-        for folder in (spec and spec.submodule_search_locations) or []:
-            for path in sorted(Path(folder).rglob("*.py")):
-                digest.update(path.read_bytes())
-    return key_of(digest.hexdigest(), [version(name) for name in ("torch", "timm", "openvino")])
 
 
 def trace_graph(stored: StoredNetwork, weights: Mapping[str, np.ndarray]) -> bytes:
@@ -58,7 +43,7 @@ def trace_graph(stored: StoredNetwork, weights: Mapping[str, np.ndarray]) -> byt
 
 def cached_graph(stored: StoredNetwork, weights: Mapping[str, np.ndarray]) -> bytes:
     package = type(stored.card).__module__.partition(".")[0]
-    path = cache_folder() / "graphs" / f"{_code_key(package)}-{graph_name(stored, weights)}"
+    path = cache_folder() / "graphs" / f"{code_key(package)}-{graph_name(stored, weights)}"
     if path.is_file():
         return path.read_bytes()
     graph = trace_graph(stored, weights)

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from endocore.errors import InputError, did_you_mean
-from endocore.model_folder import ModelCard, read_arrays
-from endocore.pipeline import in_order, usable_cores
+from endocore.models.folder import ModelCard, read_arrays
+from endocore.parallel.lanes import in_order, usable_cores
 from endocore.runtime.graphs import cached_graph, graph_name
 from endocore.runtime.network import ExportError, StoredNetwork
 from endocore.runtime.runner import Run, Runner, torch_runner

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from endocore.errors import InputError
-from endocore.model_folder import ModelCard, fitting_weights
+from endocore.models.folder import ModelCard, fitting_weights
 
 if TYPE_CHECKING:
     from torch import nn

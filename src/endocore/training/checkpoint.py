@@ -11,8 +11,8 @@ from safetensors.torch import save
 from torch import Tensor, nn
 
 from endocore.errors import InputError
-from endocore.files import atomic_path
-from endocore.model_folder import check_format_version
+from endocore.io.files import atomic_path
+from endocore.models.folder import check_format_version
 
 FORMAT_VERSION = 1
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.figure import Figure
 
-from endocore.files import atomic_path
-from endocore.tables import write_table
+from endocore.io.files import atomic_path
+from endocore.io.tables import write_table
 
 
 def write_history(folder: Path, log: pd.DataFrame) -> None:

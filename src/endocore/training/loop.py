@@ -17,7 +17,7 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader, Dataset
 
 from endocore.errors import InputError
-from endocore.terminal import progress
+from endocore.progress import progress
 from endocore.training.checkpoint import TrainState
 from endocore.training.devices import choose_device, join_processes, trains_in_bf16
 from endocore.training.history import write_history

@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 
 from endocore.config import Settings, load_config, save_config
 from endocore.errors import InputError, some_of
-from endocore.files import read_json, write_json
+from endocore.io.files import read_json, write_json
 from endocore.training.settings import MACHINE_KEYS
 
 PACKAGES = ("deep2-ucmayo", "torch", "torchvision", "timm", "av", "numpy", "pandas")

@@ -3,12 +3,15 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
+from copy import copy
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
 from endocore.errors import InputError
 from endocore.video.frame import Frame
+from endocore.video.rectangle import Crop, CropLike, parse_crop
 
 # Containers such as Matroska round timestamps to the millisecond.
 TIME_TOLERANCE_S = 0.001
@@ -20,6 +23,7 @@ class Video(ABC):
     path: Path
     size: tuple[int, int]
     still = False
+    crop: Crop | None = None  # where the user says that the endoscope's picture lies
 
     @property
     @abstractmethod
@@ -36,6 +40,19 @@ class Video(ABC):
     @abstractmethod
     def _read(self, indices: np.ndarray) -> Iterator[Frame]:
         """Yield the frames at strictly rising, valid indices."""
+
+    def with_crop(self, given: CropLike | None) -> Self:
+        """The same recording, with the user's rectangle in place of the search for its picture."""
+        if given is None or given == "":
+            return self
+        video, crop = copy(self), parse_crop(given)
+        if crop.x2 > self.size[0] or crop.y2 > self.size[1]:
+            raise InputError(
+                f"{self.path}: is {self.size[0]}x{self.size[1]}, so the crop {crop} reaches "
+                "outside it. Give the left, top, right and bottom edge, not a width and height."
+            )
+        video.crop = crop
+        return video
 
     def frame_edges(self) -> np.ndarray:
         """The second at which each frame starts, from 0, and then the end of the last."""
@@ -70,7 +87,7 @@ class Video(ABC):
         ticks_before = np.ceil((self.frame_edges() - TIME_TOLERANCE_S) * per_second).clip(0)
         return self._read(np.flatnonzero(np.diff(ticks_before)))
 
-    def glimpses(self, count: int) -> Iterator[Frame]:
+    def overview(self, count: int) -> Iterator[Frame]:
         """Up to `count` frames spread over the recording, chosen to be quick to read."""
         return self._read(spread(self.frame_count(), count))
 

@@ -10,7 +10,7 @@ import numpy as np
 from av.container import InputContainer
 
 from endocore.errors import InputError
-from endocore.files import file_digest, key_of
+from endocore.io.files import file_digest, key_of
 from endocore.video.base import Video, file_stamp, spread
 from endocore.video.container import (
     damaged,
@@ -71,10 +71,10 @@ class VideoFile(Video):
             return key_of(file_digest(self.path))
         return key_of(self.path.resolve(), file_stamp(self.path))
 
-    def glimpses(self, count: int) -> Iterator[Frame]:
+    def overview(self, count: int) -> Iterator[Frame]:
         entries = self._timeline.entries
         if 2 * len(entries) < count:
-            return super().glimpses(count)
+            return super().overview(count)
         return self._read(entries[spread(len(entries), count)])
 
     def _read(self, indices: np.ndarray) -> Iterator[Frame]:

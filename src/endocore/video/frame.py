@@ -2,16 +2,13 @@
 
 from dataclasses import dataclass, field
 from functools import cache
-from typing import TYPE_CHECKING
 
 import av
 import cv2
 import numpy as np
 
 from endocore.errors import InputError
-
-if TYPE_CHECKING:
-    from endocore.crop import Crop
+from endocore.video.rectangle import Crop
 
 MAX_PIXELS = 8192 * 8192
 
@@ -106,7 +103,7 @@ class Frame:
         """The whole frame as displayed: a new RGB uint8 array."""
         return self._cut(self._rgb(), (0, 0, *self.size), self.size)
 
-    def region(self, crop: "Crop", size: tuple[int, int]) -> np.ndarray:
+    def region(self, crop: Crop, size: tuple[int, int]) -> np.ndarray:
         """`crop` of the displayed frame, scaled to (width, height): a new RGB uint8 array."""
         edges = (crop.x1, crop.y1, crop.x2, crop.y2)
         pixels = self.pixels

@@ -10,7 +10,7 @@ from natsort import natsorted, ns
 from PIL import ExifTags, Image, ImageOps, TiffImagePlugin
 
 from endocore.errors import InputError
-from endocore.files import file_digest, key_of
+from endocore.io.files import file_digest, key_of
 from endocore.video.base import Video, file_stamp
 from endocore.video.frame import MAX_PIXELS, Frame, check_picture_size
 

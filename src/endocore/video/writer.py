@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from av.container import OutputContainer
 
-from endocore.files import atomic_path
+from endocore.io.files import atomic_path
 
 # Whole ticks a frame at 24, 25, 30, 50 and 60 frames a second, and at their 1000/1001 kin.
 _TICKS_PER_SECOND = 120_000

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import ucmayo
-from endocore.options import JsonOption
-from endocore.terminal import print_json, print_table, stdout
+from endocore.cli.options import JsonOption
+from endocore.cli.terminal import print_json, print_table, stdout
 from ucmayo.cli.options import (
     MinInformativeOption,
     ShareOption,

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from endocore.terminal import stdout
+from endocore.cli.terminal import stdout
 
 ModelOption = Annotated[
     Path | None,

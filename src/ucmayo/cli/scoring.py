@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import ucmayo
+from endocore.cli.options import JsonOption, PrecisionOption, RayOption, RuntimeOption
+from endocore.cli.terminal import print_json, stderr, stdout
 from endocore.errors import InputError
-from endocore.options import JsonOption, PrecisionOption, RayOption, RuntimeOption
-from endocore.terminal import print_json, stderr, stdout
 from ucmayo.cli.options import (
     MinInformativeOption,
     ModelOption,

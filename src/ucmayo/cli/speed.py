@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 import ucmayo
-from endocore.options import JsonOption, PrecisionOption, RuntimeOption
-from endocore.terminal import stdout
+from endocore.cli.options import JsonOption, PrecisionOption, RuntimeOption
+from endocore.cli.terminal import stdout
 from ucmayo.cli.options import ModelOption
 
 app = typer.Typer()
@@ -33,7 +33,7 @@ def bench(
     as_json: JsonOption = False,
 ) -> None:
     """Measure frames a second, latency, peak memory and where the time goes."""
-    from endocore.benchmark import print_benchmark
+    from endocore.runtime.benchmark import print_benchmark
 
     result = ucmayo.bench(video, model=model, fps=fps, runtime=runtime, precision=precision)
     print_benchmark(result, as_json)

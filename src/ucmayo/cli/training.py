@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import ucmayo
-from endocore.terminal import print_table, stdout
+from endocore.cli.terminal import print_table, stdout
 from ucmayo.cli.agreement import print_agreements, print_evaluation
 from ucmayo.cli.options import print_notes
 

@@ -8,8 +8,8 @@ from urllib.parse import quote
 import numpy as np
 import pandas as pd
 
-from endocore.files import safe_name
-from endocore.preprocess import view_of
+from endocore.image.view import view_of
+from endocore.io.files import safe_name
 from endocore.report import GREY, drawing, figure_uri, picture_uri, write_report
 from endocore.video.base import spread
 from ucmayo.reports.parts import clock, margin, percent, score_notes, scores_table, verdict

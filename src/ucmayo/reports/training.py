@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from endocore.report import drawing, figure_uri, picture_uri, write_report
-from ucmayo.degrade import DEGRADATIONS, film
 from ucmayo.reports.parts import agreement_table, heading, text_table
+from ucmayo.training.degrade import DEGRADATIONS, film
 from ucmayo.training.examples import DEGRADED
 from ucmayo.training.pictures import decode
 

@@ -11,9 +11,9 @@ import pandas as pd
 
 from endocore.crop import find_crop
 from endocore.errors import InputError, some_of
-from endocore.pipeline import in_order, usable_cores
+from endocore.parallel.lanes import in_order, usable_cores
 from endocore.preprocess import Letterbox
-from endocore.terminal import progress
+from endocore.progress import progress
 from endocore.video import open_video
 
 logger = logging.getLogger(__name__)

@@ -8,8 +8,8 @@ import cv2
 
 from endocore.config import load_config
 from endocore.errors import InputError
-from endocore.files import key_of, write_json
-from endocore.model_folder import read_card, read_weights, save_model
+from endocore.io.files import key_of, write_json
+from endocore.models.folder import read_card, read_weights, save_model
 from endocore.training import open_run
 from endocore.training.run_folder import is_main_process
 from ucmayo.config import TrainConfig

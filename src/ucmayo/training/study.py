@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from endocore.errors import InputError, some_of
-from endocore.model_folder import CARD_FILE, save_model
-from endocore.tables import read_table, write_table
+from endocore.io.tables import read_table, write_table
+from endocore.models.folder import CARD_FILE, save_model
 from endocore.training.run_folder import is_main_process
 from ucmayo.agreement import Agreement, measure_agreement
 from ucmayo.config import Recipe, TrainConfig
-from ucmayo.degrade import DEGRADATIONS
 from ucmayo.folds import patient_folds
 from ucmayo.model import CLASSES, ClassifierCard, hashed
+from ucmayo.training.degrade import DEGRADATIONS
 from ucmayo.training.examples import AS_IS, DEGRADED
 from ucmayo.training.fitting import Fitted, fit_classifier
 from ucmayo.training.metrics import fold_table, metrics_by

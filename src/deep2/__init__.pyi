@@ -1,0 +1,30 @@
+import endocore.errors
+
+from .api.bench import bench as bench
+from .api.data import check_dataset as check_dataset
+from .api.data import convert_dataset as convert_dataset
+from .api.demo import run_demo as run_demo
+from .api.detect import detect as detect
+from .api.export import export as export
+from .api.mine import mine as mine
+from .api.predict import predict as predict
+from .api.predict import predict_to_file as predict_to_file
+from .api.size_curve import size_curve as size_curve
+from .api.train import train as train
+from .data import Dataset as Dataset
+from .data import load_dataset as load_dataset
+from .data import split_dataset as split_dataset
+from .data.annotators import merge_annotations as merge_annotations
+from .detectors.network import load_detector as load_detector
+from .evaluation import compare as compare
+from .evaluation import evaluate as evaluate
+from .evaluation import evaluate_predictions as evaluate_predictions
+from .live import watch as watch
+from .phantom import make_phantom as make_phantom
+from .predictions import read_predictions as read_predictions
+from .reports.contact_sheet import show_dataset as show_dataset
+from .review import make_review as make_review
+from .review import read_review as read_review
+from .training.config import TrainConfig as TrainConfig
+
+InputError = endocore.errors.InputError

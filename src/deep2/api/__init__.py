@@ -1,0 +1,1 @@
+"""What users call. Each function joins a computation to its report."""

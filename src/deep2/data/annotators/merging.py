@@ -1,0 +1,183 @@
+"""List two readers' disagreements, and build one dataset from a third reader's decisions."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from deep2.data import Dataset, load_dataset, write_native
+from deep2.data.annotators.matching import Pair, Polyp, agreement, frames_in, match_polyps
+from deep2.data.checks import refuse
+from deep2.data.dataset import CORNERS, SPAN
+from deep2.data.draft import runs_of, table_of
+from deep2.data.name_variants import fold
+from deep2.data.writing import refuse_to_replace
+from endocore.errors import InputError, some_of
+from endocore.io.files import key_of, write_json
+from endocore.io.tables import read_table, write_table
+
+DECISIONS = ("a", "b", "both", "neither", "ignore")
+
+_COLUMNS = ["case", "video_id", "disagreement", "decision"]
+_COLUMNS += [f"{side}_{name}" for side in "ab" for name in ("polyp_id", *SPAN, "description")]
+_COLUMNS += ["frame_overlap", "box_iou"]
+
+
+@dataclass(frozen=True)
+class Merge:
+    """`dataset` is the merged one, or `None` while a row of `decisions_file` is `undecided`."""
+
+    agreement: dict[str, Any]
+    pairs: pd.DataFrame
+    decisions_file: Path
+    undecided: int
+    dataset: Dataset | None
+
+
+def _case(pair: Pair) -> str:
+    """A name that no spreadsheet reformats, and that changes when either annotation does."""
+    sides = [
+        side
+        and (
+            side.polyp_id,
+            side.frames,
+            side.boxes[["frame", *CORNERS]].to_numpy(),
+            side.description,
+        )
+        for side in (pair.a, pair.b)
+    ]
+    return f"case-{key_of(pair.video_id, sides)[:10]}"
+
+
+def _row(pair: Pair) -> list[Any]:
+    def side(polyp: Polyp | None) -> list[str]:
+        if not polyp:
+            return [""] * 4
+        described = "; ".join(f"{name}: {text}" for name, text in polyp.description.items())
+        return [polyp.polyp_id, str(polyp.frames[0]), str(polyp.frames[-1]), described]
+
+    overlaps = np.round([pair.frame_overlap, pair.box_iou], 3)
+    return [
+        _case(pair),
+        pair.video_id,
+        pair.disagreement,
+        "",
+        *side(pair.a),
+        *side(pair.b),
+        *overlaps,
+    ]
+
+
+def _check_same_videos(a: Dataset, b: Dataset) -> None:
+    first, second = (
+        set(zip(d.videos["video_id"], d.videos["frames"], strict=True)) for d in (a, b)
+    )
+    if differing := sorted({video_id for video_id, _ in first ^ second}):
+        raise InputError(
+            f"{a.source} and {b.source}: video {some_of(differing)} is in only one, or differs in "
+            "length. Give both readers' work on the same videos."
+        )
+
+
+def _read_decisions(file: Path, cases: list[str]) -> dict[str, str]:
+    table = read_table(file, {"case": str}, {"decision": str})
+    if "decision" not in table:
+        raise InputError(f"{file}: no column `decision`. Restore it.")
+    listed = table["case"].str.lower()
+    decided = table["decision"].str.normalize("NFKC").str.lower().str.rstrip(".")
+    problems = []
+    if wrong := sorted(set(decided) - {"", *DECISIONS}):
+        problems.append(
+            f"{file}: {some_of(map(repr, wrong))} is no decision. Write {', '.join(DECISIONS)}."
+        )
+    if len(repeated := listed[listed.duplicated()]):
+        problems.append(f"{file}: lists {some_of(repeated)} twice. Keep one row.")
+    if differing := sorted(set(listed) ^ set(cases)):
+        problems.append(
+            f"{file}: does not match the present disagreements in {some_of(differing)}. If an "
+            "annotation changed, rename this file, merge again and copy your decisions over."
+        )
+    refuse(problems)
+    return dict(zip(listed, decided, strict=True))
+
+
+def _blend(a: Polyp, b: Polyp) -> Polyp:
+    """In view where either reader says so, with the mean box where each drew exactly one."""
+    lone_a, lone_b = (
+        p.boxes.drop_duplicates("frame", keep=False).set_index("frame") for p in (a, b)
+    )
+    shared = lone_a.index.intersection(lone_b.index)
+    mean = (lone_a.loc[shared, CORNERS] + lone_b.loc[shared, CORNERS]) / 2
+    boxes = pd.concat([a.boxes, b.boxes[~b.boxes["frame"].isin(a.boxes["frame"])]]).set_index(
+        "frame"
+    )
+    boxes.loc[shared, CORNERS] = mean
+    if label := (b.description | a.description).get("label"):
+        boxes["label"] = boxes["label"].replace("polyp", label)
+    both = pd.concat([a.spans, b.spans], ignore_index=True)
+    spans = table_of(runs_of(frames_in(both)), SPAN)
+    for name, cells in both.drop(columns=SPAN).items():
+        given = cells[cells.notna() & (cells.astype(str) != "")]
+        spans[name] = (given if len(given) else cells).iloc[[0] * len(spans)].array
+    return Polyp(a.polyp_id, spans, boxes.reset_index(), np.union1d(a.frames, b.frames))
+
+
+def _kept(pair: Pair, decision: str) -> Iterator[Polyp]:
+    if pair.a and pair.b and not decision:
+        yield _blend(pair.a, pair.b)
+    if pair.a and decision in ("a", "both"):
+        yield pair.a
+    if pair.b and decision in ("b", "both"):
+        yield pair.b
+
+
+def _merged(a: Dataset, pairs: list[Pair], decisions: list[str], ignore: pd.DataFrame) -> Dataset:
+    """Polyps keep the first reader's ids; the second reader's get a `b-` where they would clash."""
+    boxes, polyps, ignored = [a.boxes[:0]], [a.polyps[:0]], [ignore]
+    taken = set(zip(a.polyps["video_id"], map(fold, a.polyps["polyp_id"]), strict=True))
+    for pair, decision in zip(pairs, decisions, strict=True):
+        for polyp in _kept(pair, decision):
+            name = polyp.polyp_id
+            while polyp is pair.b and (pair.video_id, fold(name)) in taken:
+                name = f"b-{name}"
+            taken.add((pair.video_id, fold(name)))
+            boxes.append(polyp.boxes.assign(polyp_id=name))
+            polyps.append(polyp.spans.assign(polyp_id=name))
+        if decision == "ignore":
+            ignored += [side.spans[["video_id", *SPAN]] for side in (pair.a, pair.b) if side]
+    return replace(a, boxes=pd.concat(boxes), polyps=pd.concat(polyps), ignore=pd.concat(ignored))
+
+
+def merge_annotations(
+    a: Dataset, b: Dataset, out: str | Path, decisions: str | Path | None = None
+) -> Merge:
+    """Compare two annotations of the same videos, and merge them once nothing is undecided.
+
+    The first call writes `out`/disagreements.csv for a third reader to fill in. The next reads it,
+    or `decisions` if given, and writes the merged dataset into `out`.
+    """
+    out = Path(out)
+    refuse_to_replace(out)
+    _check_same_videos(a, b)
+    ignore = pd.concat([a.ignore, b.ignore]).drop_duplicates()
+    pairs = match_polyps(a, b, ignore)
+    table = pd.DataFrame(map(_row, pairs), columns=_COLUMNS)
+    disputed = table[table["disagreement"] != ""]
+    file = Path(decisions) if decisions else out / "disagreements.csv"
+    if not decisions and not file.exists():
+        write_table(file, disputed)
+    decided = _read_decisions(file, list(disputed["case"]))
+    table["decision"] = [decided.get(case, "") for case in table["case"]]
+    summary = agreement(pairs, a.videos, ignore) | {"synthetic": a.synthetic or b.synthetic}
+    undecided = list(decided.values()).count("")
+    # Each run replaces this file, so it must not offer blanks for the third reader to fill in.
+    write_table(out / "matches.csv", table.drop(columns="decision") if undecided else table)
+    write_json(out / "agreement.json", summary)
+    if undecided:
+        return Merge(summary, table, file, undecided, None)
+    merged = _merged(a, pairs, list(table["decision"]), ignore)
+    write_native(replace(merged, synthetic=summary["synthetic"]), out)
+    return Merge(summary, table, file, 0, load_dataset(out))

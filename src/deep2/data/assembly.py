@@ -1,0 +1,142 @@
+"""A reader's draft, completed and checked, becomes a `Dataset`."""
+
+import logging
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from deep2.data import checks
+from deep2.data.dataset import BOX_COLUMNS, CORNERS, POLYP_KEY, SPAN, Dataset
+from deep2.data.draft import Draft
+from deep2.data.leaks import identical_pictures
+from deep2.data.name_variants import look_alike_ids
+from deep2.data.polyp_ids import LINK_RULE, with_identities
+from deep2.data.probing import UNKNOWN_LENGTH, Probe, probe_videos
+from endocore.errors import InputError, some_of
+
+logger = logging.getLogger(__name__)
+
+
+def _stated_spans(polyps: pd.DataFrame) -> pd.DataFrame:
+    return polyps.dropna(subset=SPAN).astype(dict.fromkeys(SPAN, int))
+
+
+def _boxed_spans(boxes: pd.DataFrame) -> pd.DataFrame:
+    """A row for each run of consecutive frames in which a polyp has a box."""
+    boxes = boxes.sort_values([*POLYP_KEY, "frame"])
+    run = (~(boxes.groupby(POLYP_KEY)["frame"].diff() <= 1)).cumsum().rename("run")
+    spans = boxes.groupby([*POLYP_KEY, run])["frame"].agg(first_frame="min", last_frame="max")
+    return spans.reset_index().drop(columns="run")
+
+
+def _appearances(polyps: pd.DataFrame, boxes: pd.DataFrame) -> pd.DataFrame:
+    """Stated spans, else boxed ones. What one row says of a polyp fills its other rows' blanks."""
+    stated = _stated_spans(polyps)
+    spans = pd.concat([stated, _boxed_spans(boxes[~checks.among(boxes, stated)])])
+    spans = spans.sort_values([*POLYP_KEY, "first_frame"], ignore_index=True)
+    described = [name for name in polyps if name not in POLYP_KEY + SPAN]
+    for name in described:
+        text = pd.api.types.is_string_dtype(polyps[name])
+        given = polyps[polyps[name] != ""] if text else polyps.dropna(subset=name)
+        first = given[[*POLYP_KEY, name]].drop_duplicates(POLYP_KEY)
+        filler = spans[POLYP_KEY].merge(first, how="left")[name]
+        own = spans[name].mask(spans[name] == "") if text else spans[name]
+        spans[name] = own.fillna(filler).fillna("") if text else own.fillna(filler)
+    return spans[[*POLYP_KEY, *SPAN, *described]]
+
+
+def _problems(draft: Draft, probe: Probe, boxes: pd.DataFrame) -> Iterator[str]:
+    videos, spans = probe.videos, _stated_spans(draft.polyps)
+    yield from draft.problems
+    yield from checks.repeated_videos(draft.file("videos"), draft.videos)
+    yield from probe.problems
+    for name, table in (("boxes", boxes), ("polyps", draft.polyps), ("ignore", draft.ignore)):
+        yield from checks.unknown_videos(draft.file(name), table, videos)
+    yield from checks.frames_outside(draft.file("boxes"), boxes, videos, "frame", "frame")
+    yield from checks.frames_outside(draft.file("polyps"), spans, videos, *SPAN)
+    yield from checks.frames_outside(draft.file("ignore"), draft.ignore, videos, *SPAN)
+    yield from checks.misshapen_boxes(draft.file("boxes"), boxes, probe.sizes, truth=True)
+    if (half := draft.polyps[SPAN].isna().sum(axis=1) == 1).any():
+        yield (
+            f"{draft.file('polyps')}: only one of `first_frame` and `last_frame` is given for "
+            f"{some_of(draft.polyps['video_id'][half])}. Give both."
+        )
+    yield from checks.spans_against_boxes(draft.file("polyps"), spans, boxes)
+    moving = boxes["video_id"].isin(videos["video_id"][~videos["still"]])
+    unstated = boxes[moving & ~checks.among(boxes, spans)]
+    if not draft.problems:  # The table that could not be read may hold the spans.
+        yield from checks.sparse_boxes(draft.file("boxes"), unstated, draft.ignore, spans.empty)
+    given = videos[videos["patient_id"] != ""]
+    yield from checks.patients_across_splits(draft.file("videos"), given)
+    yield from look_alike_ids(draft.file("videos"), given, ["patient_id"])
+    yield from look_alike_ids(draft.file("boxes"), pd.concat([boxes, spans]), POLYP_KEY)
+
+
+def _clipped(boxes: pd.DataFrame, probe: Probe, notes: list[str]) -> pd.DataFrame:
+    limits = np.column_stack(checks.picture_limits(boxes, probe.sizes) * 2)
+    corners = boxes[CORNERS].to_numpy().clip(0, limits)
+    if count := (abs(corners - boxes[CORNERS].to_numpy()) > 1).any(axis=1).sum():
+        notes.append(f"Boxes that reached over the picture's edge were clipped: {count:,}.")
+    return boxes.assign(**dict(zip(CORNERS, corners.T, strict=True)))
+
+
+def _copies(draft: Draft, probe: Probe) -> Iterator[str]:
+    """Among the videos that could be opened, whatever else is wrong."""
+    videos = probe.videos[
+        (probe.videos["frames"] != UNKNOWN_LENGTH) & (probe.videos["split"] != "")
+    ]
+    tables = draft.boxes, draft.polyps, draft.ignore
+    known = Dataset(draft.source, videos, *tables, sizes=probe.sizes, frame_files=draft.frame_files)
+    try:
+        yield from identical_pictures(
+            {name: [known.split(name)] for name in videos["split"].unique()}
+        )
+    except InputError as damaged:
+        yield str(damaged)
+
+
+def assemble(
+    draft: Draft, fps: float | None, require_files: bool = False, find_copies: bool = False
+) -> Dataset:
+    """Raises one `InputError` that lists every problem."""
+    if draft.videos.empty:
+        raise InputError(f"{draft.file('videos')}: has no videos or stills. Check the path.")
+    probe = probe_videos(draft, fps, require_files)
+    videos, notes = probe.videos, draft.notes + probe.notes
+    unnamed = draft.boxes["video_id"][draft.boxes["polyp_id"] == ""]
+    if unnamed.isin(videos["video_id"][~videos["still"]]).any():
+        notes.append(LINK_RULE)
+    boxes = with_identities(draft.source, draft.boxes[BOX_COLUMNS])
+    checks.refuse(
+        [*_problems(draft, probe, boxes), *(_copies(draft, probe) if find_copies else ())]
+    )
+
+    boxes = _clipped(boxes, probe, notes)
+    if (repeated := boxes.duplicated()).any():
+        notes.append(f"Boxes that were listed twice count once: {repeated.sum():,}.")
+    boxes = boxes[~repeated].sort_values(["video_id", "frame"], ignore_index=True)
+    polyps = _appearances(draft.polyps, boxes)
+    if len(unseen := draft.polyps[~checks.among(draft.polyps, polyps)]):
+        names = some_of(unseen["video_id"] + " " + unseen["polyp_id"])
+        notes.append(f"Polyps with neither a box nor frames are not counted: {names}.")
+    if unusual := sorted(set(videos["split"]) - {"", "train", "val", "test"}):
+        notes.append(
+            f"Splits other than train, val and test are used only by name: {some_of(unusual)}."
+        )
+    for note in notes:
+        logger.info("%s: %s", draft.source, note)
+    unknown = videos["patient_id"] == ""
+    return Dataset(
+        draft.source,
+        videos.assign(patient_id=videos["patient_id"].mask(unknown, videos["video_id"])),
+        boxes,
+        polyps,
+        draft.ignore[["video_id", *SPAN]],
+        draft.synthetic,
+        tuple(notes),
+        probe.sizes,
+        draft.frame_files,
+        frozenset(videos["video_id"][unknown]),
+        draft.image_ids,
+    )

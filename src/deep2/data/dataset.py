@@ -1,0 +1,167 @@
+"""The one dataset type, which every annotation format is read into."""
+
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from endocore.errors import InputError, did_you_mean, some_of
+from endocore.io.tables import clean_text
+from endocore.video import CropLike, Video, open_frames, open_video
+
+CORNERS = ["x1", "y1", "x2", "y2"]
+SPAN = ["first_frame", "last_frame"]
+POLYP_KEY = ["video_id", "polyp_id"]
+VIDEO_COLUMNS = ["video_id", "path", "split", "patient_id", "fps", "frames", "still"]
+BOX_COLUMNS = ["video_id", "frame", "polyp_id", *CORNERS, "label"]
+
+
+def open_source(path: str, fps: float, files: Sequence[Path] | None) -> Video:
+    rate = None if np.isnan(fps) else float(fps)
+    return open_frames(files, rate) if files else open_video(Path(path), rate)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """Videos and stills with their truth. Ids are `str`; frame spans include their last frame.
+
+    videos: `video_id`, `path` (absolute, "" if not given), `split` ("" if none), `patient_id`
+        (the video's id if not given), `fps` (NaN if unknown), `frames`, `still`, subgroup columns.
+    boxes: `video_id`, `frame`, `polyp_id`, `x1`, `y1`, `x2`, `y2`, `label` ("polyp" by default).
+    polyps: a row per appearance, for every polyp: `video_id`, `polyp_id`, `first_frame`,
+        `last_frame`, then `endoscopist_detected` (nullable boolean) and subgroups where given.
+    ignore: `video_id`, `first_frame`, `last_frame` of footage that nobody annotated.
+    notes: rules that the reader had to apply, which reports print.
+    sizes: (width, height) of each video where it is known.
+    frame_files: the pictures, in order, of videos that are not simply all of a folder.
+    without_patient: videos whose `patient_id` only stands in for one that nobody gave.
+    image_ids: the video and frame of each image id of a COCO file, for its results.
+    crop: where the endoscope's picture lies in every video, if the user said.
+    """
+
+    source: Path
+    videos: pd.DataFrame
+    boxes: pd.DataFrame
+    polyps: pd.DataFrame
+    ignore: pd.DataFrame
+    synthetic: bool = False
+    notes: tuple[str, ...] = ()
+    sizes: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+    frame_files: Mapping[str, Sequence[Path]] = field(default_factory=dict)
+    without_patient: frozenset[str] = frozenset()
+    image_ids: Mapping[str, tuple[str, int]] = field(default_factory=dict)
+    crop: CropLike | None = None
+
+    def __repr__(self) -> str:
+        return f"Dataset({self.source}: {len(self.videos):,} videos, {len(self.boxes):,} boxes)"
+
+    @classmethod
+    def of_video(cls, path: str | Path, fps: float | None = None) -> "Dataset":
+        """One video that nobody annotated, named after its file."""
+        from deep2.data.assembly import assemble
+        from deep2.data.draft import Collector
+
+        path = Path(path)
+        found = Collector(path)
+        found.video(clean_text(path.resolve().name if path.is_dir() else path.stem), path)
+        dataset = assemble(found.draft(), fps)
+        videos = dataset.videos
+        whole = videos[["video_id"]].assign(first_frame=0, last_frame=videos["frames"] - 1)
+        return replace(dataset, ignore=whole)
+
+    @cached_property
+    def _rows(self) -> dict[str, dict[str, Any]]:
+        return {row["video_id"]: row for row in self.videos.to_dict("records")}
+
+    def _row(self, video_id: str) -> dict[str, Any]:
+        if video_id not in self._rows:
+            hint = did_you_mean(video_id, self._rows) or f". It has {some_of(self._rows)}."
+            raise InputError(f"{self.source}: has no video `{video_id}`{hint}")
+        return self._rows[video_id]
+
+    def select(self, video_ids: Iterable[str]) -> "Dataset":
+        """The same dataset with only these videos."""
+        wanted = [self._row(video_id)["video_id"] for video_id in video_ids]
+
+        def kept(table: pd.DataFrame) -> pd.DataFrame:
+            return table[table["video_id"].isin(wanted)].reset_index(drop=True)
+
+        return replace(
+            self,
+            videos=kept(self.videos),
+            boxes=kept(self.boxes),
+            polyps=kept(self.polyps),
+            ignore=kept(self.ignore),
+        )
+
+    def split(self, name: str) -> "Dataset":
+        """The videos of one split; `InputError` if there are none."""
+        chosen = self.videos["video_id"][self.videos["split"] == split_name(name)]
+        if chosen.empty:
+            splits = sorted(set(self.videos["split"]) - {""})
+            remedy = (
+                f"Choose {some_of(splits)}" if splits else "Make splits with `deep2 data split`"
+            )
+            raise InputError(f"{self.source}: no video is in split `{name}`. {remedy}.")
+        return self.select(chosen)
+
+    def with_crop(self, crop: CropLike | None) -> "Dataset":
+        return self if crop is None else replace(self, crop=crop)
+
+    def has_pictures(self, video_id: str) -> bool:
+        path = self._row(video_id)["path"]
+        return bool(path) and Path(path).exists()
+
+    def open(self, video_id: str) -> Video:
+        row = self._row(video_id)
+        if not self.has_pictures(video_id):
+            place = f"is missing: {row['path']}" if row["path"] else "has no `path`"
+            raise InputError(
+                f"{self.source}: video `{video_id}` {place}. This job needs its pictures, so "
+                "restore the file or correct the path."
+            )
+        video = open_source(row["path"], row["fps"], self.frame_files.get(video_id))
+        return video.with_crop(self.crop)
+
+    def frame_edges(self, video_id: str) -> np.ndarray:
+        """`frames + 1` times in seconds: frame i shows from edge i to edge i + 1.
+
+        A video file's own timestamps are used where it is there. A still lasts no time.
+        """
+        row = self._row(video_id)
+        if row["still"]:
+            return np.zeros(2)
+        if video_id not in self.frame_files and Path(row["path"]).is_file():
+            return self.open(video_id).frame_edges()
+        if np.isnan(row["fps"]):
+            raise InputError(
+                f"{self.source}: video `{video_id}` stores no frame rate, so its durations are "
+                "unknown. Give --fps, or an `fps` column in videos.csv."
+            )
+        return np.arange(row["frames"] + 1) / row["fps"]
+
+    def negative_frames(self, video_id: str) -> np.ndarray:
+        """Frames known to show no polyp: outside `ignore` and every polyp's first-to-last span."""
+        negative = np.ones(self._row(video_id)["frames"], dtype=bool)
+        for first, last in self._not_negative.get(video_id, ()):
+            negative[first : last + 1] = False
+        return np.flatnonzero(negative)
+
+    @cached_property
+    def _not_negative(self) -> dict[str, np.ndarray]:
+        whole = self.polyps.groupby(POLYP_KEY).agg({"first_frame": "min", "last_frame": "max"})
+        spans = pd.concat([whole.reset_index(), self.ignore])
+        values = spans[SPAN].to_numpy(dtype=int)
+        return {video: values[rows] for video, rows in spans.groupby("video_id").indices.items()}
+
+
+def split_name(written: str) -> str:
+    """`Validation`, `valid` and `val` are one split."""
+    name = unicodedata.normalize("NFKC", written).strip(" .").lower()
+    usual = {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
+    return usual.get(name, name)

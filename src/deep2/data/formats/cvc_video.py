@@ -1,0 +1,34 @@
+"""CVC-VideoClinicDB: a numbered folder per video, with its frames and masks."""
+
+from pathlib import Path
+
+from deep2.data.draft import Collector, Draft
+from deep2.data.folders import child, files_in, folders_under, gap_notes, last_number
+from deep2.data.mask_boxes import MASK_RULE, add_clip
+
+
+def _pictures_and_masks(video: Path) -> tuple[list[Path], list[Path]]:
+    if (images := child(video, "images")) and (masks := child(video, "masks")):
+        return files_in(images), files_in(masks)
+    files = files_in(video)
+    named = [file for file in files if file.stem.endswith(("_mask", "_polyp"))]
+    return list(set(files) - set(named)), named
+
+
+def _videos(path: Path) -> list[Path]:
+    return [folder for folder in folders_under(path, 2)[1:] if folder.name.isdecimal()]
+
+
+def recognises(path: Path) -> bool:
+    return any(_pictures_and_masks(video)[1] for video in _videos(path))
+
+
+def read(path: Path) -> Draft:
+    found = Collector(path, MASK_RULE, "Each video counts as one polyp.")
+    for video in _videos(path):
+        pictures, masks = _pictures_and_masks(video)
+        pictures.sort(key=last_number)
+        by_number = {last_number(mask): mask for mask in masks}
+        add_clip(found, video.name, pictures, [by_number.get(last_number(p)) for p in pictures])
+        found.notes += gap_notes(pictures)
+    return found.draft()

@@ -1,0 +1,31 @@
+"""Kvasir-SEG, also as HyperKvasir's segmented images: stills with boxes in one JSON file."""
+
+from pathlib import Path
+
+from deep2.data.draft import Collector, Draft
+from deep2.data.folders import by_stem, files_in
+from endocore.io.files import read_json
+
+# The first is misspelt in the release.
+_BOX_FILES = ("kavsir_bboxes.json", "kvasir_bboxes.json", "bounding-boxes.json")
+
+
+def _box_file(path: Path) -> Path:
+    return next((path / n for n in _BOX_FILES if (path / n).is_file()), path / _BOX_FILES[0])
+
+
+def recognises(path: Path) -> bool:
+    return _box_file(path).is_file()
+
+
+def read(path: Path) -> Draft:
+    entries = read_json(_box_file(path))
+    found = Collector(path)
+    for stem, image in by_stem(files_in(path / "images")).items():
+        entry = entries.get(stem, {})
+        found.video(stem, image, width=entry.get("width"), height=entry.get("height"))
+        if not entry:
+            found.annotated(stem, [], 1)
+        for box in entry.get("bbox", ()):
+            found.box(stem, 0, (box["xmin"], box["ymin"], box["xmax"], box["ymax"]))
+    return found.draft()

@@ -1,0 +1,123 @@
+"""Label Studio's JSON for video: keyframes in percent, numbered on the player's own clock."""
+
+import re
+from collections.abc import Iterator
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+
+from deep2.data.draft import Collector, Draft
+from deep2.data.folders import files_in, head_of, reading, video_beside
+from deep2.data.shapes import from_corner, turned
+from endocore.errors import InputError
+from endocore.io.files import MAX_EXPORT_MIB, read_json
+from endocore.video import VIDEO_SUFFIXES, Video, open_video
+
+Json = dict[str, Any]
+
+
+def _exports(path: Path) -> list[Path]:
+    files = [path] if path.is_file() else files_in(path, [".json"])
+    return [file for file in files if re.match(r'\[.*"(annotations|data)"', head_of(file), re.S)]
+
+
+def recognises(path: Path) -> bool:
+    return bool(_exports(path))
+
+
+def _video_file(export: Path, task: Json) -> Path:
+    """Only the address's last part is used, to find the file here. It is never opened."""
+    parts = [
+        p for value in task["data"].values() for p in re.split(r"[/\\?&=]", unquote(str(value)))
+    ]
+    uploaded = next((p for p in parts if Path(p).suffix.lower() in VIDEO_SUFFIXES), None)
+    if uploaded is None:
+        raise InputError(f"{export}: task {task.get('id')} has no video. Export a video project.")
+    name = re.sub(r"^[0-9a-f]{8}-", "", uploaded)
+    if not (file := video_beside(export, name, uploaded)):
+        raise InputError(
+            f"{export}: video {name} is missing, and boxes in percent need its size. Put it beside "
+            "this file."
+        )
+    return file
+
+
+def _annotation(export: Path, task: Json) -> Json | None:
+    done = [entry for entry in task.get("annotations", ()) if not entry.get("was_cancelled")]
+    chosen = [entry for entry in done if entry.get("ground_truth")] or done
+    if len(chosen) > 1:
+        raise InputError(
+            f"{export}: task {task.get('id')} has {len(chosen)} annotations. Mark one as ground "
+            "truth, or export each annotator alone and join them with `deep2 data merge`."
+        )
+    return chosen[0] if chosen else None
+
+
+def _clock(value: Json, video: Video) -> float:
+    """The frame rate that the labelling page was set to."""
+    seconds = video.frame_edges()[-1]
+    if value.get("framesCount"):
+        frames, until = value["framesCount"], value.get("duration") or seconds
+    else:
+        last = max(value["sequence"], key=lambda key: key["frame"])
+        frames, until = last["frame"], last["time"]
+    own = video.frame_count() / seconds
+    return own if abs(frames - own * until) <= 1.5 else frames / until
+
+
+def _corners(key: Json, size: tuple[int, int]) -> np.ndarray:
+    box = np.multiply([key["x"], key["y"], key["width"], key["height"]], size * 2) / 100
+    return np.array(turned(from_corner(*box), key.get("rotation", 0), (box[0], box[1])))
+
+
+def _boxes(value: Json, video: Video, rate: float) -> Iterator[tuple[int, np.ndarray]]:
+    """A keyframe is always a box; `enabled` says whether the track goes on after it."""
+    edges = video.frame_edges()
+    # Each frame's middle on the page's clock, whose frames count from 1.
+    positions = (edges[:-1] + edges[1:]) / 2 * rate + 0.5
+    keys = sorted(value["sequence"], key=lambda key: key["frame"])
+    for key, following in zip_longest(keys, keys[1:]):
+        start, here = key["frame"], _corners(key, video.size)
+        if not 0 <= start <= edges[-1] * rate + 1.5:
+            raise ValueError(f"keyframe {start} lies outside {video.path.name}")
+        end = start + 1 if not key["enabled"] else following["frame"] if following else np.inf
+        moves = following and key["enabled"] and end > start
+        speed = (_corners(following, video.size) - here) / (end - start) if moves else 0
+        first, stop = np.searchsorted(positions, [start - 0.5, end - 0.5])
+        if first == stop:  # A stretch too short to hold a frame's middle marks the frame it is in.
+            first = np.searchsorted(edges[:-1], (start - 0.5) / rate, "right").clip(1) - 1
+        for frame in range(first, max(stop, first + 1)):
+            yield frame, here + speed * max(0, round(positions[frame] - start, 3))
+
+
+def _add_task(found: Collector, export: Path, task: Json) -> None:
+    file = _video_file(export, task)
+    video, name = open_video(file), re.sub(r"^[0-9a-f]{8}-", "", file.stem)
+    found.video(name, file)
+    if (annotation := _annotation(export, task)) is None:
+        found.annotated(name, [], video.frame_count())
+        return
+    for result in annotation["result"]:
+        if result["type"] != "videorectangle" or not (value := result["value"])["sequence"]:
+            continue
+        rate = _clock(value, video)
+        if not np.isclose(rate, video.fps or 0, rtol=1e-4):
+            found.notes.append(
+                f"`{name}` was labelled at {rate:.3g} frames a second but plays at "
+                f"{video.fps:.3g}, so its boxes are placed by time."
+            )
+        label = (value.get("labels") or ["polyp"])[0]
+        for frame, corners in dict(_boxes(value, video, rate)).items():
+            found.box(name, frame, corners, result["id"], label)
+
+
+def read(path: Path) -> Draft:
+    found = Collector(path)
+    for export in _exports(path):
+        with reading(export, "label-studio"):
+            for task in read_json(export, MAX_EXPORT_MIB):
+                _add_task(found, export, task)
+    return found.draft()

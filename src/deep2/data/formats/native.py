@@ -1,0 +1,130 @@
+"""The native format: a folder of tables."""
+
+import re
+from difflib import get_close_matches
+from pathlib import Path
+
+import pandas as pd
+
+from deep2.data.checks import refuse
+from deep2.data.dataset import BOX_COLUMNS, CORNERS, SPAN
+from deep2.data.draft import Draft, table_of
+from deep2.data.folders import files_in
+from deep2.data.name_variants import with_one_spelling
+from endocore.errors import InputError
+from endocore.io.tables import find_table, read_table, resolve_path
+from endocore.io.tables.paths import TABLE_SUFFIXES
+
+_FRAMES = dict.fromkeys(SPAN, int)
+_VIDEO_COLUMNS: dict[str, type] = {"path": str, "split": str, "patient_id": str, "fps": float}
+_VIDEO_COLUMNS |= {"frames": int, "width": int, "height": int, "still": bool, "synthetic": bool}
+# Required and optional columns.
+TABLES: dict[str, tuple[dict[str, type], dict[str, type]]] = {
+    "videos": ({"video_id": str}, _VIDEO_COLUMNS),
+    "boxes": (
+        {"video_id": str, "frame": int, "polyp_id": str, **dict.fromkeys(CORNERS, float)},
+        {"label": str},
+    ),
+    "polyps": ({"video_id": str, "polyp_id": str}, {**_FRAMES, "endoscopist_detected": bool}),
+    "ignore": ({"video_id": str, **_FRAMES}, {}),
+    "frames": ({"video_id": str, "frame": int, "path": str}, {}),
+}
+_TOTALS = {"total", "totals", "total:", "grand total", "totale", "sum", "summe", "gesamt"}
+# Optional tables as they get misnamed: `ignored.csv`, `polyps (1).csv`, `ignore.csv.txt`.
+_MISNAMED = {"polyps": r"polyps?", "ignore": r"ignore[ds]?"}
+_NEAR_MISSES = {
+    "patient_id": ("patient", "patient_no", "patient_number", "subject", "subject_id", "pid"),
+    "split": ("set", "subset", "partition"),
+    "first_frame": ("first", "start", "start_frame", "from"),
+    "last_frame": ("last", "end", "end_frame", "to"),
+    "endoscopist_detected": (),
+}
+
+
+def _folder(path: Path) -> Path:
+    return path.parent if path.is_file() and path.stem.lower() in TABLES else path
+
+
+def recognises(path: Path) -> bool:
+    folder = _folder(path)
+    return folder.is_dir() and find_table(folder, "videos") is not None
+
+
+def _misnamed(folder: Path, table: str) -> Path | None:
+    files = files_in(folder, [*TABLE_SUFFIXES, ".txt"]) if table in _MISNAMED else []
+    return next(
+        (f for f in files if re.fullmatch(rf"{_MISNAMED[table]}[ (\d)]*(\.csv)?", f.stem.lower())),
+        None,
+    )
+
+
+def read_tables(path: Path) -> tuple[dict[str, pd.DataFrame], dict[str, Path], list[str]]:
+    """The tables that can be read, their files, and what is wrong with the others."""
+    folder = _folder(path)
+    tables, files, problems = {}, {}, []
+    for name, (required, optional) in TABLES.items():
+        try:
+            if file := find_table(folder, name):
+                tables[name], files[name] = read_table(file, required, optional), file
+                _check_names(file, tables[name], {**required, **optional})
+            elif workbook := next(folder.glob(f"{name}.[xo][ld]s*"), None):
+                problems.append(f"{workbook}: workbooks are not read. Save it as {name}.csv.")
+            elif misnamed := _misnamed(folder, name):
+                problems.append(f"{misnamed}: is not read under this name. Rename it {name}.csv.")
+            elif name in ("videos", "boxes"):
+                problems.append(
+                    f"{folder}: has no {name}.csv. Add it with the header {','.join(required)}"
+                    + (", even if no video shows a polyp." if name == "boxes" else ",path.")
+                )
+        except InputError as error:
+            problems += str(error).splitlines()
+    if "videos" in tables and (sums := set(tables["videos"]["video_id"].str.lower()) & _TOTALS):
+        problems.append(
+            f"{files['videos']}: `{min(sums)}` is a row of sums, not a video. Delete it."
+        )
+    if not len(tables.get("videos", ())):
+        refuse(problems)
+    return tables, files, problems
+
+
+def _plain_name(name: str) -> str:
+    return re.sub(r"\s+", "_", name.lower())
+
+
+def _check_names(file: Path, table: pd.DataFrame, known: dict[str, type]) -> None:
+    """A misspelt optional column would pass as a subgroup, and what it says would be lost."""
+    if table.columns.map(_plain_name).has_duplicates:
+        raise InputError(f"{file}: two columns differ only in letter case. Rename one.")
+    for wanted in (name for name in known if name in _NEAR_MISSES and name not in table):
+        for name in table.columns.difference(list(known)):
+            plain = _plain_name(name)
+            if plain in _NEAR_MISSES[wanted] or get_close_matches(plain, [wanted], cutoff=0.85):
+                raise InputError(f"{file}: has `{name}` but no `{wanted}`. Rename the column.")
+
+
+def read(path: Path) -> Draft:
+    folder = _folder(path)
+    tables, files, problems = read_tables(folder)
+    for name in tables.keys() & {"videos", "polyps", "boxes"}:
+        table = tables[name].rename(columns=_plain_name)
+        subgroups = table.columns.difference([*TABLES[name][0], *TABLES[name][1]])
+        typed = table.columns.intersection(["label"]) if name == "boxes" else subgroups
+        tables[name] = with_one_spelling(table, typed)
+    videos, boxes = tables["videos"], tables.get("boxes", table_of([], BOX_COLUMNS))
+    if "path" in videos:
+        videos["path"] = [text and str(resolve_path(folder, text)) for text in videos["path"]]
+    synthetic = "synthetic" in videos and bool(videos.pop("synthetic").any())
+    boxes["label"] = boxes["label"].replace("", "polyp") if "label" in boxes else "polyp"
+    draft = Draft(folder, videos, boxes, synthetic=synthetic, files=files, problems=problems)
+    draft.ignore = tables.get("ignore", draft.ignore)
+    if "polyps" in tables:
+        polyps = tables["polyps"]
+        draft.polyps = polyps.assign(**{name: float("nan") for name in SPAN if name not in polyps})
+    if "frames" in tables:
+        for video_id, rows in tables["frames"].sort_values("frame").groupby("video_id"):
+            if rows["frame"].tolist() != list(range(len(rows))):
+                raise InputError(
+                    f"{files['frames']}: frames of `{video_id}` do not run 0, 1, 2. List each once."
+                )
+            draft.frame_files[video_id] = [resolve_path(folder, text) for text in rows["path"]]
+    return draft

@@ -1,0 +1,70 @@
+"""The SUN database: a folder of frames per case, and a text file of boxes per positive case."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from deep2.data.draft import Collector, Draft
+from deep2.data.folders import files_in, folders_in, folders_under, lines_of
+from endocore.errors import InputError
+
+FPS = 30
+CASE_RULE = "Each case is one video of one polyp; the k-of-n filter runs across its cuts."
+
+_POSITION = re.compile(r"_(\d+)-\d+_a(\d+)_ayy_image(\d+)")
+_POLYP_CLASS, _OTHER_CLASS = "0", "1"
+
+
+def in_sun_order(files: Iterable[Path]) -> list[Path]:
+    """The last number starts again in each segment, so it is not enough to sort by."""
+
+    def position(file: Path) -> list[int]:
+        match = _POSITION.search(file.stem)
+        return [
+            int(number) for number in (match.groups() if match else re.findall(r"\d+", file.stem))
+        ]
+
+    return sorted(files, key=position)
+
+
+def _parts(path: Path) -> list[Path]:
+    return [part for part in folders_under(path, 1) if part.name.lower().startswith("sundatabase_")]
+
+
+def recognises(path: Path) -> bool:
+    return bool(_parts(path))
+
+
+def _add_boxes(found: Collector, name: str, file: Path, frames: list[Path]) -> None:
+    places = {frame.name: place for place, frame in enumerate(frames)}
+    listed = set()
+    for picture, *boxes in (line.split() for line in lines_of(file) if line):
+        if picture not in places:
+            raise InputError(f"{file}: lists {picture}, which is missing. Unpack the case again.")
+        listed.add(places[picture])
+        for *corners, kind in (box.split(",") for box in boxes):
+            if len(corners) != 4 or kind not in (_POLYP_CLASS, _OTHER_CLASS):
+                raise InputError(
+                    f"{file}: a box of {picture} is not xmin,ymin,xmax,ymax,class. Correct it."
+                )
+            if kind == _POLYP_CLASS:
+                found.box(name, places[picture], corners, polyp_id=1)
+    found.annotated(name, listed, len(frames))
+
+
+def read(path: Path) -> Draft:
+    found = Collector(path, CASE_RULE)
+    parts = _parts(path)
+    homes = [folder / "annotation_txt" for folder in (path, path.parent, *parts)]
+    box_files = {file.stem: file for home in homes for file in files_in(home, [".txt"])}
+    for part in sorted(parts, key=lambda part: "negative" in part.name.lower()):
+        for case in (folder for folder in folders_in(part) if folder.name.startswith("case")):
+            # Negative cases are numbered from 1 too.
+            name = f"negative-{case.name}" if "negative" in part.name.lower() else case.name
+            frames = in_sun_order(files_in(case))
+            found.video(name, frames, fps=FPS, patient_id=f"sun-{name}")
+            if name == case.name:
+                if name not in box_files:
+                    raise InputError(f"{case}: has no annotation_txt/{name}.txt. Unpack it too.")
+                _add_boxes(found, name, box_files[name], frames)
+    return found.draft()

@@ -1,0 +1,58 @@
+"""SUN-SEG: SUN's positive cases cut into clips, with masks.
+
+Its JSON boxes are left aside, since the order of their numbers is disputed.
+"""
+
+from collections import defaultdict
+from pathlib import Path
+
+from deep2.data.draft import Collector, Draft
+from deep2.data.folders import by_stem, files_in, folders_in
+from deep2.data.formats.sun import CASE_RULE, FPS, in_sun_order
+from deep2.data.mask_boxes import MASK_RULE, add_clip
+
+_SEEN_RULE = (
+    "Test clips of cases that are also in training are in no split, as videos `caseN-seen`."
+)
+
+
+def _clips(path: Path) -> list[Path]:
+    """The mask folder of each clip."""
+    homes = [
+        home
+        for pattern in ("GT", "*Dataset/GT", "*Dataset/*een/GT", "*een/GT")
+        for home in sorted(path.glob(pattern))
+    ]
+    return [clip for home in homes for clip in folders_in(home) if clip.name.startswith("case")]
+
+
+def recognises(path: Path) -> bool:
+    return bool(_clips(path))
+
+
+def _case(clip: Path) -> str:
+    return clip.name.split("_")[0]
+
+
+def _is_training(clip: Path) -> bool:
+    return clip.absolute().parents[1].name == "TrainDataset"
+
+
+def read(path: Path) -> Draft:
+    clips = _clips(path)
+    trained = {_case(clip) for clip in clips if _is_training(clip)}
+    cases = defaultdict(list)
+    for clip in clips:
+        seen = _case(clip) in trained or clip.absolute().parents[1].name == "Seen"
+        cases[_case(clip), "train" if _is_training(clip) else "" if seen else "test"].append(clip)
+    found = Collector(path, CASE_RULE, MASK_RULE)
+    for (case, split), folders in cases.items():
+        masks = by_stem(mask for clip in folders for mask in files_in(clip))
+        homes = (clip.parents[1] / "Frame" / clip.name for clip in folders)
+        # The frames are not distributed with the masks.
+        pictures = in_sun_order(picture for home in homes for picture in files_in(home))
+        ordered = [masks.get(file.stem) for file in pictures or in_sun_order(masks.values())]
+        name = case if split else f"{case}-seen"
+        add_clip(found, name, pictures, ordered, fps=FPS, split=split, patient_id=f"sun-{case}")
+        found.notes += [] if split else [_SEEN_RULE]
+    return found.draft()

@@ -1,0 +1,15 @@
+"""Pascal VOC as first defined: corners are pixels counted from 1, both included."""
+
+from pathlib import Path
+
+from deep2.data.draft import Draft
+from deep2.data.formats import voc
+
+
+def recognises(path: Path) -> bool:
+    """Never: the files look the same, and most polyp sets count from 0."""
+    return False
+
+
+def read(path: Path) -> Draft:
+    return voc.read(path, origin=1)

@@ -1,0 +1,104 @@
+"""Recognise a dataset's format and read it where it lies."""
+
+import re
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+
+from deep2.data.assembly import assemble
+from deep2.data.checks import among
+from deep2.data.dataset import Dataset
+from deep2.data.draft import Draft
+from deep2.data.folders import reading
+from endocore.errors import InputError, did_you_mean, some_of
+
+# Each is a module of `formats` with `recognises(path)` and `read(path)`. The first tier with a
+# match decides, since a public set also looks like the general format that it is stored in.
+_TIERS = (
+    ("native",),
+    ("real-colon", "sun", "sun-seg", "ldpolypvideo", "polypgen", "kvasir-seg"),
+    ("cvc-video", "cvat", "label-studio", "coco", "yolo", "voc", "mot", "masks"),
+    ("voc-1based", "polyp-free"),
+)
+FORMATS = tuple(name for tier in _TIERS for name in tier)
+
+_POLYP_LABEL = re.compile(
+    r"(?!.*(?<![a-z])(no|false|pseudo))"
+    r".*(polyp(?!ectomy)|lesion|adenoma|hyperplas|serrated|neoplas)"
+    r"|(ad|hp|ssl|ssa|tsa)$",
+    re.IGNORECASE,
+)
+
+
+def _reader(name: str) -> ModuleType:
+    if name not in FORMATS:
+        hint = did_you_mean(name, FORMATS) or f". Choose from {', '.join(FORMATS)}."
+        raise InputError(f"Unknown dataset format `{name}`{hint}")
+    return import_module(f"deep2.data.formats.{name.replace('-', '_')}")
+
+
+def recognise_format(path: Path) -> str:
+    for tier in _TIERS:
+        matches = [name for name in tier if _reader(name).recognises(path)]
+        if len(matches) > 1:
+            raise InputError(f"{path}: could be {' or '.join(matches)}. Choose with --format.")
+        if matches:
+            return matches[0]
+    raise InputError(
+        f"{path}: no annotations of a known layout were found. A native dataset is a folder with "
+        "videos.csv and boxes.csv. If no picture here shows a polyp, say so with format "
+        f"`polyp-free`. Formats: {', '.join(FORMATS)}."
+    )
+
+
+def _keep_polyps(draft: Draft, labels: Sequence[str] | None, ask: bool) -> None:
+    """An export may also box instruments or bubbles, and those must not count as polyps."""
+    found = sorted(draft.boxes["label"].unique())
+    if labels:
+        if unknown := [label for label in labels if label not in found]:
+            raise InputError(
+                f"{draft.source}: no box has the label {some_of(unknown)}. "
+                f"Choose from {some_of(found, 20)}."
+            )
+        kept = draft.boxes[draft.boxes["label"].isin(labels)]
+        draft.polyps = draft.polyps[among(draft.polyps, kept) | ~among(draft.polyps, draft.boxes)]
+        draft.boxes = kept
+        draft.notes.append(f"Only boxes labelled {', '.join(labels)} count as polyps.")
+    elif not all(map(_POLYP_LABEL.match, found)):
+        if ask and len(found) > 1:
+            raise InputError(
+                f"{draft.source}: boxes have the labels {some_of(found, 20)}. Name those that mean "
+                "a polyp with --label, once for each."
+            )
+        draft.notes.append(
+            f"Boxes labelled {some_of(found, 20)} all count as polyps; --label chooses among them."
+        )
+
+
+def read_draft(path: Path, format: str | None, labels: Sequence[str] | None) -> Draft:
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder. Check the path.")
+    with reading(path, "a dataset"):
+        format = format.lower() if format else recognise_format(path)
+    with reading(path, format):
+        draft = _reader(format).read(path)
+    _keep_polyps(draft, labels, ask=format != "native")
+    return draft
+
+
+def load_dataset(
+    path: str | Path,
+    format: str | None = None,
+    fps: float | None = None,
+    labels: Sequence[str] | None = None,
+    require_files: bool = False,
+) -> Dataset:
+    """Read and check a dataset. One `InputError` lists every problem.
+
+    format: one of `FORMATS`; by default the layout is recognised.
+    fps: the frame rate of videos that store none.
+    labels: the classes that are polyps; boxes of other classes are dropped.
+    require_files: refuse a missing video even where its length is stated.
+    """
+    return assemble(read_draft(Path(path), format, labels), fps, require_files)

@@ -1,0 +1,1 @@
+"""Whatever finds polyps in pictures, behind one interface."""

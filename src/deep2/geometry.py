@@ -1,0 +1,26 @@
+"""Overlap of boxes given as x1, y1, x2, y2 along the last axis, for arrays and tensors alike."""
+
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+BoxesT = TypeVar("BoxesT", np.ndarray, "Tensor")
+
+
+def area(boxes: BoxesT) -> BoxesT:
+    return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
+
+
+def shared_area(first: BoxesT, second: BoxesT) -> BoxesT:
+    width = first[..., 2].clip(max=second[..., 2]) - first[..., 0].clip(min=second[..., 0])
+    height = first[..., 3].clip(max=second[..., 3]) - first[..., 1].clip(min=second[..., 1])
+    return width.clip(min=0) * height.clip(min=0)
+
+
+def iou(first: BoxesT, second: BoxesT) -> BoxesT:
+    """Row by row, with broadcasting: `iou(first[:, None], second)` gives every pair."""
+    shared = shared_area(first, second)
+    return shared / (area(first) + area(second) - shared).clip(min=1e-12)

@@ -1,0 +1,25 @@
+"""The card of a detector's model folder, and the starter model in the package."""
+
+from pathlib import Path
+from typing import Any
+
+from deep2.models.spec import ModelSpec
+from deep2.operating_point import OperatingPoint
+from endocore.models.folder import ModelCard
+
+STARTER = Path(__file__).parent / "starter"
+
+
+class DetectorCard(ModelCard):
+    """`trained_on` holds hashes of the training videos' content, and so names no patient."""
+
+    kind: str = "polyp detector"
+    model: ModelSpec
+    preprocessing: str = "crop to the endoscope's picture, scale in proportion, centre on black"
+    operating_point: OperatingPoint | None = None
+    validation: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies defaults)
+    trained_on: tuple[str, ...] = ()
+
+
+def model_folder(model: str | Path | None) -> Path:
+    return STARTER if model in (None, "starter") else Path(str(model)).expanduser()

@@ -1,0 +1,1 @@
+"""What both commands share: options and printing."""

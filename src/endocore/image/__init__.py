@@ -1,0 +1,1 @@
+"""Pictures: what may be shown, effects and drawing."""

@@ -1,0 +1,1 @@
+"""Files, results, tables and XML: reading them, and writing them without loss."""

@@ -1,0 +1,31 @@
+"""Paths as people write them in tables, and tables as people name them."""
+
+import os
+from functools import reduce
+from pathlib import Path
+
+from endocore.errors import InputError, some_of
+from endocore.io.tables.cells import clean_text
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
+
+
+def _entry(folder: Path, name: str) -> Path:
+    """A name on disk may have the separate accents or no-break spaces that cells are rid of."""
+    if (name.isascii() and " " not in name) or os.path.lexists(folder / name):
+        return folder / name
+    return next((path for path in folder.glob("*") if clean_text(path.name) == name), folder / name)
+
+
+def resolve_path(folder: Path, written: str) -> Path:
+    """The absolute path for a cell, whichever system it was typed on. It need not exist."""
+    return reduce(_entry, Path(written.replace("\\", "/")).parts, folder).absolute()
+
+
+def find_table(folder: Path, stem: str) -> Path | None:
+    """`stem`.csv, .tsv or .parquet in any letter case, so that no optional table is overlooked."""
+    names = {stem + suffix for suffix in TABLE_SUFFIXES}
+    found = sorted(path for path in folder.glob("*") if path.name.lower() in names)
+    if len(found) > 1:
+        raise InputError(f"{folder}: has {some_of(path.name for path in found)}. Keep one of them.")
+    return found[0] if found else None

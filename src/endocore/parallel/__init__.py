@@ -1,0 +1,1 @@
+"""Work spread over threads, videos and machines."""

@@ -1,0 +1,6 @@
+"""What every report is made of: one self-contained page, plots and pictures."""
+
+from endocore.report.figures import COLOURS, GREY, drawing, figure_uri, picture_uri, save_figure
+from endocore.report.page import write_report
+
+__all__ = ["COLOURS", "GREY", "drawing", "figure_uri", "picture_uri", "save_figure", "write_report"]

@@ -1,0 +1,59 @@
+"""The frame of every report: one HTML file that loads nothing from outside.
+
+A tool's template starts with `{% extends "page.html" %}`, fills the block `content`, and finds
+tables, tiles, notices and figures in `parts.html`. All values are escaped.
+"""
+
+import base64
+import hashlib
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+
+from endocore.io.files import write_text
+
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"  # noqa: E501
+
+
+def write_report(
+    path: Path,
+    package: str,
+    template: str,
+    *,
+    title: str,
+    subtitle: str = "",
+    synthetic: bool = False,
+    script: str | None = None,
+    **values: Any,
+) -> Path:
+    """Fill `template` from `package`'s `reports/templates` with `values`, and write the page.
+
+    `script` names a file in that folder: the only code that the page may run. Such a page may also
+    play video files that lie beside it.
+    """
+    loader = ChoiceLoader([PackageLoader(f"{package}.reports"), PackageLoader("endocore.report")])
+    environment = Environment(
+        loader=loader,
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    policy, code = _POLICY, ""
+    if script:
+        code = loader.get_source(environment, script)[0]
+        digest = base64.b64encode(hashlib.sha256(code.encode()).digest()).decode()
+        policy += f"; script-src 'sha256-{digest}'; media-src 'self'"
+    page = environment.get_template(template).render(
+        title=title,
+        subtitle=subtitle,
+        synthetic=synthetic,
+        policy=policy,
+        script=code,
+        maker=f"{package} {version('deep2-ucmayo')}",
+        **values,
+    )
+    write_text(path, page)
+    return path
