@@ -7,6 +7,7 @@ from dataclasses import astuple
 import numpy as np
 
 from endocore.crop import crop_of
+from endocore.image.view import View
 from endocore.video import Crop, Frame
 
 EVERY_S = 1.0
@@ -27,6 +28,10 @@ class Framing:
 
     def fits(self, frame: Frame) -> bool:
         return bool(self._recent) and self._recent[-1].size == frame.size
+
+    def view(self) -> View:
+        crop = self.crop or Crop(0, 0, *self._recent[-1].size)
+        return View(crop, max(crop.width, crop.height), bool(self.crop))
 
     def look(self, frame: Frame, clock: float) -> None:
         if not self.fits(frame):

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -17,7 +17,7 @@ from deep2.models.boxes import Detections
 from deep2.operating_point import OperatingPoint
 from deep2.temporal import KofN
 from endocore.image.drawing import with_boxes
-from endocore.image.view import Veiled
+from endocore.image import view
 from endocore.preprocess import Letterbox
 from endocore.video import Crop, Frame
 
@@ -39,7 +39,7 @@ class View:
     """A scored frame with its alerting boxes. `trouble` is "", "frozen" or "dark"."""
 
     frame: Frame
-    crop: Crop | None
+    shown: view.View
     boxes: np.ndarray
     clock: float
     alerts: int
@@ -47,9 +47,7 @@ class View:
 
     def jpeg(self) -> bytes:
         """Boxes are drawn into the picture, so that the two can never be out of step."""
-        crop = self.crop or Crop(0, 0, *self.frame.size)
-        side = int(np.clip(max(crop.width, crop.height), *SHOWN_SIDES))
-        shown = (Letterbox if self.crop else Veiled)(crop, side)
+        shown = replace(self.shown, side=int(np.clip(self.shown.side, *SHOWN_SIDES)))
         boxes = shown.from_source(self.boxes) - np.tile(shown.offset, 2)
         picture = cv2.cvtColor(with_boxes(shown.picture(self.frame), boxes), cv2.COLOR_RGB2BGR)
         return cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1].tobytes()
@@ -138,7 +136,7 @@ class Watcher:
             "frozen" if self._is_frozen(square, clock) else "" if self.framing.crop else "dark"
         )
         boxes = raised.boxes if alerting else raised.boxes[:0]
-        return View(frame, self.framing.crop, boxes, clock, len(self.alerts), trouble)
+        return View(frame, self.framing.view(), boxes, clock, len(self.alerts), trouble)
 
     def delay_ms(self, percentile: float) -> float | None:
         if not self.delays:
