@@ -1,5 +1,6 @@
 import math
 import os
+import shutil
 
 import cv2
 import numpy as np
@@ -99,20 +100,38 @@ def test_stills_are_turned_as_displayed(tmp_path, kind):
     exif[ExifTags.Base.Orientation] = 6
     Image.fromarray(np.rot90(PICTURE)).save(tmp_path / f"still.{kind}", exif=exif)
     video = open_video(tmp_path / f"still.{kind}")
-    assert video.size == SIZE
+    assert (video.size, video.stored_size) == (SIZE, SIZE[::-1])
     assert number_in(next(video.frames()).image()) == 5
 
 
+@pytest.mark.parametrize("is_large", [False, True])
 @pytest.mark.parametrize("name", ["0.bmp", "clip.avi", "."])
-def test_the_fingerprint_follows_the_content(tmp_path, name):
-    def write(number):
-        Image.fromarray(numbered_picture(number)).save(tmp_path / "0.bmp")
-        write_clip(tmp_path / "clip.avi", "rawvideo", numbers=[number] * 20)
-        for path in tmp_path.iterdir():
-            os.utime(path, (1, 1))
+def test_the_fingerprint_follows_the_content_alone(tmp_path, monkeypatch, name, is_large):
+    monkeypatch.setattr("endocore.video.file._QUICK_TO_HASH_BYTES", 0 if is_large else 1 << 30)
+    here, there = tmp_path / "here", tmp_path / "there"
+    here.mkdir()
+    Image.fromarray(PICTURE).save(here / "0.bmp")
+    write_clip(here / "clip.avi", "rawvideo", numbers=range(3))
+    before = open_video(here / name).fingerprint()
+    shutil.copytree(here, there)
+    for path in there.iterdir():
+        path.chmod(0o600)
+    assert open_video(there / name).fingerprint() == before
+    for path in here.iterdir():
+        content, status = bytearray(path.read_bytes()), path.stat()
+        content[len(content) // 2] ^= 1
+        path.write_bytes(content)
+        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert open_video(here / name).fingerprint() != before
 
-    write(1)
-    before = open_video(tmp_path / name).fingerprint()
-    assert open_video(tmp_path / name).fingerprint() == before
-    write(2)
-    assert open_video(tmp_path / name).fingerprint() != before
+
+def test_a_recording_is_hashed_once_until_it_changes(tmp_path, monkeypatch):
+    monkeypatch.setenv("ENDOCORE_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("endocore.video.fingerprint.SETTLING_S", -1)
+    Image.fromarray(PICTURE).save(tmp_path / "0.png")
+    before = open_video(tmp_path).fingerprint()
+    with monkeypatch.context() as patched:
+        patched.delattr("endocore.video.fingerprint.file_digest")
+        assert open_video(tmp_path).fingerprint() == before
+    Image.fromarray(GREY).save(tmp_path / "0.png")
+    assert open_video(tmp_path).fingerprint() != before

@@ -21,7 +21,8 @@ class Video(ABC):
     """A recording whose frames count from 0 in presentation order. It holds no file open."""
 
     path: Path
-    size: tuple[int, int]
+    size: tuple[int, int]  # width and height as displayed
+    stored_size: tuple[int, int]  # before non-square pixels are stretched and the picture is turned
     still = False
     crop: Crop | None = None  # where the user says that the endoscope's picture lies
 
@@ -35,7 +36,11 @@ class Video(ABC):
 
     @abstractmethod
     def fingerprint(self) -> str:
-        """A cache key that changes when the content does."""
+        """A hash of all the content. Copies have the same, wherever they lie."""
+
+    def local_key(self) -> str:
+        """Changes when the content does, and may when a file is moved or touched. Always quick."""
+        return self.fingerprint()
 
     @abstractmethod
     def _read(self, indices: np.ndarray) -> Iterator[Frame]:
@@ -95,9 +100,3 @@ class Video(ABC):
 def spread(total: int, count: int) -> np.ndarray:
     """The middles of `count` equal parts of `range(total)`, without repeats."""
     return np.unique(((np.arange(count) + 0.5) * total / count).astype(np.int64))
-
-
-def file_stamp(path: Path) -> tuple[int, int, int]:
-    """Changes with any write, even one whose modification time is then set back."""
-    status = path.stat()
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -11,7 +11,7 @@ from av.container import InputContainer
 
 from endocore.errors import InputError
 from endocore.io.files import file_digest, key_of
-from endocore.video.base import Video, file_stamp, spread
+from endocore.video.base import Video, spread
 from endocore.video.container import (
     damaged,
     decode,
@@ -19,10 +19,11 @@ from endocore.video.container import (
     numbered_packets,
     open_container,
 )
+from endocore.video.fingerprint import content_key, file_stamp
 from endocore.video.frame import Frame, Orientation, check_picture_size
 from endocore.video.timeline import Timeline, scan
 
-_LARGEST_HASHED_BYTES = 16 << 20
+_QUICK_TO_HASH_BYTES = 16 << 20
 _SEEKABLE = ("mov", "matroska")
 _WITHOUT_STATED_LENGTH = ("mpegts", "mpeg", "mpegvideo")
 # Codecs in which a frame marked as no reference is certain to affect no other.
@@ -31,7 +32,7 @@ _PACKETS_WORTH_A_SEEK = 100
 
 
 @lru_cache(maxsize=8)
-def _scan_once(path: Path, fingerprint: str, interlaced: bool) -> Timeline:
+def _scan_once(path: Path, local_key: str, interlaced: bool) -> Timeline:
     """Checking a dataset, predicting and reporting each open the same video."""
     return scan(path, interlaced)
 
@@ -44,13 +45,14 @@ class VideoFile(Video):
             if first is None:
                 raise damaged(path, "it has no frames")
             self.size = displayed_size(stream, first)
+            self.stored_size = first.width, first.height
             self._orientation = Orientation.of(first)
             self._interlaced = bool(first.interlaced_frame)
         check_picture_size(self.size, path)
 
     @cached_property
     def _timeline(self) -> Timeline:
-        timeline = _scan_once(self.path, self.fingerprint(), self._interlaced)
+        timeline = _scan_once(self.path, self.local_key(), self._interlaced)
         if timeline.container in _WITHOUT_STATED_LENGTH and not timeline.was_decoded:
             # Only an incomplete last frame shows that such a file was cut short.
             list(self._checked(timeline, timeline.packet_of_frame.argmax(0, keepdims=True)))
@@ -67,7 +69,12 @@ class VideoFile(Video):
         return self._timeline.edges.copy()
 
     def fingerprint(self) -> str:
-        if self.path.stat().st_size <= _LARGEST_HASHED_BYTES:
+        if self.path.stat().st_size <= _QUICK_TO_HASH_BYTES:
+            return self.local_key()
+        return content_key([self.path], self.local_key())
+
+    def local_key(self) -> str:
+        if self.path.stat().st_size <= _QUICK_TO_HASH_BYTES:
             return key_of(file_digest(self.path))
         return key_of(self.path.resolve(), file_stamp(self.path))
 

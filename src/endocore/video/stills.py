@@ -11,7 +11,8 @@ from PIL import ExifTags, Image, ImageOps, TiffImagePlugin
 
 from endocore.errors import InputError
 from endocore.io.files import file_digest, key_of
-from endocore.video.base import Video, file_stamp
+from endocore.video.base import Video
+from endocore.video.fingerprint import content_key, file_stamp
 from endocore.video.frame import MAX_PIXELS, Frame, check_picture_size
 
 IMAGE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
@@ -43,13 +44,15 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         ) from error
 
 
-def _displayed_size(path: Path) -> tuple[int, int]:
+def _sizes(path: Path) -> tuple[tuple[int, int], tuple[int, int]]:
+    """As displayed, and as stored."""
     with _opened(path) as picture:
         # The base class's method reads only the header; PNG's own would decode the picture.
         orientation = Image.Image.getexif(picture).get(ExifTags.Base.Orientation)
+        size = picture.size
+        turned = (size[1], size[0]) if orientation in _TRANSPOSING_ORIENTATIONS else size
         # Pillow has already turned a TIFF's size.
-        turned = orientation in _TRANSPOSING_ORIENTATIONS and picture.format != "TIFF"
-        return (picture.height, picture.width) if turned else picture.size
+        return (size, turned) if picture.format == "TIFF" else (turned, size)
 
 
 def read_image(path: str | Path) -> np.ndarray:
@@ -79,7 +82,7 @@ class Still(Video):
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.size = _displayed_size(path)
+        self.size, self.stored_size = _sizes(path)
 
     @property
     def fps(self) -> None:
@@ -99,7 +102,7 @@ class FrameFolder(Video):
     def __init__(self, files: Sequence[Path], fps: float | None) -> None:
         self.path = files[0].parent
         self.files = files
-        self.size = _displayed_size(files[0])
+        self.size, self.stored_size = _sizes(files[0])
         self._fps = fps
 
     @property
@@ -110,6 +113,9 @@ class FrameFolder(Video):
         return len(self.files)
 
     def fingerprint(self) -> str:
+        return key_of(self.fps, content_key(self.files, self.local_key()))
+
+    def local_key(self) -> str:
         return key_of(self.fps, self.path.resolve(), [(p.name, *file_stamp(p)) for p in self.files])
 
     def _read(self, indices: np.ndarray) -> Iterator[Frame]:
