@@ -7,8 +7,9 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from deep2.temporal import MAX_WINDOW, check_filter
+from deep2.temporal import MAX_WINDOW, check_filter, stretched
 from endocore.config import Settings
+from endocore.errors import InputError
 
 ENOUGH_POLYP_FREE_MINUTES = 10
 SAME_RATE_WITHIN = 0.05
@@ -30,6 +31,9 @@ class Budget(Settings):
 class OperatingPoint(Settings):
     """A frame alerts if it and at least `k` of the last `n` have a box at `threshold` or above.
 
+    With `filter_fps`, k and n are frames at that rate and span the same time at any other: apply
+    `filter_at`. Without it, they are frames at every rate.
+
     The other fields describe the videos that the point was chosen on. `annotation_keys` are hashes
     of their boxes, by which an evaluation notices that it scores the same videos.
     """
@@ -37,6 +41,7 @@ class OperatingPoint(Settings):
     threshold: float = Field(ge=0, le=1)
     k: int = Field(default=1, ge=1)
     n: int = Field(default=1, ge=1, le=MAX_WINDOW)
+    filter_fps: float | None = Field(default=None, gt=0)
     chosen_on: str = "given"
     fps: float | None = Field(default=None, gt=0)
     polyp_free_minutes: float | None = Field(default=None, ge=0)
@@ -49,16 +54,23 @@ class OperatingPoint(Settings):
         return self
 
     def __str__(self) -> str:
-        return f"threshold {self.threshold}, {self.k} of {self.n} frames"
+        rate = f" at {self.filter_fps:.4g} a second" if self.filter_fps else ""
+        return f"threshold {self.threshold}, {self.k} of {self.n} frames{rate}"
+
+    def filter_at(self, fps: float | None) -> tuple[int, int]:
+        """k and n in frames of a video at `fps`; as they stand if its rate is unknown."""
+        return stretched(self.k, self.filter_fps, fps), stretched(self.n, self.filter_fps, fps)
 
     def with_filter(self, k: int | None, n: int | None) -> Self:
-        """The threshold still rests on the videos that chose it, so their cautions stay."""
+        """Either number makes both mean frames. The threshold's origin and cautions stay."""
+        if k is None and n is None:
+            return self
         k, n = self.k if k is None else k, self.n if n is None else n
         check_filter(k, n)
-        if (k, n) == (self.k, self.n):
-            return self
-        chosen_on = f"{self.chosen_on}, with a given filter"
-        return self.model_copy(update={"k": k, "n": n, "chosen_on": chosen_on})
+        changes: dict[str, object] = {"k": k, "n": n, "filter_fps": None}
+        if (k, n) != (self.k, self.n):
+            changes["chosen_on"] = f"{self.chosen_on}, with a given filter"
+        return self.model_copy(update=changes)
 
     def cautions(self, fps: float | None = None) -> list[str]:
         """Why the point is provisional for video at `fps`; empty if it is not."""
@@ -69,6 +81,34 @@ class OperatingPoint(Settings):
                 f"it rests on {int(minutes * 10) / 10} minutes of polyp-free video, "
                 f"under the {ENOUGH_POLYP_FREE_MINUTES} needed"
             )
-        if fps and self.fps and abs(fps / self.fps - 1) > SAME_RATE_WITHIN:
+        if fps and self.fps and not self.filter_fps and abs(fps / self.fps - 1) > SAME_RATE_WITHIN:
             reasons.append(f"it was chosen at {self.fps:.4g} frames a second, not {fps:.4g}")
         return [f"The operating point is provisional: {reason}." for reason in reasons]
+
+
+def point_to_apply(
+    stored: OperatingPoint | None,
+    threshold: float | None = None,
+    k: int | None = None,
+    n: int | None = None,
+) -> OperatingPoint | None:
+    """The user's values over a detector's `stored` point; `None` if neither has a threshold."""
+    if threshold is not None and not 0 <= threshold <= 1:
+        raise InputError(f"The threshold is {threshold:g}. Give a score between 0 and 1.")
+    if stored is None:
+        k, n = whole_filter(k, n) or (1, 1)
+        return None if threshold is None else OperatingPoint(threshold=threshold, k=k, n=n)
+    point = stored.with_filter(k, n)
+    if threshold is None or (threshold, point.k, point.n) == (stored.threshold, stored.k, stored.n):
+        return point
+    return OperatingPoint(threshold=threshold, k=point.k, n=point.n, filter_fps=point.filter_fps)
+
+
+def whole_filter(k: int | None, n: int | None) -> tuple[int, int] | None:
+    """The filter that the user means where no stored one completes it; `None` if none is given."""
+    if k is None and n is None:
+        return None
+    k = 1 if k is None else k
+    n = k if n is None else n
+    check_filter(k, n)
+    return k, n

@@ -3,6 +3,7 @@
 The n frames include the frame itself, and frames before a video's start are not raised.
 """
 
+import math
 from collections import deque
 from typing import TYPE_CHECKING
 
@@ -13,23 +14,34 @@ from endocore.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
+# Of a filter as it is given or stored. Stretched to a faster video, it may be longer.
 MAX_WINDOW = 300
 # Few enough to stay in the processor's cache.
 FRAMES_AT_ONCE = 30_000
 
 
-def check_filter(k: int, n: int) -> None:
-    if not 1 <= k <= n <= MAX_WINDOW:
+def check_filter(k: int, n: int, longest: float = MAX_WINDOW) -> None:
+    if not 1 <= k <= n <= longest:
         raise InputError(
             f"No filter alerts on {k} of {n} frames. Choose k and n with 1 ≤ k ≤ n ≤ {MAX_WINDOW}."
         )
+
+
+def stretched(frames: int, from_fps: float | None, to_fps: float | None) -> int:
+    """As many frames at `to_fps` as keep the time from the first of them to the last.
+
+    Showing each frame m times then changes no alert. Halves round down, which keeps the shortest
+    burst that alerts when the rate is halved.
+    """
+    ratio = to_fps / from_fps if from_fps and to_fps and math.isfinite(to_fps) else 1
+    return int((frames - 1) * ratio + 0.45) + 1
 
 
 class KofN:
     """The streaming filter. Make a new one for each video, and push every frame."""
 
     def __init__(self, k: int, n: int) -> None:
-        check_filter(k, n)
+        check_filter(k, n, math.inf)
         self.k = k
         self._recent: deque[bool] = deque(maxlen=n)
 
@@ -41,7 +53,7 @@ class KofN:
 
 def alerting(raised_frames: np.ndarray, k: int, n: int) -> np.ndarray:
     """Which of one video's raised frames, given as ascending frame numbers, alert."""
-    check_filter(k, n)
+    check_filter(k, n, math.inf)
     alerts = np.zeros(len(raised_frames), bool)
     later = raised_frames[k - 1 :]
     alerts[k - 1 :] = later - raised_frames[: len(later)] < n

@@ -4,9 +4,10 @@ Inputs have one row per observation (a polyp, a video, a frame); `patients` labe
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,6 +17,7 @@ RESAMPLES = 2000
 MOST_KEPT_DRAWS = 5_000_000
 # The Poisson mean under which seeing no event has a chance of 2.5%.
 NO_EVENT_LIMIT = -math.log(0.025)
+_SUFFIXES = ("", "_low", "_high")
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,25 @@ class Estimate:
 
     def percent(self, digits: int = 1) -> str:
         return self.text(digits, percent=True)
+
+
+def flat(**estimates: Estimate) -> dict[str, Any]:
+    """Each estimate as `name`, `name_low` and `name_high`, the form that JSON and CSV hold."""
+    return {
+        name + suffix: number
+        for name, estimate in estimates.items()
+        for suffix, number in zip(_SUFFIXES, vars(estimate).values(), strict=True)
+    }
+
+
+def flat_with_pairs(**estimates: Estimate) -> dict[str, Any]:
+    """`flat`, and both limits again as the list `name_interval`."""
+    pairs = {f"{name}_interval": estimate.interval for name, estimate in estimates.items()}
+    return flat(**estimates) | pairs
+
+
+def estimate_of(row: Mapping[str, Any], name: str) -> Estimate:
+    return Estimate(*(row.get(name + suffix) for suffix in _SUFFIXES))
 
 
 def _student(degrees: float) -> float:

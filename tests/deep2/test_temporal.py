@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.studies import boxes_at, predictions_of
 
-from deep2.temporal import KofN, alert_levels, alerting_boxes
+from deep2.temporal import KofN, alert_levels, alerting_boxes, check_filter
 from endocore.errors import InputError
 
 filters = st.tuples(st.integers(1, 9), st.integers(1, 9)).map(sorted)
@@ -48,4 +48,4 @@ def test_alert_levels_equal_streaming_at_every_threshold(frame_levels, window):
 @pytest.mark.parametrize("window", [(0, 3), (4, 3), (1, 301)])
 def test_impossible_filters_are_refused(window):
     with pytest.raises(InputError, match="1 ≤ k ≤ n"):
-        KofN(*window)
+        check_filter(*window)

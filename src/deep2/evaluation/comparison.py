@@ -10,22 +10,18 @@ import numpy as np
 import pandas as pd
 
 from deep2.data import Dataset
+from deep2.evaluation.single import Evaluation, evaluate_predictions
 from deep2.evaluation.sources import FrameDetector, Source, open_dataset, videos_to_score
 from deep2.metrics.curve import FILTERS
-from deep2.metrics.intervals import flat
 from deep2.metrics.protocols import Protocol, find_protocol
-from deep2.metrics.summary import (
-    Evaluation,
-    check_output_folder,
-    evaluate_predictions,
-    write_tables,
-)
 from deep2.operating_point import Budget
 from deep2.predictions import Predictions
+from deep2.reports.files import write_tables
 from endocore.errors import InputError
 from endocore.io.files import write_json
+from endocore.io.outputs import check_result
 from endocore.models.folder import CARD_FILE
-from endocore.stats import bootstrap_sums, sign_flip_p_value
+from endocore.stats import bootstrap_sums, flat, sign_flip_p_value
 
 Entry = str | Path | Predictions | FrameDetector
 _OUTCOMES = {"sensitivity": "detected", "localised_sensitivity": "localised"}
@@ -178,7 +174,7 @@ def compare(
         raise InputError("A comparison needs two or more detectors. For one, use `deep2 eval`.")
     protocol, budget = find_protocol(protocol).changed(merge_gap_s=merge_gap), budget or Budget()
     if out is not None:
-        check_output_folder(Path(out))
+        check_result(out, ())
     whole = open_dataset(dataset, **reading)
     scored = videos_to_score(whole, split)
     sources = {name: _source(whole, entry, prediction_format) for name, entry in entries.items()}

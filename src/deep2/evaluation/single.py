@@ -1,7 +1,7 @@
 """`deep2 eval` as a function."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +15,27 @@ from deep2.evaluation.sources import (
 )
 from deep2.metrics.intervals import Intervals
 from deep2.metrics.protocols import Protocol, find_protocol
-from deep2.metrics.summary import Evaluation, check_output_folder, evaluate_predictions
+from deep2.metrics.summary import Results, summarise
 from deep2.operating_point import Budget
 from deep2.predictions import Predictions
+from deep2.reports.evaluation import write_evaluation
 from endocore.errors import InputError
+from endocore.io.outputs import check_result, writing_result
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation(Results):
+    report: Path | None = None
+
+    def save(self, folder: str | Path) -> Path:
+        """Write the metrics, tables, figures and report, and return the report's path."""
+        with writing_result(folder) as staging:
+            write_evaluation(self, staging)
+        return Path(folder) / "report.html"
+
+
+def evaluate_predictions(*arguments: Any, **options: Any) -> Evaluation:
+    return Evaluation(**vars(summarise(*arguments, **options)))
 
 
 def evaluate(
@@ -56,7 +73,7 @@ def evaluate(
     if choose_on and threshold is not None:
         raise InputError("Both a threshold and a split to choose one on were given. Give one.")
     if out is not None:
-        check_output_folder(Path(out))
+        check_result(out, ())
     whole = open_dataset(dataset, **reading)
     scored = videos_to_score(whole, split)
     source = Source(whole, model, predictions, prediction_format)

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from deep2.metrics.intervals import Intervals, flat
+from deep2.metrics.intervals import Intervals
 from endocore.errors import InputError, did_you_mean, some_of
-from endocore.stats import Estimate, paired_p_value, patient_bootstrap
+from endocore.stats import Estimate, flat, paired_p_value, patient_bootstrap
 
 FLEETING_S = (0.1, 0.5, 2, 5, 30)
 SIGNIFICANT_UNDER_S = 5

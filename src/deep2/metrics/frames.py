@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from deep2.metrics.boxes import average_precision, rank_boxes
-from deep2.metrics.intervals import Intervals, flat
+from deep2.metrics.intervals import Intervals
 from deep2.metrics.replay import Replay
 from deep2.metrics.timeline import FREE, IN_VIEW
 from deep2.operating_point import Budget, OperatingPoint
-from endocore.stats import Estimate, auc_of_counts, bootstrap_sums
+from endocore.stats import Estimate, auc_of_counts, bootstrap_sums, flat
 
 # Resampling millions of scores is too slow, so intervals pool them into this many bins a class.
 BINS = 128

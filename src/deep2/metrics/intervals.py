@@ -1,8 +1,6 @@
-"""The two ways to put intervals on proportions and rates, and how tables hold them."""
+"""The two ways to put intervals on proportions and rates."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from numpy.typing import ArrayLike
 
@@ -33,20 +31,3 @@ class Intervals:
         if self.method == "normal":
             return normal_ratio(events, exposure)
         return bootstrap_rate(events, patients, exposure)
-
-
-def flat(**estimates: Estimate) -> dict[str, float | None]:
-    """Each estimate as `name`, `name_low` and `name_high`, the form that JSON and CSV hold."""
-    return {
-        name + suffix: number
-        for name, estimate in estimates.items()
-        for suffix, number in (
-            ("", estimate.value),
-            ("_low", estimate.low),
-            ("_high", estimate.high),
-        )
-    }
-
-
-def estimate_of(row: Mapping[str, Any], name: str) -> Estimate:
-    return Estimate(row.get(name), row.get(f"{name}_low"), row.get(f"{name}_high"))

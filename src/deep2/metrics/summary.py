@@ -1,9 +1,8 @@
 """Every result for one set of predictions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -21,9 +20,7 @@ from deep2.metrics.replay import Replay
 from deep2.metrics.timeline import Timeline
 from deep2.operating_point import Budget, OperatingPoint
 from deep2.predictions import Predictions
-from endocore.errors import InputError, some_of
-from endocore.io.files import write_json
-from endocore.io.tables import write_table
+from endocore.errors import some_of
 
 BREAKDOWNS = ("time_in_view", "latency", "endoscopist", "subgroups", "protocols")
 POINT_KEYS = ("threshold", "k", "n", "chosen_on")
@@ -34,7 +31,7 @@ OUTCOME_COLUMNS += ["latency_s", "localised_latency_s"]
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class Results:
     """`summary` is what `metrics.json` holds; the tables have a row per item that they name.
 
     `point` is `None` if none fits the budgets. `spans` holds the runs that timelines draw.
@@ -49,10 +46,11 @@ class Evaluation:
     alarms: pd.DataFrame
     videos: pd.DataFrame
     spans: pd.DataFrame
-    report: Path | None = None
 
     def __repr__(self) -> str:
-        return f"<Evaluation of the {self.summary['data']} at {self.point or 'no point'}>"
+        return (
+            f"<{type(self).__name__} of the {self.summary['data']} at {self.point or 'no point'}>"
+        )
 
     @property
     def frontier(self) -> pd.DataFrame:
@@ -62,35 +60,6 @@ class Evaluation:
     def table(self, name: str) -> pd.DataFrame:
         """One of `time_in_view`, `latency`, `endoscopist`, `subgroups` and `protocols`."""
         return pd.DataFrame(self.summary[name])
-
-    def save(self, folder: str | Path) -> Path:
-        """Write the metrics, tables, figures and report, and return the report's path."""
-        from deep2.reports.evaluation import write_evaluation_report
-
-        folder = Path(folder)
-        check_output_folder(folder)
-        # polyps.csv and videos.csv are a dataset's names, which results must never replace.
-        tables = {"per_polyp": self.polyps, "per_alarm": self.alarms, "per_video": self.videos}
-        tables |= {"curve": self.curve, "frontier": self.frontier}
-        tables |= {f"by_{name}": self.table(name) for name in BREAKDOWNS}
-        write_tables(folder, tables, self.summary["synthetic"])
-        write_json(folder / "metrics.json", self.summary)
-        return write_evaluation_report(self, folder)
-
-
-def write_tables(folder: Path, tables: Mapping[str, pd.DataFrame], synthetic: bool) -> None:
-    """A table with no columns does not apply, and an earlier result's must not pass for it."""
-    for name, table in tables.items():
-        path = folder / f"{name}.csv"
-        if len(table.columns):
-            write_table(path, table.assign(synthetic=True) if synthetic else table)
-        else:
-            path.unlink(missing_ok=True)
-
-
-def check_output_folder(folder: Path) -> None:
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder}: is a file, but results need a folder. Choose another name.")
 
 
 def ap50(dataset: Dataset, predictions: Predictions) -> float | None:
@@ -191,7 +160,7 @@ def _outcomes(
     return polyps.join(events.polyps(protocol)), alarms, events.videos(alarms)
 
 
-def evaluate_predictions(
+def summarise(
     dataset: Dataset,
     predictions: Predictions,
     point: OperatingPoint | None = None,
@@ -203,7 +172,7 @@ def evaluate_predictions(
     by: Sequence[str] = (),
     significant: Sequence[str] = (),
     notes: Sequence[str] = (),
-) -> Evaluation:
+) -> Results:
     """Score every video of `dataset`; predictions for other videos are left aside.
 
     Without `point`, the best with a (k, n) of `choose_among` is chosen on this data, and the result
@@ -250,6 +219,6 @@ def evaluate_predictions(
         "protocols": _protocol_rows(events, polyps, protocol, method) if events else [],
     }
     summary["notes"] = [*notes, *_notes(timeline, point, summary, budget), *origin.get("notes", [])]
-    return Evaluation(
+    return Results(
         summary, point, protocol, budget, curve, polyps, alarms, videos, spans(timeline, events)
     )

@@ -6,11 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from deep2.metrics.intervals import METHODS, estimate_of
-from deep2.metrics.summary import Evaluation
+from deep2.metrics.intervals import METHODS
+from deep2.metrics.summary import BREAKDOWNS, Results
 from deep2.metrics.timeline import run_bounds
 from deep2.reports import figures, tables
+from deep2.reports.files import write_tables
+from endocore.io.files import write_json
 from endocore.report import write_report
+from endocore.stats import estimate_of
 
 # These two bound the page's size, however long the videos and however many the alerts.
 TIMELINE_COLUMNS = 400
@@ -27,7 +30,7 @@ def _lane_path(starts: np.ndarray, ends: np.ndarray, lane: int) -> str:
     return "".join(f"M{start} {lane * 2 + 1}H{stop}" for start, stop in strokes)
 
 
-def _timelines(evaluation: Evaluation) -> list[dict[str, Any]]:
+def _timelines(evaluation: Results) -> list[dict[str, Any]]:
     """The videos with the most missed polyps first, then those with the most false alarms."""
     videos, polyps, spans = (
         evaluation.videos.set_index("video_id"),
@@ -74,7 +77,7 @@ def _tiles(summary: dict[str, Any]) -> list[tuple[str, str, str]]:
     return tiles
 
 
-def settings_of(evaluation: Evaluation) -> list[tuple[str, object]]:
+def settings_of(evaluation: Results) -> list[tuple[str, object]]:
     return [
         ("Protocol", evaluation.protocol),
         ("Budgets", evaluation.budget),
@@ -82,7 +85,7 @@ def settings_of(evaluation: Evaluation) -> list[tuple[str, object]]:
     ]
 
 
-def write_evaluation_report(evaluation: Evaluation, folder: Path) -> Path:
+def write_evaluation_report(evaluation: Results, folder: Path) -> Path:
     summary, front = evaluation.summary, evaluation.frontier
     drawn = {
         "curve": summary["polyps"] and figures.curves({"": evaluation}),
@@ -117,3 +120,13 @@ def write_evaluation_report(evaluation: Evaluation, folder: Path) -> Path:
         timelines=_timelines(evaluation),
         columns=TIMELINE_COLUMNS,
     )
+
+
+def write_evaluation(results: Results, folder: Path) -> None:
+    # polyps.csv and videos.csv are a dataset's names, so results go by others.
+    files = {"per_polyp": results.polyps, "per_alarm": results.alarms, "per_video": results.videos}
+    files |= {"curve": results.curve, "frontier": results.frontier}
+    files |= {f"by_{name}": results.table(name) for name in BREAKDOWNS}
+    write_tables(folder, files, results.summary["synthetic"])
+    write_json(folder / "metrics.json", results.summary)
+    write_evaluation_report(results, folder)

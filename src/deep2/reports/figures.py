@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, PercentFormatter
 
 from deep2.metrics.curve import frontier
-from deep2.metrics.summary import Evaluation
+from deep2.metrics.summary import Results
 from endocore.report import COLOURS, GREY, drawing, figure_uri, save_figure
 
 # Curves often coincide, and dashes let the lower ones show.
@@ -33,7 +33,7 @@ def _share_axis(axes: Axes, title: str) -> None:
     axes.set_axisbelow(True)
 
 
-def curves(evaluations: Mapping[str, Evaluation]) -> Figure:
+def curves(evaluations: Mapping[str, Results]) -> Figure:
     """Sensitivity against false alarms, a line per detector, with each operating point."""
     first = next(iter(evaluations.values()))
     budget, summary = first.budget, first.summary

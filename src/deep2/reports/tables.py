@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from deep2.metrics.intervals import estimate_of
 from deep2.metrics.protocols import Protocol
+from endocore.stats import estimate_of
 
 Row = Mapping[str, Any]
 FRONTIER_ROWS = 40

@@ -7,14 +7,15 @@ from typing import Any
 import pandas as pd
 
 from deep2.data.dataset import CORNERS, POLYP_KEY, SPAN
-from deep2.metrics.intervals import METHODS, Intervals, flat
-from deep2.metrics.summary import write_tables
+from deep2.metrics.intervals import METHODS, Intervals
 from deep2.reports import tables
+from deep2.reports.files import write_tables
 from deep2.review.record import CLASSES, POLYP_CLASSES, RELEVANT_CLASSES, SAME, Review, read_record
 from endocore.errors import InputError, did_you_mean, some_of
 from endocore.io.files import write_json
 from endocore.io.tables import read_table, write_table
 from endocore.report import write_report
+from endocore.stats import flat
 
 
 @dataclass(frozen=True)

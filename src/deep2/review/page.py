@@ -17,7 +17,6 @@ from deep2.metrics.best_point import data_name
 from deep2.metrics.events import Events
 from deep2.metrics.protocols import Protocol, find_protocol
 from deep2.metrics.replay import Replay
-from deep2.metrics.summary import check_output_folder
 from deep2.metrics.timeline import Timeline
 from deep2.operating_point import Budget
 from deep2.predictions import Predictions
@@ -26,6 +25,7 @@ from deep2.review.clips import write_clips
 from deep2.review.record import CLASSES, PAGE_FILE, RECORD_FILE, SAME, Alarm, Review, read_record
 from endocore.errors import InputError, some_of
 from endocore.io.files import key_of, write_json
+from endocore.io.outputs import check_result
 from endocore.io.tables.cells import escape_formula
 from endocore.progress import progress
 from endocore.report import write_report
@@ -117,7 +117,7 @@ def make_review(
     The detector, split and operating point are settled as in `evaluate`.
     """
     protocol, folder = find_protocol(protocol).changed(merge_gap_s=merge_gap), Path(out)
-    check_output_folder(folder)
+    check_result(folder, ())
     whole = open_dataset(dataset, **reading)
     scored = videos_to_score(whole, split)
     sample = _sample(scored, procedures, seed)

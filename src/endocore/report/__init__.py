@@ -1,6 +1,16 @@
 """What every report is made of: one self-contained page, plots and pictures."""
 
 from endocore.report.figures import COLOURS, GREY, drawing, figure_uri, picture_uri, save_figure
+from endocore.report.notebook import notebook_table
 from endocore.report.page import write_report
 
-__all__ = ["COLOURS", "GREY", "drawing", "figure_uri", "picture_uri", "save_figure", "write_report"]
+__all__ = [
+    "COLOURS",
+    "GREY",
+    "drawing",
+    "figure_uri",
+    "notebook_table",
+    "picture_uri",
+    "save_figure",
+    "write_report",
+]
