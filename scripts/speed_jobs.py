@@ -155,13 +155,13 @@ def _settled_weights(network: Any, side: int) -> dict[str, Any]:
 
 
 def make_retinanet(folder: str) -> None:
+    from deep2.models.architectures import build_network
     from deep2.models.card import DetectorCard
-    from deep2.models.network import DetectorNetwork
     from deep2.models.spec import ModelSpec
     from endocore.models.folder import save_model
 
     card = DetectorCard(model=ModelSpec(size=RETINANET_SIDE), synthetic=True)
-    save_model(Path(folder), card, _settled_weights(DetectorNetwork(card.model), 128))
+    save_model(Path(folder), card, _settled_weights(build_network(card.model), 128))
 
 
 def make_scorer(folder: str) -> None:

@@ -198,14 +198,3 @@ def load_config(schema: type[SettingsT], path: Path, overrides: Sequence[str] = 
 def save_config(path: Path, config: Settings) -> None:
     values = config.model_dump(mode="json")
     write_text(path, yaml.safe_dump(values, sort_keys=False, allow_unicode=True))
-
-
-def copy_configs(shipped: Path, folder: Path) -> list[Path]:
-    """Copy a tool's shipped configs into `folder`, and never over one that the user changed."""
-    texts = {folder / path.name: path.read_text("utf-8") for path in sorted(shipped.glob("*.yaml"))}
-    for path, text in texts.items():
-        if path.exists() and path.read_bytes() != text.encode():
-            raise InputError(f"{path}: exists with other content. Choose another folder.")
-    for path, text in texts.items():
-        write_text(path, text)
-    return list(texts)

@@ -7,16 +7,16 @@ from support.detectors import TINY_MODEL
 from torchvision.models.detection._utils import BoxCoder, Matcher
 from torchvision.ops import box_convert, box_iou, nms
 
+from deep2.models.architectures import build_network
 from deep2.models.boxes import MIN_SCORE, anchors_by_level, decode
-from deep2.models.layers import CELL_LIMIT, BottleneckLSTM
 from deep2.models.loss import DetectionLoss, match_adaptively, match_by_iou
-from deep2.models.network import DetectorNetwork
+from deep2.models.memory import CELL_LIMIT, BottleneckLSTM
 from deep2.models.spec import ModelSpec
 
 
 def network_of(**changes):
     torch.manual_seed(0)
-    return DetectorNetwork(ModelSpec(**TINY_MODEL | changes))
+    return build_network(ModelSpec(**TINY_MODEL | changes))
 
 
 def clips_of(frames, batch, seed=0):
@@ -51,7 +51,7 @@ def test_the_default_is_the_papers_retinanet():
         9 * s * s for s in (80, 40, 20, 10, 5)
     ]
     with torch.device("meta"):
-        network = DetectorNetwork(spec)
+        network = build_network(spec)
     assert [conv[0].weight.shape for conv in network.class_head.convs] == [(256, 256, 3, 3)] * 4
 
 

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 from pydantic import Field
 
-from endocore.config import Settings, copy_configs, load_config, save_config
+from endocore.config import Settings, load_config, save_config
 from endocore.errors import InputError
 from endocore.training import TrainSettings
 
@@ -90,12 +90,3 @@ def test_faults_name_their_cause(tmp_path, content, message):
 def test_bad_override(tmp_path, override):
     with pytest.raises(InputError, match="Override"):
         load(tmp_path, "names: [a]", override)
-
-
-def test_copying_never_replaces_an_edited_config(tmp_path):
-    (tmp_path / "a.yaml").write_text("steps: 1\n")
-    (copy,) = copy_configs(tmp_path, tmp_path / "mine")
-    copy.write_text("steps: 2\n")
-    with pytest.raises(InputError, match="other content"):
-        copy_configs(tmp_path, tmp_path / "mine")
-    assert copy.read_text() == "steps: 2\n"

@@ -12,7 +12,7 @@ from deep2.detectors.network import stored_detector
 from deep2.models.card import DetectorCard
 from endocore.errors import InputError
 from endocore.models.folder import read_card, read_weights, save_model
-from endocore.runtime import exporting, graphs, load_runner, openvino_cpu, start
+from endocore.runtime import exporting, graphs, openvino_cpu, start
 from endocore.runtime.runner import without_tf32
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
@@ -63,11 +63,6 @@ def test_each_runtime_agrees_with_torch(stored, runtime, precision, tolerance):
     assert_like_torch(runner, stored, tolerance)
 
 
-def test_a_network_loads_from_its_parts_too(stored):
-    parts = stored.folder, stored.card, stored.build, stored.inputs
-    assert_like_torch(load_runner(*parts, runtime="torch"), stored, 1e-5)
-
-
 def test_a_row_does_not_depend_on_its_batch_or_on_a_pickle(stored):
     runner, inputs = start(stored), stored.random_inputs(5)
     copy = pickle.loads(pickle.dumps(runner))
@@ -107,7 +102,7 @@ def test_changed_code_or_architecture_changes_the_key(stored, monkeypatch, tmp_p
     keys = set()
     for code in ("x = 1", "x = 2"):
         (tmp_path / "edited" / "__init__.py").write_text(code)
-        keys.add(graphs._code_key.__wrapped__("edited"))
+        keys.add(graphs.code_key.__wrapped__("edited"))
     assert len(keys) == 2
 
 

@@ -3,8 +3,8 @@
 import torch
 from support.detectors import TINY_MODEL
 
+from deep2.models.architectures import build_network
 from deep2.models.card import DetectorCard
-from deep2.models.network import DetectorNetwork
 from deep2.models.spec import ModelSpec
 from endocore.models.folder import save_model
 from ucmayo.model import CLASSES, ClassifierCard, assemble
@@ -23,7 +23,7 @@ def _stirred(network, seed):
 def untrained_detector(folder, seed=0, **model):
     torch.manual_seed(seed)
     card = DetectorCard(model=ModelSpec(**TINY_MODEL | model), trained_on=("a-video-hash",))
-    weights = _stirred(DetectorNetwork(card.model), seed)
+    weights = _stirred(build_network(card.model), seed)
     weights["class_head.predict.bias"] += 1  # so that every frame has boxes
     save_model(folder, card, weights)
     return folder

@@ -11,7 +11,7 @@ from endocore.io.outputs import new_folder
 
 logger = logging.getLogger(__name__)
 
-CONFIG = Path(__file__).parent / "configs" / "demo.yaml"
+CONFIG = Path(__file__).parents[1] / "configs" / "demo.yaml"
 SEED = 0
 SPLITS = {"train": 16, "val": 8, "test": 12}
 SECONDS = 50

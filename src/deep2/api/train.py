@@ -15,9 +15,9 @@ from deep2.api.mine import mine_negatives
 from deep2.data import Dataset
 from deep2.data.seen import content_keys, seen_videos
 from deep2.detectors.network import load_detector
+from deep2.models.architectures import build_network
 from deep2.models.card import DetectorCard, model_folder
 from deep2.models.loss import DetectionLoss
-from deep2.models.network import DetectorNetwork
 from deep2.models.spec import ModelSpec
 from deep2.training.batches import Batches
 from deep2.training.config import TrainConfig
@@ -47,9 +47,9 @@ class TrainResult:
     card: DetectorCard
 
 
-def _initial_network(config: TrainConfig, start: str | Path, *, resuming: bool) -> DetectorNetwork:
+def _initial_network(config: TrainConfig, start: str | Path, *, resuming: bool) -> nn.Module:
     torch.manual_seed(config.train.seed)
-    network = DetectorNetwork(config.model, pretrained=start == "imagenet" and not resuming)
+    network = build_network(config.model, pretrained=start == "imagenet" and not resuming)
     if start not in FROM_SCRATCH:
         folder = model_folder(start)
         stored = read_weights(folder, read_card(folder, DetectorCard))
@@ -125,7 +125,7 @@ def _with_parent(config: TrainConfig) -> tuple[TrainConfig, DetectorCard]:
         return config, DetectorCard(model=config.model)
     folder = model_folder(config.init)
     parent = read_card(folder, DetectorCard)
-    fitting_weights(partial(DetectorNetwork, parent.model), folder, parent)
+    fitting_weights(partial(build_network, parent.model), folder, parent)
     keys = parent.model.model_dump() | config.model.model_dump(exclude_unset=True)
     return config.model_copy(update={"model": parse_settings(ModelSpec, keys, "model")}), parent
 

@@ -70,6 +70,6 @@ def bench(
     as_json: JsonOption = False,
 ) -> None:
     """Measure frames a second, latency, peak memory and where the time goes."""
-    from endocore.runtime.benchmark import print_benchmark
+    from endocore.cli.benchmark import print_benchmark
 
     print_benchmark(deep2.bench(video, model=model, runtime=runtime, precision=precision), as_json)

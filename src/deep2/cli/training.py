@@ -23,7 +23,7 @@ ResumeOption = Annotated[bool, typer.Option("--resume", help="Continue the run i
 @app.command()
 def init(folder: Annotated[Path, typer.Argument()] = Path("configs/deep2")) -> None:
     """Copy the shipped training configs into a folder."""
-    from endocore.config import copy_configs
+    from endocore.project import copy_configs
 
     for path in copy_configs(Path(deep2.__file__).with_name("configs"), folder):
         stdout.print(str(path))

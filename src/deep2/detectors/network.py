@@ -149,9 +149,9 @@ class Detector:
 
 
 def _build(spec: ModelSpec) -> "nn.Module":
-    from deep2.models.network import DetectorNetwork
+    from deep2.models.architectures import build_network
 
-    return DetectorNetwork(spec)
+    return build_network(spec)
 
 
 def stored_detector(folder: Path, card: DetectorCard) -> StoredNetwork:

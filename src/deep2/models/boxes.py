@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from deep2.geometry import iou
 from deep2.models.spec import ModelSpec
 
 MIN_SCORE = 0.01
@@ -64,24 +65,17 @@ def _candidates(
     return Detections(np.hstack([corners, corners + sides]), scores, logits[kept].argmax(axis=1))
 
 
-def _distinct(found: Detections, iou: float) -> Detections:
+def _distinct(found: Detections, overlap: float) -> Detections:
     sized = np.hstack([found.boxes[:, :2], found.boxes[:, 2:] - found.boxes[:, :2]])
-    kept = cv2.dnn.NMSBoxes(sized, found.scores, 0.0, iou)  # type: ignore[arg-type]
+    kept = cv2.dnn.NMSBoxes(sized, found.scores, 0.0, overlap)  # type: ignore[arg-type]
     return found[np.asarray(kept, int)[:MAX_BOXES]]
-
-
-def _overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    (left, top, right, bottom), (x1, y1, x2, y2) = first.T[..., None], second.T
-    shared = (np.minimum(right, x2) - np.maximum(left, x1)).clip(min=0)
-    shared *= (np.minimum(bottom, y2) - np.maximum(top, y1)).clip(min=0)
-    return shared / ((right - left) * (bottom - top) + (x2 - x1) * (y2 - y1) - shared + 1e-9)
 
 
 def _fused(found: Detections) -> Detections:
     """Each distinct box becomes the mean of those that overlap it, and keeps its score only as
     far as other anchors agree. Lone anchors mostly mark folds and glare."""
     leaders = _distinct(found, FUSING_IOU)
-    overlaps = _overlaps(leaders.boxes, found.boxes)
+    overlaps = iou(leaders.boxes[:, None], found.boxes)
     weights = (overlaps >= FUSING_IOU) * found.scores**2
     boxes = weights @ found.boxes / (weights.sum(axis=1, keepdims=True) + 1e-12)
     agreeing = overlaps >= AGREEING_IOU

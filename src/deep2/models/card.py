@@ -7,7 +7,7 @@ from deep2.models.spec import ModelSpec
 from deep2.operating_point import OperatingPoint
 from endocore.models.folder import ModelCard
 
-STARTER = Path(__file__).parent / "starter"
+STARTER = Path(__file__).parents[1] / "starter"
 
 
 class DetectorCard(ModelCard):

@@ -6,8 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torchvision.ops import box_convert, box_iou, generalized_box_iou_loss, sigmoid_focal_loss
+from torchvision.ops import box_convert, generalized_box_iou_loss, sigmoid_focal_loss
 
+from deep2.geometry import iou
 from deep2.models.boxes import MAX_LOG_SCALE, anchors_by_level
 from deep2.models.network import DetectorNetwork
 
@@ -19,7 +20,7 @@ NORMALISER_MOMENTUM = 0.1
 
 def match_by_iou(truth: Tensor, anchors: Tensor) -> Tensor:
     """RetinaNet's rule. Returns each anchor's truth box, `BACKGROUND` or `UNDECIDED`."""
-    overlaps = box_iou(truth, box_convert(anchors, "cxcywh", "xyxy"))
+    overlaps = iou(truth[:, None], box_convert(anchors, "cxcywh", "xyxy"))
     best, matches = overlaps.max(dim=0)
     matches[best < POSITIVE_IOU] = UNDECIDED
     matches[best < NEGATIVE_IOU] = BACKGROUND
@@ -29,7 +30,7 @@ def match_by_iou(truth: Tensor, anchors: Tensor) -> Tensor:
 
 def match_adaptively(truth: Tensor, anchors: Tensor, level_sizes: list[int]) -> Tensor:
     """ATSS (Zhang et al., CVPR 2020): each box sets its own IoU bar from its nearest anchors."""
-    overlaps = box_iou(truth, box_convert(anchors, "cxcywh", "xyxy"))
+    overlaps = iou(truth[:, None], box_convert(anchors, "cxcywh", "xyxy"))
     centres = anchors[None, :, :2]
     distances = (centres - (truth[:, None, :2] + truth[:, None, 2:]) / 2).norm(dim=2)
     starts = np.cumsum([0, *level_sizes])
@@ -60,13 +61,6 @@ def _offsets(boxes: Tensor, anchors: Tensor) -> Tensor:
     boxes = box_convert(boxes, "xyxy", "cxcywh")
     shifts = (boxes[:, :2] - anchors[:, :2]) / anchors[:, 2:]
     return torch.cat([shifts, (boxes[:, 2:] / anchors[:, 2:]).log()], dim=1)
-
-
-def _paired_iou(first: Tensor, second: Tensor) -> Tensor:
-    sides = torch.minimum(first[:, 2:], second[:, 2:]) - torch.maximum(first[:, :2], second[:, :2])
-    shared = sides.clamp(min=0).prod(dim=1)
-    areas = (first[:, 2:] - first[:, :2]).prod(dim=1) + (second[:, 2:] - second[:, :2]).prod(dim=1)
-    return shared / (areas - shared)
 
 
 class DetectionLoss:
@@ -118,7 +112,7 @@ class DetectionLoss:
             )
         else:
             predicted = _corners(offsets, anchors)
-            targets[frames, places, labels] = _paired_iou(predicted.detach(), boxes)
+            targets[frames, places, labels] = iou(predicted.detach(), boxes)
             entropy = functional.binary_cross_entropy_with_logits(logits, targets, reduction="none")
             classes = (entropy * (logits.sigmoid() - targets).abs() ** self.gamma).sum()
             box = generalized_box_iou_loss(predicted, boxes, reduction="sum")

@@ -1,12 +1,13 @@
-"""RetinaNet, SSD and LSTM-SSD: one network, assembled from a `ModelSpec`."""
+"""What all architectures share: a backbone, a pyramid of its maps, and two heads on anchors."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Self
 
 import torch
 from torch import Tensor, nn
 
-from deep2.models.layers import Head, Memory, Pyramid
+from deep2.models.layers import Head, Pyramid
 from deep2.models.spec import ModelSpec
 from endocore.errors import InputError
 from endocore.models.backbones import ScalePixels, create_backbone
@@ -19,40 +20,49 @@ def _every_other(_layer: nn.Module, _inputs: object, output: Tensor) -> Tensor:
     return nn.functional.avg_pool2d(output, kernel_size=1, stride=2)
 
 
-class DetectorNetwork(nn.Module):
+class DetectorNetwork(nn.Module, ABC):
+    """An architecture supplies the layers, all `spec.channels` wide."""
+
     positives_per_frame: Tensor
 
     def __init__(self, spec: ModelSpec, *, pretrained: bool = False) -> None:
         super().__init__()
         self.spec = spec
-        self.backbone = create_backbone(spec.backbone, pretrained=pretrained, features_only=True)
+        self.backbone = create_backbone(
+            spec.backbone, pretrained=pretrained, size=spec.size, features_only=True
+        )
         self.scale_pixels = ScalePixels(self.backbone)
-        light, channels = spec.architecture == "ssd", spec.channels
         self.taps = [self._tap(stride) for stride in spec.backbone_strides]
         widths = self.backbone.feature_info.channels()
         self.laterals = nn.ModuleList(
-            nn.Sequential(
-                nn.Conv2d(widths[tap], channels, 1),
-                nn.BatchNorm2d(channels) if light else nn.Identity(),
-            )
+            nn.Sequential(nn.Conv2d(widths[tap], spec.channels, 1), self.norm())
             for tap in self.taps
         )
-        self.memories = nn.ModuleList(Memory(channels) for _ in spec.memory_strides)
-        levels = len(spec.strides)
-        self.pyramid = Pyramid(len(self.taps), levels - len(self.taps), channels, light=light)
-        shape = (
-            levels,
-            channels,
-            spec.head_depth,
-            len(spec.anchor_scales) * len(spec.anchor_ratios),
-        )
-        self.class_head = Head(*shape, len(spec.classes), light=light, bias=PRIOR_LOGIT)
-        self.box_head = Head(*shape, 4, light=light)
+        self.memories = nn.ModuleList(self.memory() for _ in spec.memory_strides)
+        self.pyramid = Pyramid(spec, self.pyramid_block)
+        self.class_head = self.head(len(spec.classes)).starting_at(PRIOR_LOGIT)
+        self.box_head = self.head(4).starting_at(0.0)
         # The loss's running normaliser. As a buffer it is part of every checkpoint.
         self.register_buffer("positives_per_frame", torch.zeros(()))
         for layer in self.modules():
             if isinstance(layer, nn.BatchNorm2d):
                 layer.momentum = spec.batch_norm_momentum
+
+    @abstractmethod
+    def norm(self) -> nn.Module:
+        """What follows the projection of a backbone's map."""
+
+    @abstractmethod
+    def pyramid_block(self, stride: int) -> nn.Module:
+        """Smooths a map at stride 1, and makes the next coarser one at 2."""
+
+    @abstractmethod
+    def head(self, values: int) -> Head:
+        """Predicts `values` numbers an anchor."""
+
+    def memory(self) -> nn.Module:
+        """For an architecture with memory: a layer that works as `memory.Memory` does."""
+        raise NotImplementedError
 
     def _tap(self, stride: int) -> int:
         strides = self.backbone.feature_info.reduction()

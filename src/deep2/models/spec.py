@@ -1,5 +1,6 @@
 """The `model` section of a config, which also rebuilds a stored network."""
 
+from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import Field, PositiveFloat, model_validator
@@ -7,12 +8,20 @@ from pydantic import Field, PositiveFloat, model_validator
 from endocore.config import Settings
 
 Stride = Literal[4, 8, 16, 32, 64, 128]
+# The `architecture` of a module that the user passes from Python.
+OWN_NETWORK = "own"
+
+
+def _architectures() -> list[str]:
+    """Listed and not imported, since they import torch."""
+    files = Path(__file__).with_name("architectures").glob("[!_]*.py")
+    return sorted([*(file.stem for file in files), OWN_NETWORK])
 
 
 class ModelSpec(Settings):
     """The defaults are the RetinaNet of the DEEP2 paper."""
 
-    architecture: Literal["retinanet", "ssd"] = "retinanet"
+    architecture: str = "retinanet"
     backbone: str = "resnet50.a1_in1k"
     size: int = Field(640, ge=32, le=2048, multiple_of=32)
     classes: tuple[str, ...] = Field(("polyp",), min_length=1, max_length=100)
@@ -38,6 +47,21 @@ class ModelSpec(Settings):
         ):
             raise ValueError("`memory_strides` must be some of `strides` up to 32, in order")
         return self
+
+    @model_validator(mode="after")
+    def _check_architecture(self) -> Self:
+        known = [name for name in _architectures() if not name.startswith("lstm_")]
+        if self.architecture not in known:
+            raise ValueError(
+                f"`architecture` must be one of {', '.join(known)}; `memory_strides` adds LSTMs"
+            )
+        if self.network_file not in _architectures():
+            raise ValueError(f"`{self.architecture}` has no memory, so drop `memory_strides`")
+        return self
+
+    @property
+    def network_file(self) -> str:
+        return f"lstm_{self.architecture}" if self.memory_strides else self.architecture
 
     @property
     def backbone_strides(self) -> tuple[int, ...]:

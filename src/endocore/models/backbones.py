@@ -16,15 +16,27 @@ from endocore.errors import InputError, did_you_mean
 logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
 
 
-def create_backbone(name: str, *, pretrained: bool, **options: Any) -> Any:
-    """Only timm's own names pass: its `hf-hub:` names would let a stranger's file open a URL."""
+def create_backbone(name: str, *, pretrained: bool, size: int | None = None, **options: Any) -> Any:
+    """`size` is the input's side, for which a backbone with a fixed one is rebuilt.
+
+    Only timm's own names pass: its `hf-hub:` names would let a stranger's file open a URL.
+    """
     if ":" in name or not timm.is_model(name):
         hint = did_you_mean(name, timm.list_models())
         raise InputError(f"Backbone `{name}` is not one of timm's models{hint or '.'}")
+    remedy = "Check the name and the connection to the model hub" if pretrained else "Check it"
     try:
-        return timm.create_model(name, pretrained=pretrained, **options)
+        usual = timm.get_pretrained_cfg(name)
+        if not (size and usual and usual.fixed_input_size and usual.input_size[-1] != size):
+            return timm.create_model(name, pretrained=pretrained, **options)
+        remedy = (
+            f"Use its own `size` of {usual.input_size[-1]}, or another backbone"
+        )
+        backbone = timm.create_model(name, pretrained=pretrained, img_size=size, **options)
+        # Some take any `img_size`, and fail only on a picture of that size.
+        backbone.eval()(torch.zeros(1, 3, size, size))
+        return backbone.train()
     except Exception as error:  # the hub client and timm raise a dozen unrelated types
-        remedy = "Check the name and the connection to the model hub" if pretrained else "Check it"
         raise InputError(f"Backbone `{name}` did not load ({error}). {remedy}.") from error
 
 

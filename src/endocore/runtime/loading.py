@@ -2,23 +2,18 @@
 
 import logging
 import shutil
-from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from endocore.errors import InputError, did_you_mean
-from endocore.models.folder import ModelCard, read_arrays
+from endocore.models.folder import read_arrays
 from endocore.parallel.lanes import in_order, usable_cores
 from endocore.runtime.graphs import cached_graph, graph_name
 from endocore.runtime.network import ExportError, StoredNetwork
 from endocore.runtime.runner import Run, Runner, torch_runner
-
-if TYPE_CHECKING:
-    from torch import nn
 
 logger = logging.getLogger(__name__)
 
@@ -126,17 +121,3 @@ def start(
         start, anywhere, runner.runtime, runner.precision, serial=serial, packaged=packaged
     )
     return replace(runner, run=_row_by_row(runner, stored.folder), reload=reload)
-
-
-def load_runner(
-    folder: Path,
-    card: ModelCard,
-    build: Callable[[], "nn.Module"],
-    inputs: Mapping[str, np.ndarray],
-    *,
-    runtime: str = "auto",
-    precision: str = "auto",
-) -> Runner:
-    """`build` makes the untrained network and imports torch; `inputs` are named examples."""
-    architecture = card.model_dump(exclude={"weights_sha256"})
-    return start(StoredNetwork(folder, card, build, inputs, architecture), runtime, precision)

@@ -33,7 +33,7 @@ def bench(
     as_json: JsonOption = False,
 ) -> None:
     """Measure frames a second, latency, peak memory and where the time goes."""
-    from endocore.runtime.benchmark import print_benchmark
+    from endocore.cli.benchmark import print_benchmark
 
     result = ucmayo.bench(video, model=model, fps=fps, runtime=runtime, precision=precision)
     print_benchmark(result, as_json)

@@ -16,7 +16,7 @@ app = typer.Typer()
 @app.command()
 def init(folder: Annotated[Path, typer.Argument()] = Path("configs/ucmayo")) -> None:
     """Copy the shipped training configs into a folder."""
-    from endocore.config import copy_configs
+    from endocore.project import copy_configs
 
     stdout.print(*copy_configs(Path(ucmayo.__file__).with_name("configs"), folder), sep="\n")
 
