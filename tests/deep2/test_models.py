@@ -1,4 +1,4 @@
-import copy
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,11 +7,14 @@ from support.detectors import TINY_MODEL
 from torchvision.models.detection._utils import BoxCoder, Matcher
 from torchvision.ops import box_convert, box_iou, nms
 
+from deep2.models import architectures
 from deep2.models.architectures import build_network
 from deep2.models.boxes import MIN_SCORE, anchors_by_level, decode
 from deep2.models.loss import DetectionLoss, match_adaptively, match_by_iou
 from deep2.models.memory import CELL_LIMIT, BottleneckLSTM
 from deep2.models.spec import ModelSpec
+from endocore.errors import InputError
+from endocore.models.backbones import check_input_size
 
 
 def network_of(**changes):
@@ -140,12 +143,24 @@ def test_freezing_holds_early_weights_and_their_statistics():
     assert network.backbone.layer3[0].bn1.training
 
 
-def test_unstriding_changes_no_output():
-    network = network_of(architecture="ssd", backbone="mobilenetv3_small_050")
-    unstrided = copy.deepcopy(network)
-    unstrided.unstride_depthwise()
-    images = clips_of(1, 4)[0]
-    torch.testing.assert_close(unstrided(images), network(images), atol=1e-3, rtol=1e-3)
+def test_a_backbone_with_a_fixed_input_size_is_rebuilt_or_refused():
+    network = network_of(backbone="test_vit", strides=[16]).eval()
+    assert network(clips_of(1, 2)[0])[0].shape == (2, 16, 1)
+    with pytest.raises(InputError, match="own `size` of 160"):
+        check_input_size(network.backbone, "test_vit", 96)
+
+
+def test_a_new_architecture_is_one_file(tmp_path, monkeypatch):
+    folder = Path(architectures.__file__).parent
+    (tmp_path / "architectures").mkdir()
+    (tmp_path / "architectures/mine.py").write_text(
+        (folder / "ssd.py").read_text().replace("nn.BatchNorm2d(", "nn.GroupNorm(4, ")
+    )
+    with pytest.raises(ValueError, match="one of own, retinanet, ssd"):
+        network_of(architecture="mine")
+    monkeypatch.setattr("deep2.models.spec.__file__", str(tmp_path / "spec.py"))
+    monkeypatch.setattr(architectures, "__path__", [str(folder), str(tmp_path / "architectures")])
+    assert isinstance(network_of(architecture="mine").laterals[0][1], torch.nn.GroupNorm)
 
 
 def test_the_cell_has_the_published_size():

@@ -12,8 +12,8 @@ from deep2.detectors.network import stored_detector
 from deep2.models.card import DetectorCard
 from endocore.errors import InputError
 from endocore.models.folder import read_card, read_weights, save_model
-from endocore.runtime import exporting, graphs, openvino_cpu, start
-from endocore.runtime.runner import without_tf32
+from endocore.runtime import cuda, exporting, graphs, openvino_cpu, start
+from endocore.runtime.runner import torch_runner, without_tf32
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
@@ -177,6 +177,26 @@ def test_cuda_loads_on_a_head_node_but_says_that_it_cannot_run_there(stored):
     assert runner.precision == "fp16"
     with pytest.raises(InputError, match="no GPU"):
         runner.run(*stored.random_inputs())
+
+
+@pytest.mark.parametrize("error", [0.0, 0.1, np.nan, RuntimeError("capture failed")])
+def test_a_cuda_graph_is_used_only_if_it_agrees_with_torch(stored, monkeypatch, caplog, error):
+    def graph(network, _examples, _precision):
+        if isinstance(error, Exception):
+            raise error
+        return lambda *x: [y * np.float32(1 + error) for y in torch_runner(network).run(*x)]
+
+    monkeypatch.setattr(cuda, "usable_gpu", lambda: torch.device("cpu"))
+    monkeypatch.setattr(cuda, "CudaGraph", graph)
+    runner = start(stored, "cuda")
+    assert runner.precision == ("fp16" if error == 0 else "fp32")
+    assert ("Using plain torch" in caplog.text) == (error != 0)
+    assert_like_torch(runner, stored, 1e-5)
+
+
+def test_runtime_cpu_leaves_a_gpu_alone(stored, monkeypatch):
+    monkeypatch.setattr("endocore.runtime.loading._has_gpu", lambda: True)
+    assert start(stored, "cpu").runtime == "openvino"
 
 
 def test_tf32_is_off_inside_and_restored_after():

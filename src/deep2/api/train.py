@@ -29,7 +29,7 @@ from endocore.errors import InputError, some_of
 from endocore.io.tables import write_table
 from endocore.models.folder import fitting_weights, read_card, read_weights, save_model
 from endocore.training import open_run
-from endocore.training.devices import choose_device, main_process_first, trains_in_bf16
+from endocore.training.devices import main_process_first
 from endocore.training.loop import Batch, Task, fit
 from endocore.training.run_folder import is_main_process
 
@@ -63,9 +63,6 @@ def _initial_network(config: TrainConfig, start: str | Path, *, resuming: bool) 
             )
         network.load_state_dict(fitting, strict=False)
     network.freeze(config.freeze.up_to_stride, depthwise=config.freeze.depthwise)
-    device = choose_device(config.train.device)
-    if device.type == "cpu" and trains_in_bf16(config.train.precision, device):
-        network.unstride_depthwise()
     return network
 
 
@@ -89,13 +86,10 @@ class _Run:
             logits, offsets, *_ = network.run_clips(batch["clips"])
             return loss(*(part[batch["known"]] for part in (logits, offsets, batch["truth"])))
 
-        def save(best: nn.Module) -> None:
-            save_model(folder / "model", self.card, best.state_dict())
-
-        fit(network, Task(batches, losses, validator, save), config.train, folder)
+        fit(network, Task(batches, losses, validator), config.train, folder)
         with main_process_first():
             if is_main_process():
-                save(network)
+                save_model(folder / "model", self.card, network.state_dict())
                 store_operating_point(folder / "model", self.val, config.budget)
 
     def more_negatives(

@@ -16,10 +16,6 @@ from endocore.models.backbones import ScalePixels, create_backbone
 PRIOR_LOGIT = -4.6
 
 
-def _every_other(_layer: nn.Module, _inputs: object, output: Tensor) -> Tensor:
-    return nn.functional.avg_pool2d(output, kernel_size=1, stride=2)
-
-
 class DetectorNetwork(nn.Module, ABC):
     """An architecture supplies the layers, all `spec.channels` wide."""
 
@@ -116,16 +112,6 @@ class DetectorNetwork(nn.Module, ABC):
         for layer in self.backbone.modules():
             if depthwise and isinstance(layer, nn.Conv2d) and layer.groups > 1:
                 layer.requires_grad_(False)
-
-    def unstride_depthwise(self) -> None:
-        """Compute strided depthwise convolutions densely and then subsample them.
-
-        The result is the same, but the CPU has no fast bfloat16 gradient for the strided kind.
-        """
-        for layer in self.modules():
-            if type(layer) is nn.Conv2d and layer.groups > 1 and layer.stride == (2, 2):
-                layer.stride = (1, 1)
-                layer.register_forward_hook(_every_other)
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)

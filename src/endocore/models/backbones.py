@@ -27,17 +27,24 @@ def create_backbone(name: str, *, pretrained: bool, size: int | None = None, **o
     remedy = "Check the name and the connection to the model hub" if pretrained else "Check it"
     try:
         usual = timm.get_pretrained_cfg(name)
-        if not (size and usual and usual.fixed_input_size and usual.input_size[-1] != size):
-            return timm.create_model(name, pretrained=pretrained, **options)
-        remedy = (
-            f"Use its own `size` of {usual.input_size[-1]}, or another backbone"
-        )
-        backbone = timm.create_model(name, pretrained=pretrained, img_size=size, **options)
-        # Some take any `img_size`, and fail only on a picture of that size.
-        backbone.eval()(torch.zeros(1, 3, size, size))
-        return backbone.train()
+        if size and usual and usual.fixed_input_size and usual.input_size[-1] != size:
+            options["img_size"] = size
+            remedy += f", or use its own `size` of {usual.input_size[-1]}"
+        return timm.create_model(name, pretrained=pretrained, **options)
     except Exception as error:  # the hub client and timm raise a dozen unrelated types
         raise InputError(f"Backbone `{name}` did not load ({error}). {remedy}.") from error
+
+
+def check_input_size(backbone: Any, name: str, size: int) -> None:
+    """Some backbones are built for any size, and fail only on a picture. Leaves it in eval mode."""
+    try:
+        with torch.no_grad():
+            backbone.eval()(torch.zeros(1, 3, size, size))
+    except (AssertionError, RuntimeError) as error:
+        raise InputError(
+            f"Backbone `{name}` takes no pictures of {size} pixels. Use its own `size` of "
+            f"{backbone.pretrained_cfg['input_size'][-1]}, or another backbone."
+        ) from error
 
 
 class ScalePixels(nn.Module):

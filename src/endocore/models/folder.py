@@ -41,6 +41,11 @@ def write_card(folder: Path, card: ModelCard) -> None:
     write_json(folder / CARD_FILE, card.model_dump(mode="json"))
 
 
+def storable(tensor: "Tensor") -> "Tensor":
+    """A copy, since safetensors refuses the tied weights that share their memory."""
+    return tensor.detach().to("cpu", copy=True).contiguous()
+
+
 def save_model(folder: Path, card: CardT, weights: Mapping[str, "Tensor"]) -> CardT:
     """Write or replace a model, and return its card with the weights' hash filled in.
 
@@ -49,7 +54,7 @@ def save_model(folder: Path, card: CardT, weights: Mapping[str, "Tensor"]) -> Ca
     """
     from safetensors.torch import save
 
-    content = save({name: tensor.detach().cpu().contiguous() for name, tensor in weights.items()})
+    content = save({name: storable(tensor) for name, tensor in weights.items()})
     card = card.model_copy(update={"weights_sha256": hashlib.sha256(content).hexdigest()})
     with atomic_path(_weights_path(folder, card)) as partial:
         partial.write_bytes(content)

@@ -15,7 +15,7 @@ from torch import nn
 from endocore.io.files import atomic_path, to_json
 from endocore.runtime.network import ExportError, StoredNetwork
 from endocore.runtime.openvino_cpu import compile_graph
-from endocore.runtime.runner import torch_runner
+from endocore.runtime.runner import difference, torch_runner
 
 OPSET = 17
 # Of an output's largest magnitude, or of 1. Rounding in float32 stays a hundred times below it.
@@ -67,7 +67,7 @@ def check_graph(
     batch: int = 1,
 ) -> float:
     """Run the graph and torch on other inputs than the traced ones, and return their difference."""
-    inputs = [np.flip(array, -2).copy() for array in stored.random_inputs(batch)]
+    inputs = stored.random_inputs(batch, seed=1)
     expected = torch_runner(network).run(*inputs)
     try:
         found = compile_graph(graph, weights)(*inputs)
@@ -75,11 +75,9 @@ def check_graph(
         raise ExportError(stored.folder, error) from error
     if [array.shape for array in found] != [array.shape for array in expected]:
         raise ExportError(stored.folder, "its outputs have other shapes than torch's")
-    pairs = zip(found, expected, strict=True)
-    difference = np.max([np.abs(a - b).max() / max(1, np.abs(b).max()) for a, b in pairs])
-    if not difference <= TOLERANCE:
-        raise ExportError(stored.folder, f"its outputs differ from torch's by {difference:.1e}")
-    return float(difference)
+    if not (gap := difference(found, expected)) <= TOLERANCE:
+        raise ExportError(stored.folder, f"its outputs differ from torch's by {gap:.1e}")
+    return gap
 
 
 def export_onnx(
@@ -93,7 +91,7 @@ def export_onnx(
     )
     onnx.helper.set_model_props(model, {key: to_json(value) for key, value in metadata.items()})
     graph = model.SerializeToString()
-    difference = check_graph(stored, network, graph, {}, batch=2)
+    gap = check_graph(stored, network, graph, {}, batch=2)
     with atomic_path(path) as partial:
         partial.write_bytes(graph)
-    return Export(path, tuple(stored.inputs), tuple(outputs), difference)
+    return Export(path, tuple(stored.inputs), tuple(outputs), gap)

@@ -5,22 +5,16 @@ cannot hold stale weights or patient data, and no graph is ever read from a user
 """
 
 import logging
-import os
 from collections.abc import Mapping
-from pathlib import Path
 
 import numpy as np
-from platformdirs import user_cache_path
 
 from endocore.code_key import code_key
+from endocore.io.cache import cache_folder
 from endocore.io.files import atomic_path, key_of
 from endocore.runtime.network import StoredNetwork
 
 logger = logging.getLogger(__name__)
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("ENDOCORE_CACHE") or user_cache_path("endocore"))
 
 
 def graph_name(stored: StoredNetwork, weights: Mapping[str, np.ndarray]) -> str:

@@ -26,9 +26,9 @@ def _has_gpu() -> bool:
     """Asks torch only where NVIDIA's driver is installed, since importing it takes seconds."""
     if not shutil.which("nvidia-smi"):
         return False
-    import torch
+    from endocore.runtime.cuda import usable_gpu
 
-    return torch.cuda.is_available()
+    return usable_gpu() is not None
 
 
 def _check_names(runtime: str, precision: str) -> None:
@@ -59,12 +59,12 @@ def _openvino(stored: StoredNetwork, precision: str, serial: bool, packaged: boo
 
 
 def _cuda(stored: StoredNetwork, precision: str, serial: bool) -> Runner:
-    from endocore.runtime.cuda import CudaRun
+    from endocore.runtime.cuda import run_on_gpu
 
-    precision = "fp16" if precision == "auto" else precision
+    run, precision = run_on_gpu(stored, "fp16" if precision == "auto" else precision)
     # The GPU takes one picture at a time, while the other lanes prepare theirs.
     lanes = 1 if serial else min(usable_cores() + 1, MAX_LANES)
-    return Runner(CudaRun(stored, precision), "cuda", precision, lanes)
+    return Runner(run, "cuda", precision, lanes)
 
 
 def _row_by_row(runner: Runner, folder: Path) -> Run:
@@ -96,12 +96,13 @@ def start(
     serial: bool = False,
     packaged: bool = False,
 ) -> Runner:
-    """serial: frames come one at a time, so all cores work on each.
+    """runtime: `cpu` chooses as `auto` does on a machine without a GPU.
+    serial: frames come one at a time, so all cores work on each.
     packaged: the folder is part of this package, so a graph in it can be trusted.
     """
     chosen = runtime
-    if runtime == "auto":
-        chosen = "cuda" if not packaged and _has_gpu() else "openvino"
+    if runtime in ("auto", "cpu"):
+        chosen = "cuda" if runtime == "auto" and not packaged and _has_gpu() else "openvino"
     _check_names(chosen, precision)
     if chosen == "cuda":
         runner = _cuda(stored, precision, serial)
@@ -111,7 +112,7 @@ def start(
         try:
             runner = _openvino(stored, precision, serial, packaged)
         except ExportError as error:
-            if runtime != "auto":
+            if runtime == "openvino":
                 raise
             logger.warning("%s Using that.", error)
             return start(stored, "torch")

@@ -48,9 +48,9 @@ class StoredNetwork:
         network.load_state_dict(weights)
         return network.eval()
 
-    def random_inputs(self, batch: int = 1) -> list[np.ndarray]:
+    def random_inputs(self, batch: int = 1, seed: int = 0) -> list[np.ndarray]:
         """Pictures of noise and states that are not empty, so that a check reaches every path."""
-        rng = np.random.default_rng(0)
+        rng = np.random.default_rng(seed)
         return [
             rng.uniform(0, 255 if like.dtype == np.uint8 else 1, (batch, *like.shape[1:])).astype(
                 like.dtype

@@ -1,7 +1,7 @@
 """The one interface that every runtime stands behind."""
 
 import pickle
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -59,6 +59,12 @@ def without_tf32() -> Iterator[None]:
 
 def float_outputs(outputs: "Tensor | tuple[Tensor, ...]") -> list["Tensor"]:
     return [output.float() for output in (outputs if isinstance(outputs, tuple) else [outputs])]
+
+
+def difference(found: Sequence[np.ndarray], expected: Sequence[np.ndarray]) -> float:
+    """The largest between two runs' outputs, relative to an output's magnitude or to 1."""
+    pairs = zip(found, expected, strict=True)
+    return float(np.max([np.abs(a - b).max() / max(1, np.abs(b).max()) for a, b in pairs]))
 
 
 def torch_runner(network: "nn.Module") -> Runner:

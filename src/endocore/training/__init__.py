@@ -1,6 +1,6 @@
-"""The training loop that both tools share. Only `loop` and `checkpoint` import torch."""
+"""The training loop that both tools share. Importing this package imports no torch."""
 
-from endocore.training.run_folder import open_run
+from endocore.training.run_folder import load_run_config, open_run
 from endocore.training.settings import TrainSettings
 
-__all__ = ["TrainSettings", "open_run"]
+__all__ = ["TrainSettings", "load_run_config", "open_run"]

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from endocore.errors import InputError
 from endocore.io.files import atomic_path
-from endocore.models.folder import check_format_version
+from endocore.models.folder import check_format_version, storable
 
 FORMAT_VERSION = 1
 
@@ -35,7 +35,7 @@ class TrainState:
             "best": self.best_weights,
         } | {str(index): moments for index, moments in self.optimizer.state_dict()["state"].items()}
         tensors = {
-            f"{group}/{name}": tensor.detach().cpu().contiguous()
+            f"{group}/{name}": storable(tensor)
             for group, members in groups.items()
             for name, tensor in members.items()
         }
@@ -56,7 +56,7 @@ class TrainState:
                 progress = json.loads(file.metadata()["progress"])
                 check_format_version(progress["format_version"], FORMAT_VERSION, path)
                 for key in file.keys():  # noqa: SIM118 (not a dict)
-                    group, name = key.split("/")
+                    group, name = key.split("/", 1)
                     groups.setdefault(group, {})[name] = file.get_tensor(key).clone()
             self.network.load_state_dict(groups.pop("network"))
             if self.averaged is not self.network:

@@ -20,7 +20,7 @@ from endocore.errors import InputError
 from endocore.progress import progress
 from endocore.training.checkpoint import TrainState
 from endocore.training.devices import choose_device, join_processes, trains_in_bf16
-from endocore.training.history import write_history
+from endocore.training.history import History
 from endocore.training.settings import TrainSettings
 
 logger = logging.getLogger(__name__)
@@ -35,13 +35,17 @@ class Task:
     losses: named terms, which are summed. Runs under mixed precision, on the network's device.
     validate: named figures of the network in eval mode. The first selects the best weights
         (higher is better, and the later of equals wins); without it the last weights are kept.
-    on_best: called with the network in eval mode each time that it is the best so far.
+    validate_start: the first weights are a model too, and are kept unless a step beats them.
+    on_logged: called with the run's folder each time that its `metrics.csv` has grown.
+    channels_last: the quicker memory layout, which a network that calls `view` cannot take.
     """
 
     make_batch: Callable[[np.random.Generator], Mapping[str, np.ndarray]]
     losses: Callable[[nn.Module, Batch], dict[str, Tensor]]
     validate: Callable[[nn.Module], dict[str, float]] | None = None
-    on_best: Callable[[nn.Module], object] | None = None
+    validate_start: bool = False
+    on_logged: Callable[[Path], object] | None = None
+    channels_last: bool = True
 
 
 @dataclass(frozen=True)
@@ -98,21 +102,23 @@ def _update_average(state: TrainState, decay: float) -> None:
             average.lerp_(current, 1 - decay)
 
 
-def _validate(state: TrainState, task: Task) -> dict[str, float]:
+def _validate(state: TrainState, task: Task, settings: TrainSettings, history: History) -> None:
     state.averaged.eval()
     with torch.no_grad():
         figures = task.validate(state.averaged) if task.validate else {}
-        score = next((value for value in figures.values()), math.nan)
-        score = -math.inf if math.isnan(score) else score
-        if score >= state.best_score:
-            state.best_score, state.best_step = score, state.step
-            state.best_weights = copy.deepcopy(state.averaged.state_dict())
-            if task.on_best:
-                task.on_best(state.averaged)
     state.network.train()
-    shown = "".join(f", {name} {value:.3f}" for name, value in figures.items())
-    logger.info("Step %d: loss %.3f%s", state.step, state.log[-1]["loss"], shown)
-    return {f"val_{name}": float(value) for name, value in figures.items()}
+    score = next(iter(figures.values()), math.nan)
+    score = -math.inf if math.isnan(score) else score
+    only_equals_start = state.best_step == 0 and 0 < score == state.best_score
+    if settings.keep == "last" or (score >= state.best_score and not only_equals_start):
+        state.best_score, state.best_step = score, state.step
+        state.best_weights = copy.deepcopy(state.averaged.state_dict())
+    shown = {"loss": state.log[-1]["loss"], **figures} if state.step else figures
+    logger.info("Step %d: %s", state.step, ", ".join(f"{n} {v:.3f}" for n, v in shown.items()))
+    state.log[-1] |= {f"val_{name}": float(value) for name, value in figures.items()}
+    history.write(state.log)
+    if task.on_logged:
+        task.on_logged(history.folder)
 
 
 def _train(state: TrainState, task: Task, settings: TrainSettings, checkpoint: Path) -> None:
@@ -132,7 +138,10 @@ def _train(state: TrainState, task: Task, settings: TrainSettings, checkpoint: P
         num_workers=spare_cores if settings.workers is None else settings.workers,
         pin_memory=on_gpu,
     )
-    log_every = max(1, settings.steps // 500)
+    log_every, history = max(1, settings.steps // 500), History(checkpoint.parent)
+    if rank == 0 and task.validate_start and state.step == 0:
+        state.log.append({"step": 0, "loss": math.nan})
+        _validate(state, task, settings, history)
     started = time.perf_counter()
     for batch in progress(batches, "Training", len(steps)):
         torch.manual_seed(hash((settings.seed, rank, state.step)))
@@ -140,7 +149,7 @@ def _train(state: TrainState, task: Task, settings: TrainSettings, checkpoint: P
             group["lr"] = group["full_lr"] * settings.lr_factor(state.step)
         with torch.autocast(device.type, torch.bfloat16, enabled=bf16):
             terms = model(
-                {name: part.to(device, non_blocking=True) for name, part in batch.items()}
+                {name: part.to(device, non_blocking=on_gpu) for name, part in batch.items()}
             )
         loss = torch.stack(list(terms.values())).sum()
         state.optimizer.zero_grad()
@@ -162,8 +171,7 @@ def _train(state: TrainState, task: Task, settings: TrainSettings, checkpoint: P
             row |= {f"loss_{name}": term.item() for name, term in terms.items() if len(terms) > 1}
             state.log.append(row | {"step_seconds": time.perf_counter() - started})
         if rank == 0 and validating:
-            state.log[-1] |= _validate(state, task)
-            write_history(checkpoint.parent, pd.DataFrame(state.log))
+            _validate(state, task, settings, history)
         if rank == 0 and (validating or state.step % settings.checkpoint_every == 0):
             state.save(checkpoint)
         started = time.perf_counter()
@@ -183,7 +191,10 @@ def fit(network: nn.Module, task: Task, settings: TrainSettings, folder: Path) -
     """
     if settings.threads:
         torch.set_num_threads(settings.threads)
-    network.to(choose_device(settings.device), memory_format=torch.channels_last)  # type: ignore[call-overload]
+    device = choose_device(settings.device)
+    network.to(device)
+    if task.channels_last and device.type != "mps":
+        network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     averaged = copy.deepcopy(network) if settings.average_decay else network
     state = TrainState(network, averaged, _make_optimizer(network, settings))
     checkpoint = folder / "checkpoint.safetensors"

@@ -25,9 +25,10 @@ class TrainSettings(Settings):
     clip_norm: PositiveFloat | None = None
     average_decay: float = Field(0.0, ge=0, lt=1, description="Weight averaging; 0 is off.")
     validate_every: PositiveInt = 500
+    keep: Literal["best", "last"] = Field("best", description="Which validated weights to keep.")
     checkpoint_every: PositiveInt = 100
     seed: NonNegativeInt = 0
-    device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     threads: PositiveInt | None = None
     workers: NonNegativeInt | None = Field(None, description="Loader processes; none on CPU.")
