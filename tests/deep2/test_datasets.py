@@ -130,7 +130,7 @@ def test_a_class_that_is_left_out_takes_its_appearances_along(tmp_path):
     tables(tmp_path, polyps=SPANS + "v,a,1,1\nv,b,5,5\nv,unboxed,9,9\n")
     rows = "v,1,a,1,1,9,9,polyp\nv,5,b,1,1,9,9,snare\n"
     put(tmp_path / "boxes.csv", layouts.BOX_HEADER.replace("\n", ",label\n") + rows)
-    assert "polyp, snare all count as polyps" in load_dataset(tmp_path).notes[0]
+    assert "the labels polyp, snare" in refusal(load_dataset, tmp_path)
     assert spans(load_dataset(tmp_path, labels=["polyp"])) == [["a", 1, 1], ["unboxed", 9, 9]]
 
 

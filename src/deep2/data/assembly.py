@@ -139,4 +139,5 @@ def assemble(
         draft.frame_files,
         frozenset(videos["video_id"][unknown]),
         draft.image_ids,
+        labels=draft.labels,
     )

@@ -41,6 +41,7 @@ class Dataset:
     frame_files: the pictures, in order, of videos that are not simply all of a folder.
     without_patient: videos whose `patient_id` only stands in for one that nobody gave.
     image_ids: the video and frame of each image id of a COCO file, for its results.
+    labels: the classes that the user named as polyps, which hold for predictions too.
     crop: where the endoscope's picture lies in every video, if the user said.
     """
 
@@ -56,6 +57,7 @@ class Dataset:
     without_patient: frozenset[str] = frozenset()
     image_ids: Mapping[str, tuple[str, int]] = field(default_factory=dict)
     crop: CropLike | None = None
+    labels: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         return f"Dataset({self.source}: {len(self.videos):,} videos, {len(self.boxes):,} boxes)"

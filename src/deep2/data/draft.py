@@ -54,6 +54,7 @@ class Draft:
     image_ids: dict[str, tuple[str, int]] = field(default_factory=dict)
     files: dict[str, Path] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
+    labels: tuple[str, ...] = ()
 
     def file(self, table: str) -> Path:
         return self.files.get(table, self.source)

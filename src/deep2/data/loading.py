@@ -1,6 +1,5 @@
 """Recognise a dataset's format and read it where it lies."""
 
-import re
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
@@ -11,7 +10,9 @@ from deep2.data.checks import among
 from deep2.data.dataset import Dataset
 from deep2.data.draft import Draft
 from deep2.data.folders import reading
+from deep2.data.labels import names_a_polyp, polyp_labels
 from endocore.errors import InputError, did_you_mean, some_of
+from endocore.patients import folded
 
 # Each is a module of `formats` with `recognises(path)` and `read(path)`. The first tier with a
 # match decides, since a public set also looks like the general format that it is stored in.
@@ -22,13 +23,6 @@ _TIERS = (
     ("voc-1based", "polyp-free"),
 )
 FORMATS = tuple(name for tier in _TIERS for name in tier)
-
-_POLYP_LABEL = re.compile(
-    r"(?!.*(?<![a-z])(no|false|pseudo))"
-    r".*(polyp(?!ectomy)|lesion|adenoma|hyperplas|serrated|neoplas)"
-    r"|(ad|hp|ssl|ssa|tsa)$",
-    re.IGNORECASE,
-)
 
 
 def _reader(name: str) -> ModuleType:
@@ -52,28 +46,25 @@ def recognise_format(path: Path) -> str:
     )
 
 
-def _keep_polyps(draft: Draft, labels: Sequence[str] | None, ask: bool) -> None:
+def _keep_polyps(draft: Draft, chosen: Sequence[str]) -> None:
     """An export may also box instruments or bubbles, and those must not count as polyps."""
     found = sorted(draft.boxes["label"].unique())
-    if labels:
-        if unknown := [label for label in labels if label not in found]:
-            raise InputError(
-                f"{draft.source}: no box has the label {some_of(unknown)}. "
-                f"Choose from {some_of(found, 20)}."
-            )
-        kept = draft.boxes[draft.boxes["label"].isin(labels)]
-        draft.polyps = draft.polyps[among(draft.polyps, kept) | ~among(draft.polyps, draft.boxes)]
-        draft.boxes = kept
-        draft.notes.append(f"Only boxes labelled {', '.join(labels)} count as polyps.")
-    elif not all(map(_POLYP_LABEL.match, found)):
-        if ask and len(found) > 1:
-            raise InputError(
-                f"{draft.source}: boxes have the labels {some_of(found, 20)}. Name those that mean "
-                "a polyp with --label, once for each."
-            )
-        draft.notes.append(
-            f"Boxes labelled {some_of(found, 20)} all count as polyps; --label chooses among them."
+    # A label that no box has may be meant for the predictions, unless it looks mistyped.
+    unknown = [label for label in chosen if folded(label) not in map(folded, found)]
+    unchosen = [label for label in found if folded(label) not in map(folded, chosen)]
+    if any(unchosen == found != [] or did_you_mean(label, unchosen) for label in unknown):
+        raise InputError(
+            f"{draft.source}: no box has the label {some_of(unknown)}. "
+            f"Choose from {some_of(found, 20)}."
         )
+    labels = polyp_labels(draft.file("boxes"), found, chosen)
+    kept = draft.boxes[draft.boxes["label"].isin(labels)]
+    draft.polyps = draft.polyps[among(draft.polyps, kept) | ~among(draft.polyps, draft.boxes)]
+    draft.boxes, draft.labels = kept, tuple(chosen)
+    if chosen:
+        draft.notes.append(f"Only boxes labelled {', '.join(chosen)} count as polyps.")
+    elif not all(map(names_a_polyp, labels)):
+        draft.notes.append(f"Boxes labelled {labels[0]} all count as polyps.")
 
 
 def read_draft(path: Path, format: str | None, labels: Sequence[str] | None) -> Draft:
@@ -83,7 +74,7 @@ def read_draft(path: Path, format: str | None, labels: Sequence[str] | None) -> 
         format = format.lower() if format else recognise_format(path)
     with reading(path, format):
         draft = _reader(format).read(path)
-    _keep_polyps(draft, labels, ask=format != "native")
+    _keep_polyps(draft, labels or ())
     return draft
 
 

@@ -1,0 +1,31 @@
+"""Whether two records are one patient or one recording, and the splits that keep them whole."""
+
+from endocore.patients.folds import patient_folds
+from endocore.patients.ids import (
+    check_patient_column,
+    folded,
+    hashed_patients,
+    look_alike_ids,
+    patient_key,
+)
+from endocore.patients.splits import (
+    SPLITS,
+    check_split_column,
+    patients_across_splits,
+    split_in,
+    split_name,
+)
+
+__all__ = [
+    "SPLITS",
+    "check_patient_column",
+    "check_split_column",
+    "folded",
+    "hashed_patients",
+    "look_alike_ids",
+    "patient_folds",
+    "patient_key",
+    "patients_across_splits",
+    "split_in",
+    "split_name",
+]

@@ -1,0 +1,54 @@
+"""When two ids are one patient."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import pandas as pd
+
+from endocore.errors import InputError, some_of
+from endocore.io.files import key_of
+
+# A spreadsheet drops the zeros before a number, and pandas adds one after it.
+_WHOLE_NUMBER = re.compile(r"0*([0-9]+)(?:[.,]0+)?")
+_PATIENT_COLUMN = r"(?i)(patient|subject|participant)[ _-]?(id|no\.?|nr|number|code)?|p(at)?_?id"
+
+
+def folded(text: str) -> str:
+    """Without the differences that typing makes: case, width, spacing and a final stop."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".")
+
+
+def patient_key(patient_id: str) -> str:
+    """Equal for `P1`, `p1` and `P1 `, and for `0042`, `42` and `42.0`."""
+    text = folded(patient_id)
+    return number[1] if (number := _WHOLE_NUMBER.fullmatch(text)) else text
+
+
+def hashed_patients(patient_ids: Iterable[str]) -> tuple[str, ...]:
+    """Each id as a card holds it, since model folders get shared."""
+    return tuple(key_of("patient", patient_key(patient_id))[:16] for patient_id in patient_ids)
+
+
+def look_alike_ids(source: str | Path, patient_ids: Iterable[str]) -> Iterator[str]:
+    """A message if one patient seems to be written in two ways, and so would count as two."""
+    spellings = defaultdict(list)
+    for patient_id in dict.fromkeys(patient_ids):
+        spellings[patient_key(patient_id)].append(f"`{patient_id}`")
+    if alike := [" and ".join(ids) for key, ids in spellings.items() if key and len(ids) > 1]:
+        yield (
+            f"{source}: {some_of(alike, 3)} are probably one patient: the ids differ only in case, "
+            "spacing or zeros. Write each `patient_id` one way, or rename one if they are two."
+        )
+
+
+def check_patient_column(table: pd.DataFrame, source: str | Path) -> None:
+    """A column such as `Patient`, passed over, would let one patient sit in two splits."""
+    named = [name for name in table if re.fullmatch(_PATIENT_COLUMN, name)]
+    if named and "patient_id" not in table:
+        raise InputError(
+            f"{source}: has `{named[0]}` but no `patient_id`, so patients would not stay whole. "
+            f"Rename `{named[0]}` to `patient_id`."
+        )

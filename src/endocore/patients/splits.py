@@ -1,0 +1,76 @@
+"""The names of splits, and the check that no patient is in two."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+
+from endocore.errors import InputError, some_of
+from endocore.patients.ids import folded, patient_key
+
+SPLITS = ("train", "val", "test")
+
+_SPELT_OUT = re.compile(r"(train|val|test)(?:ing|id|idation|idating)?(?:[ _-]?(?:sets?|data))?")
+_WITHIN_A_NAME = re.compile(r"(?<![a-z])(train|test|val(?=id|set|data|[^a-z]|$))")  # not Valencia
+_OTHER_SPLITS = {"dev", "eval", "evaluation", "holdout", "hold-out", "held-out", "tune", "tuning"}
+_ID_COLUMNS = ["video_id", "patient_id", "path"]
+
+
+def split_name(written: str) -> str:
+    """`Validation`, `valid` and `val_set` are `val`. Names outside `SPLITS` only lose case."""
+    name = folded(written).strip(" .")
+    return usual[1] if (usual := _SPELT_OUT.fullmatch(name)) else name
+
+
+def split_in(*names: str) -> str:
+    """The split that the first telling name, such as `instances_val2017`, speaks of, or ""."""
+    matches = (_WITHIN_A_NAME.search(name.lower()) for name in names)
+    return next((match[1] for match in matches if match), "")
+
+
+def _holds_splits(cells: pd.Series) -> bool:
+    written = {folded(str(cell)) for cell in cells.dropna().unique()} - {""}
+    names = set(map(split_name, written))
+    if "train" in names and names & {"val", "test"}:
+        return True
+    # `valid` alone is more often a verdict than a split.
+    return bool(names & {*SPLITS}) and names <= {*SPLITS, *_OTHER_SPLITS} and written != {"valid"}
+
+
+def check_split_column(table: pd.DataFrame, source: str | Path) -> None:
+    """Split names under another heading, passed over, would put the test set into training."""
+    if "split" in table and (table["split"] != "").any():
+        return
+    for name in table.select_dtypes(exclude="number").columns.difference(_ID_COLUMNS):
+        if _holds_splits(table[name]):
+            raise InputError(
+                f"{source}: `{name}` holds names of splits, but no `split` is given. Rename "
+                f"`{name}` to `split`, or fill in a `split` column beside it."
+            )
+
+
+def patients_across_splits(records: pd.DataFrame) -> Iterator[str]:
+    """A message if a patient is in two splits, of one source or of several.
+
+    `records` has `source`, `patient_id` and `split`. Rows without a patient or a split pass.
+    """
+    known = records[["source", "patient_id", "split"]].astype(str).drop_duplicates()
+    known = known[(known["patient_id"] != "") & (known["split"] != "")]
+    known = known.assign(key=known["patient_id"].map(patient_key))
+    shared = known[known.groupby("key")["split"].transform("nunique") > 1]
+    if shared.empty:
+        return
+    sources = shared["source"].unique()
+    places = shared["split"] + (" of " + shared["source"] if len(sources) > 1 else "")
+    names = (
+        " and ".join(
+            f"`{spelling}` ({', '.join(found)})"
+            for spelling, found in rows.groupby("patient_id", sort=False)["place"]
+        )
+        for _, rows in shared.assign(place=places).groupby("key", sort=False)
+    )
+    yield (
+        f"{some_of(sources, 3)}: patients are in more than one split: {some_of(names)}. Keep each "
+        "patient in one; if these are different people, give them clearly different ids."
+    )

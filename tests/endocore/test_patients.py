@@ -1,0 +1,56 @@
+import pandas as pd
+import pytest
+
+from endocore.errors import InputError
+from endocore.patients import (
+    check_patient_column,
+    check_split_column,
+    hashed_patients,
+    look_alike_ids,
+    patient_key,
+    patients_across_splits,
+    split_name,
+)
+
+
+@pytest.mark.parametrize(
+    "ids", [("P1", "p1", "P1 ", "\uff301"), ("0042", "42", "42.0"), ("0", "00")]
+)
+def test_ids_that_differ_only_in_how_they_were_typed_are_one_patient(ids):
+    assert len(set(map(patient_key, ids))) == len(set(hashed_patients(ids))) == 1
+    [message] = look_alike_ids("labels.csv", ids)
+    assert all(f"`{one}`" in message for one in ids)
+
+
+def test_different_numbers_stay_different():
+    ids = ["42", "420", "4.2", "1.1", "1.10", "1-11", "11-1", "9" * 20, "9" * 19 + "8", "", "42"]
+    assert list(look_alike_ids("labels.csv", ids)) == []
+
+
+def test_split_names():
+    written = ["Training", "val_set", "Validation ", "valid", "TEST sets", "Valencia", "test2", ""]
+    expected = ["train", "val", "val", "val", "test", "valencia", "test2", ""]
+    assert list(map(split_name, written)) == expected
+
+
+@pytest.mark.parametrize("cells", [["Train", "test"], ["test", ""], ["train", "val", "external"]])
+def test_split_names_under_another_heading_are_refused(cells):
+    with pytest.raises(InputError, match="Rename `role` to `split`"):
+        check_split_column(pd.DataFrame({"role": cells}), "labels.csv")
+    check_split_column(pd.DataFrame({"role": cells, "split": "train"}), "labels.csv")
+    check_split_column(pd.DataFrame({"video_id": cells, "state": "valid"}), "labels.csv")
+
+
+def test_patients_under_another_heading_are_refused():
+    with pytest.raises(InputError, match="Rename `Subject ID` to `patient_id`"):
+        check_patient_column(pd.DataFrame({"Subject ID": ["a"]}), "labels.csv")
+
+
+def test_a_patient_is_followed_across_sources():
+    rows = [("a", "0042", "train"), ("b", "42", "val"), ("a", "7", "train"), ("b", "7", "")]
+    rows += [("a", "", "train"), ("b", "", "val")]
+    records = pd.DataFrame(rows, columns=["source", "patient_id", "split"])
+    [message] = patients_across_splits(records)
+    assert "split: `0042` (train of a) and `42` (val of b). Keep" in message
+    assert list(patients_across_splits(records[2:])) == []
+    assert list(patients_across_splits(records[:0])) == []
