@@ -74,8 +74,12 @@ def test_convert_writes_both_formats_and_never_over_annotations(tmp_path):
         assert load_dataset(out).boxes.equals(load_dataset(source).boxes)
         assert load_dataset(out).frame_edges("v1")[-1] == 12 / 25
         before = files_under(tmp_path)
-        assert "exists already" in refusal(run, "convert", source, "--out", out)
+        assert "whole frames" in run("convert", source, "--out", out, "--fps", 25)
+        assert "is an input" in refusal(run, "convert", out, "--out", out)
         assert files_under(tmp_path) == before
+    assert "did not write" in refusal(run, "convert", source, "--out", tables(tmp_path / "own"))
+    run("convert", source, "--out", tmp_path / "native", "--fps", 50)
+    assert load_dataset(tmp_path / "native/earlier").videos["fps"][0] == 25
 
 
 def test_show_draws_the_box_in_place_and_leaves_out_the_side_panel(tmp_path):
@@ -156,7 +160,12 @@ def test_merge_applies_decisions_and_never_overwrites_them(tmp_path, readers):
     ]
     assert merged.boxes[merged.boxes["polyp_id"] == "1"]["x1"].tolist() == [10, *[11] * 9, 12]
     assert merged.ignore.to_numpy().tolist() == [["=1+1", 50, 54]]
-    assert "exists already" in refusal(run, *command)
+    assert not (tmp_path / "out/earlier").exists()
+    decide(tmp_path / "out/disagreements.csv", "neither", "neither", "neither")
+    run(*command)
+    assert len(load_dataset(tmp_path / "out").polyps) == 2
+    assert load_dataset(tmp_path / "out/earlier").boxes.equals(merged.boxes)
+    assert "is an input" in refusal(run, *command[:-1], tmp_path / "a")
 
 
 def test_merge_refuses_unclear_or_outdated_decisions(tmp_path, readers):

@@ -7,7 +7,7 @@ from PIL import Image
 from support import layouts
 from support.layouts import movie, picture, put, refusal, tables
 
-from deep2.data import Dataset, check_no_leaks, load_dataset, write_native
+from deep2.data import check_no_leaks, load_dataset, load_video, write_native
 
 SPANS = "video_id,polyp_id,first_frame,last_frame\n"
 IGNORE = "video_id,first_frame,last_frame\n"
@@ -134,6 +134,17 @@ def test_a_class_that_is_left_out_takes_its_appearances_along(tmp_path):
     assert spans(load_dataset(tmp_path, labels=["polyp"])) == [["a", 1, 1], ["unboxed", 9, 9]]
 
 
+@pytest.mark.parametrize("column", ["label", "Class"])
+@pytest.mark.parametrize("other", ["instrument", "polyp mimic", "Polyp-like fold", "blob"])
+def test_boxes_of_other_classes_never_count(tmp_path, column, other):
+    rows = f"v,1,a,1,1,9,9,polyp\nv,5,b,1,1,9,9,{other}\n"
+    put(tables(tmp_path) / "boxes.csv", layouts.BOX_HEADER.replace("\n", f",{column}\n") + rows)
+    assert other in refusal(load_dataset, tmp_path)
+    dataset = load_dataset(tmp_path, labels=["Polyp", "0"])
+    assert (spans(dataset), dataset.labels) == ([["a", 1, 1]], ("Polyp", "0"))
+    assert "no box has" in refusal(load_dataset, tmp_path, labels=["polip"])
+
+
 def test_times_come_from_the_file_and_else_from_the_table(tmp_path):
     movie(tmp_path / "v.mp4", 4, 10, times=[0, 0.1, 0.5, 0.6])
     dataset = load_dataset(tables(tmp_path, "video_id,path,fps,frames\nv,v.mp4,25,4\n"))
@@ -166,7 +177,7 @@ def test_splits_selection_and_the_synthetic_mark(tmp_path):
 
 
 def test_unannotated_pictures_are_unknown_until_declared_free(tmp_path):
-    lone = Dataset.of_video(movie(tmp_path / "case 1.mp4"))
+    lone = load_video(movie(tmp_path / "case 1.mp4"))
     assert lone.videos["video_id"].tolist() == ["case 1"]
     assert len(lone.negative_frames("case 1")) == 0
     picture(tmp_path / "wall/1.jpg")
@@ -202,14 +213,14 @@ def leaks(train, val):
 def test_equal_names_in_unrelated_sets_are_no_leak(tmp_path):
     first, second = stills(tmp_path / "a", 1, 2), stills(tmp_path / "b", 3, 4)
     assert check_no_leaks({"train": [first, first], "val": [second]}) is None
-    assert "Patients are in two splits" in leaks(first, first)
+    assert "are in two splits" in leaks(first, first)
 
 
 def test_a_named_patient_is_one_person_across_datasets(tmp_path):
     first, second = (
         load_dataset(tables(tmp_path / v, f"video_id,frames,patient_id\n{v},9,a\n")) for v in "ab"
     )
-    assert "`a` has `a` of" in leaks(first, second)
+    assert f"`a` (train of {first.source}, val of {second.source})" in leaks(first, second)
 
 
 def test_copies_are_found_in_any_form(tmp_path):
@@ -218,11 +229,9 @@ def test_copies_are_found_in_any_form(tmp_path):
     Image.open(tmp_path / "a/1.png").save(tmp_path / "b/renamed.bmp")
     assert "Identical pictures" in leaks(first, load_dataset(tmp_path / "b", "polyp-free"))
     stills(tmp_path / "frames", 7, 8, 9, 2, 5)
-    assert "Identical pictures" in leaks(first, Dataset.of_video(tmp_path / "frames"))
+    assert "Identical pictures" in leaks(first, load_video(tmp_path / "frames"))
     shutil.copy(movie(tmp_path / "v.mp4"), tmp_path / "w.mov")
-    assert "Identical pictures" in leaks(
-        *(Dataset.of_video(tmp_path / n) for n in ("v.mp4", "w.mov"))
-    )
+    assert "Identical pictures" in leaks(*(load_video(tmp_path / n) for n in ("v.mp4", "w.mov")))
 
 
 def test_the_public_sets_load(real_data):

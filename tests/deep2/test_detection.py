@@ -76,7 +76,7 @@ def test_another_detectors_predictions_are_never_replaced(video, tmp_path):
 
 def test_training_videos_are_known_under_any_name(trained, phantom, video, tmp_path):
     detector = deep2.load_detector(trained.model, runtime="torch")
-    renamed = deep2.Dataset.of_video(shutil.copy(video, tmp_path / "new.mp4"))
+    renamed = deep2.data.load_video(shutil.copy(video, tmp_path / "new.mp4"))
     assert detector.trained_on(renamed) == ["new"]
     assert detector.trained_on(deep2.load_dataset(phantom).split("test")) == []
 

@@ -25,9 +25,9 @@ from support.layouts import (
 
 from deep2.cli.options import FormatOption
 from deep2.data import FORMATS, load_dataset
-from deep2.data.folders import split_in
 from deep2.evaluation import OperatingPoint, evaluate_predictions
 from deep2.predictions import PREDICTION_COLUMNS, Predictions
+from endocore.patients import split_in
 
 AS_VIDEOS = ["real_colon", "sun", "sun_seg", "ldpolypvideo", "polypgen", "cvc_video", "cvat"]
 AS_VIDEOS += ["label_studio", "coco_vid", "mot", "imagenet_vid"]
@@ -133,10 +133,10 @@ def test_ldpolypvideo_links_boxes_by_a_stated_rule(tmp_path):
         [1, 50, "2"],
         [1, 5, "1"],
         [2, 50, "2"],
-        [33, 50, "3"],
+        [33, 50, "2"],
     ]
     assert ignored(dataset) == [[3, 3]]
-    assert "last 30 frames" in dataset.notes[-1]
+    assert "last 10 s" in dataset.notes[-1]
     assert "--fps" in refusal(dataset.frame_edges, "101")
 
 
@@ -274,9 +274,11 @@ def test_other_classes_never_count_as_polyps_unasked(tmp_path):
     ]
     assert len(cvat(tmp_path, *tracks[:2]).polyps) == 2
     assert "--label" in refusal(cvat, tmp_path, *tracks)
-    for label in ("non-polyp", "not_a_polyp", "no lesion", "false polyp"):
+    for label in ("non-polyp", "not_a_polyp", "no lesion", "false polyp", "polyp mimic"):
         assert "--label" in refusal(cvat, tmp_path, tracks[0], (cvat_box(3), f'label="{label}"'))
-    assert "snare all count as polyps" in " ".join(cvat(tmp_path, tracks[2]).notes)
+    assert "the labels snare" in refusal(cvat, tmp_path, tracks[2])
+    lone = cvat(tmp_path, (cvat_box(3), 'label="object"'))
+    assert "object all count as polyps" in " ".join(lone.notes)
     assert rows(cvat(tmp_path, *tracks, labels=["adenoma"]), "label") == [["adenoma"]] * 2
 
 
@@ -357,3 +359,37 @@ def test_mot_needs_a_length_and_frames_from_one(tmp_path):
     assert ignored(load_dataset(tmp_path)) == [[2, 2]]
     put(truth, "0,1,11,11,9,9,1,1,1\n")
     assert "count from 1" in refusal(load_dataset, tmp_path)
+
+
+def unnamed_boxes(tmp_path, fps, *stretches, step=1):
+    """A COCO-VID set without identities, from the start, end and left edge of each stretch."""
+    boxes = [
+        {"image_id": frame, "bbox": [left, 20, 40, 40]}
+        for start, end, left in stretches
+        for frame in range(round(start * fps), round(end * fps), step)
+    ]
+    frames = range(0, max(box["image_id"] for box in boxes) + 1, step)
+    images = [{"id": frame, "video_id": 1, "frame_id": frame} for frame in frames]
+    content = {"videos": [{"id": 1, "fps": fps}], "images": images, "annotations": boxes}
+    return load_dataset(put(tmp_path / "set.json", content))
+
+
+@pytest.mark.parametrize("fps", [30, 60])
+@pytest.mark.parametrize(
+    ("stretches", "polyps"),
+    [
+        ([(0, 1, 20), (1.6, 2, 20), (2.6, 3, 30), (8, 9, 20)], 1),
+        ([(0, 1, 20), (0, 1, 20)], 1),
+        ([(0, 1, 20), (1.1, 2, 200)], 1),
+        ([(0, 1, 20), (1.6, 2, 200)], 2),
+        ([(0, 1, 20), (0.5, 2, 200), (1.6, 2, 20)], 2),
+        ([(0, 1, 20), (60, 61, 20)], 2),
+    ],
+)
+def test_boxes_without_identities_are_linked_by_time_and_place(tmp_path, fps, stretches, polyps):
+    assert unnamed_boxes(tmp_path, fps, *stretches).polyps["polyp_id"].nunique() == polyps
+
+
+def test_a_polyp_may_move_while_nobody_annotates(tmp_path):
+    dataset = unnamed_boxes(tmp_path, 60, (0, 1, 20), (1, 2, 200), (2, 3, 20), step=60)
+    assert dataset.boxes["polyp_id"].tolist() == ["1"] * 3

@@ -10,8 +10,9 @@ from deep2.data.assembly import assemble
 from deep2.data.coco_export import write_coco
 from deep2.data.dataset import POLYP_KEY, Dataset
 from deep2.data.loading import load_dataset, read_draft
-from deep2.data.writing import refuse_to_replace, write_native
+from deep2.data.native_export import table_names, write_native
 from endocore.errors import InputError
+from endocore.io.outputs import check_result
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ def convert_dataset(
         raise InputError(f"Datasets cannot be written as `{to}`. Choose native or coco.")
     if to == "coco" and not as_file:
         out = out / "annotations.json"
-    refuse_to_replace(out)
+    check_result(*((out.parent, [out.name]) if to == "coco" else (out, table_names(out))), [path])
     dataset = load_dataset(path, format, fps, labels)
     if to == "coco":
         write_coco(dataset, out, extract_frames)

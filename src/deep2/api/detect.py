@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from deep2.data import Dataset
+from deep2.data import load_video
 from deep2.detectors.network import Detector, boxes_table, load_detector
 from deep2.models.boxes import Detections
 from deep2.models.card import DetectorCard
@@ -144,7 +144,7 @@ def detect(
     precision: str = "auto",
 ) -> DetectResult:
     """Write `overlay.mp4`, `alerts.csv`, `predictions.csv` and `report.html` into `out`."""
-    out, dataset = Path(out), Dataset.of_video(video, fps)
+    out, dataset = Path(out), load_video(video, fps)
     (video_id,) = dataset.videos["video_id"]
     source = dataset.open(video_id)
     if source.still:

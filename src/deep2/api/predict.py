@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 import pyarrow.parquet as pq
 
-from deep2.data import Dataset, load_dataset
+from deep2.data import Dataset, load_dataset, load_video
 from deep2.detectors.network import boxes_table, load_detector
 from deep2.predictions import Predictions, write_prediction_parts, write_predictions
 from endocore.errors import InputError
@@ -44,7 +44,7 @@ def _videos(
     if isinstance(source, Dataset):
         dataset = source
     elif format is None and _is_lone_video(Path(source)):
-        dataset = Dataset.of_video(source, fps)
+        dataset = load_video(source, fps)
     else:
         dataset = load_dataset(
             source, format=format, fps=fps, labels=labels, require_files=split is None

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from deep2.cli.options import DatasetArgument, FormatOption, FpsOption, LabelsOption
+from endocore.cli.options import CropOption, JsonOption
 from endocore.cli.terminal import print_json, print_table, stdout
 
 if TYPE_CHECKING:
@@ -14,7 +15,6 @@ if TYPE_CHECKING:
 app = typer.Typer(help="Check, split, convert, show and merge datasets.", no_args_is_help=True)
 
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="The same seed gives the same draw.")]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
 
 def _print_counts(counts: "pd.DataFrame") -> None:
@@ -31,7 +31,7 @@ def check(
     format: FormatOption = None,
     fps: FpsOption = None,
     labels: LabelsOption = None,
-    json: Json = False,
+    json: JsonOption = False,
 ) -> None:
     """List every problem of a dataset, or else count what it holds."""
     from deep2.api.data import check_dataset
@@ -53,11 +53,12 @@ def split(
     test: Annotated[float, typer.Option(help="The share of patients for testing.")] = 0.15,
     seed: Seed = 0,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Redraw existing splits.")] = False,
+    labels: LabelsOption = None,
 ) -> None:
     """Fill in the `split` column of videos.csv, patient by patient."""
     from deep2.data import split_dataset
 
-    _print_counts(split_dataset(dataset, val, test, seed, overwrite))
+    _print_counts(split_dataset(dataset, val, test, seed, overwrite, labels))
 
 
 @app.command()
@@ -68,7 +69,7 @@ def convert(
         str | None, typer.Option(help="native or coco; by default as --out says.")
     ] = None,
     extract_frames: Annotated[
-        bool, typer.Option("--extract-frames", help="For COCO, save videos' frames, uncropped.")
+        bool, typer.Option("--extract-frames", help="For COCO, save videos' whole frames.")
     ] = False,
     format: FormatOption = None,
     fps: FpsOption = None,
@@ -76,8 +77,10 @@ def convert(
 ) -> None:
     """Write any dataset in the native format or as COCO. Pictures stay where they are."""
     from deep2.api.data import convert_dataset
+    from deep2.data.coco_export import WHOLE_FRAMES
 
     stdout.print(f"Wrote {convert_dataset(dataset, out, to, format, fps, labels, extract_frames)}")
+    stdout.print(WHOLE_FRAMES)
 
 
 @app.command()
@@ -86,6 +89,7 @@ def show(
     out: Annotated[Path, typer.Option(help="A .jpg or .png file.")] = Path("contact-sheet.jpg"),
     count: Annotated[int, typer.Option(help="How many frames to draw.")] = 24,
     seed: Seed = 0,
+    crop: CropOption = None,
     format: FormatOption = None,
     fps: FpsOption = None,
     labels: LabelsOption = None,
@@ -94,7 +98,8 @@ def show(
     from deep2.data import load_dataset
     from deep2.reports.contact_sheet import show_dataset
 
-    sheet = show_dataset(load_dataset(dataset, format, fps, labels), out, count, seed)
+    loaded = load_dataset(dataset, format, fps, labels).with_crop(crop)
+    sheet = show_dataset(loaded, out, count, seed)
     stdout.print(f"Wrote {sheet}")
 
 
@@ -109,7 +114,7 @@ def merge(
     format: FormatOption = None,
     fps: FpsOption = None,
     labels: LabelsOption = None,
-    json: Json = False,
+    json: JsonOption = False,
 ) -> None:
     """Compare two readers polyp by polyp, and merge them as a third reader decides."""
     from deep2.data import load_dataset

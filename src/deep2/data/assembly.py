@@ -6,14 +6,15 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from deep2.data import checks
+from deep2.data import checks, roboflow
 from deep2.data.dataset import BOX_COLUMNS, CORNERS, POLYP_KEY, SPAN, Dataset
 from deep2.data.draft import Draft
-from deep2.data.leaks import identical_pictures
-from deep2.data.name_variants import look_alike_ids
+from deep2.data.leaks import copies_across_splits
+from deep2.data.name_variants import look_alike_polyps
 from deep2.data.polyp_ids import LINK_RULE, with_identities
 from deep2.data.probing import UNKNOWN_LENGTH, Probe, probe_videos
 from endocore.errors import InputError, some_of
+from endocore.patients import SPLITS, look_alike_ids, patients_across_splits
 
 logger = logging.getLogger(__name__)
 
@@ -67,10 +68,9 @@ def _problems(draft: Draft, probe: Probe, boxes: pd.DataFrame) -> Iterator[str]:
     unstated = boxes[moving & ~checks.among(boxes, spans)]
     if not draft.problems:  # The table that could not be read may hold the spans.
         yield from checks.sparse_boxes(draft.file("boxes"), unstated, draft.ignore, spans.empty)
-    given = videos[videos["patient_id"] != ""]
-    yield from checks.patients_across_splits(draft.file("videos"), given)
-    yield from look_alike_ids(draft.file("videos"), given, ["patient_id"])
-    yield from look_alike_ids(draft.file("boxes"), pd.concat([boxes, spans]), POLYP_KEY)
+    yield from patients_across_splits(videos.assign(source=draft.file("videos")))
+    yield from look_alike_ids(draft.file("videos"), videos["patient_id"])
+    yield from look_alike_polyps(draft.file("boxes"), pd.concat([boxes, spans]))
 
 
 def _clipped(boxes: pd.DataFrame, probe: Probe, notes: list[str]) -> pd.DataFrame:
@@ -81,6 +81,14 @@ def _clipped(boxes: pd.DataFrame, probe: Probe, notes: list[str]) -> pd.DataFram
     return boxes.assign(**dict(zip(CORNERS, corners.T, strict=True)))
 
 
+def _each_once(boxes: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+    """Without an identity, a box that is repeated under another class is the same polyp too."""
+    repeated = boxes.assign(label=boxes["label"].mask(boxes["polyp_id"] == "", "")).duplicated()
+    if repeated.any():
+        notes.append(f"Boxes that were listed twice count once: {repeated.sum():,}.")
+    return boxes[~repeated]
+
+
 def _copies(draft: Draft, probe: Probe) -> Iterator[str]:
     """Among the videos that could be opened, whatever else is wrong."""
     videos = probe.videos[
@@ -89,7 +97,7 @@ def _copies(draft: Draft, probe: Probe) -> Iterator[str]:
     tables = draft.boxes, draft.polyps, draft.ignore
     known = Dataset(draft.source, videos, *tables, sizes=probe.sizes, frame_files=draft.frame_files)
     try:
-        yield from identical_pictures(
+        yield from copies_across_splits(
             {name: [known.split(name)] for name in videos["split"].unique()}
         )
     except InputError as damaged:
@@ -107,29 +115,30 @@ def assemble(
     unnamed = draft.boxes["video_id"][draft.boxes["polyp_id"] == ""]
     if unnamed.isin(videos["video_id"][~videos["still"]]).any():
         notes.append(LINK_RULE)
-    boxes = with_identities(draft.source, draft.boxes[BOX_COLUMNS])
+    boxes = _each_once(draft.boxes[BOX_COLUMNS], notes)
+    boxes = with_identities(draft.source, boxes, videos, draft.ignore)
     checks.refuse(
         [*_problems(draft, probe, boxes), *(_copies(draft, probe) if find_copies else ())]
     )
 
     boxes = _clipped(boxes, probe, notes)
-    if (repeated := boxes.duplicated()).any():
-        notes.append(f"Boxes that were listed twice count once: {repeated.sum():,}.")
-    boxes = boxes[~repeated].sort_values(["video_id", "frame"], ignore_index=True)
+    boxes = boxes.sort_values(["video_id", "frame"], ignore_index=True)
     polyps = _appearances(draft.polyps, boxes)
     if len(unseen := draft.polyps[~checks.among(draft.polyps, polyps)]):
         names = some_of(unseen["video_id"] + " " + unseen["polyp_id"])
         notes.append(f"Polyps with neither a box nor frames are not counted: {names}.")
-    if unusual := sorted(set(videos["split"]) - {"", "train", "val", "test"}):
+    if unusual := sorted(set(videos["split"]) - {"", *SPLITS}):
         notes.append(
             f"Splits other than train, val and test are used only by name: {some_of(unusual)}."
         )
     for note in notes:
         logger.info("%s: %s", draft.source, note)
     unknown = videos["patient_id"] == ""
+    originals = videos["path"].map(roboflow.original_name)
+    stand_ins = originals.mask(originals == "", videos["video_id"])
     return Dataset(
         draft.source,
-        videos.assign(patient_id=videos["patient_id"].mask(unknown, videos["video_id"])),
+        videos.assign(patient_id=videos["patient_id"].mask(unknown, stand_ins)),
         boxes,
         polyps,
         draft.ignore[["video_id", *SPAN]],
@@ -140,4 +149,6 @@ def assemble(
         frozenset(videos["video_id"][unknown]),
         draft.image_ids,
         labels=draft.labels,
+        class_names=draft.class_names,
+        annotation_files=tuple(draft.files.values()),
     )

@@ -106,16 +106,6 @@ def repeated_videos(file: Path, videos: pd.DataFrame) -> Iterator[str]:
         yield f"{file}: more than one video is named {some_of(repeated)}. Give each its own id."
 
 
-def patients_across_splits(file: Path, videos: pd.DataFrame) -> Iterator[str]:
-    splits = videos[videos["split"] != ""].groupby("patient_id")["split"]
-    if len(shared := splits.unique()[splits.nunique() > 1]):
-        names = some_of(f"`{patient}` ({', '.join(found)})" for patient, found in shared.items())
-        yield (
-            f"{file}: patients are in more than one split: {names}. Keep each patient in one, as "
-            "`deep2 data split` does."
-        )
-
-
 def sparse_boxes(
     file: Path, boxes: pd.DataFrame, ignore: pd.DataFrame, pooled: bool
 ) -> Iterator[str]:

@@ -10,14 +10,19 @@ import numpy as np
 from PIL import Image
 
 from deep2.data.dataset import CORNERS, POLYP_KEY, SPAN, Dataset
-from deep2.data.writing import relative_path
-from endocore.io.files import atomic_path, safe_name, write_text
+from deep2.data.native_export import relative_path
+from endocore.io.files import safe_name, write_text
+from endocore.io.outputs import writing_result
 from endocore.progress import progress
 from endocore.video import list_images
 
 logger = logging.getLogger(__name__)
 
 FRAME_MARK = "-frame"
+WHOLE_FRAMES = (
+    "The pictures are whole frames, uncropped. They show whatever the recorder printed, such as a "
+    "patient's name."
+)
 _JPEG_QUALITY = 95
 
 
@@ -33,7 +38,11 @@ def _annotated_frames(dataset: Dataset) -> list[int]:
 
 
 def _file_names(
-    dataset: Dataset, video: dict[str, Any], frames: list[int], folder: Path, extract: bool
+    dataset: Dataset,
+    video: dict[str, Any],
+    frames: list[int],
+    folder: Path,
+    frames_into: Path | None,
 ) -> Iterator[str]:
     video_id, path = video["video_id"], video["path"]
     files = [path] if video["still"] and path else dataset.frame_files.get(video_id)
@@ -42,9 +51,11 @@ def _file_names(
         return (relative_path(files[frame], folder) for frame in frames)
     stem = safe_name(video_id)
     names = {frame: f"images/{stem}/{stem}{FRAME_MARK}{frame:06}.jpg" for frame in frames}
-    for frame in dataset.open(video_id).frames_at(frames) if extract else ():
-        with atomic_path(folder / names[frame.index]) as partial:
-            Image.fromarray(frame.image()).save(partial, quality=_JPEG_QUALITY)
+    if frames_into:
+        (frames_into / "images" / stem).mkdir(parents=True, exist_ok=True)
+        for frame in dataset.open(video_id).frames_at(frames):
+            file = frames_into / names[frame.index]
+            Image.fromarray(frame.image()).save(file, quality=_JPEG_QUALITY)
     return iter(names.values())
 
 
@@ -76,15 +87,14 @@ def _annotations(
             }
 
 
-def write_coco(dataset: Dataset, path: str | Path, extract_frames: bool = False) -> None:
-    """With `extract_frames`, the frames of video files are saved under `images` beside `path`."""
-    path, videos, image_ids = Path(path), [], {}
+def _content(dataset: Dataset, path: Path, frames_into: Path | None) -> dict[str, Any]:
+    videos, image_ids = [], {}
     images: list[dict[str, Any]] = []
     for number, video in enumerate(progress(dataset.videos.to_dict("records"), "Writing"), 1):
         video_id = video["video_id"]
         size = dict(zip(("width", "height"), dataset.sizes.get(video_id, ()), strict=False))
         frames = _annotated_frames(dataset.select([video_id]))
-        names = _file_names(dataset, video, frames, path.parent, extract_frames)
+        names = _file_names(dataset, video, frames, path.parent, frames_into)
         for frame, name in zip(frames, names, strict=True):
             image_ids[video_id, frame] = len(images) + 1
             own = (
@@ -100,15 +110,22 @@ def write_coco(dataset: Dataset, path: str | Path, extract_frames: bool = False)
                 entry["file_name"] = relative_path(video["path"], path.parent)
             videos.append(entry)
     labels = {name: n for n, name in enumerate(sorted(set(dataset.boxes["label"])) or ["polyp"], 1)}
-    content = {
-        "info": {"synthetic": dataset.synthetic},
+    return {
+        "info": {"synthetic": dataset.synthetic, "description": WHOLE_FRAMES},
         "categories": [{"id": number, "name": name} for name, number in labels.items()],
         "videos": videos,
         "images": images,
         "annotations": list(_annotations(dataset, image_ids, labels)),
     }
-    write_text(path, json.dumps(content) + "\n")
-    if left_out := int(dataset.videos["frames"].sum()) - len(images):
+
+
+def write_coco(dataset: Dataset, path: str | Path, extract_frames: bool = False) -> None:
+    """With `extract_frames`, the frames of video files are saved under `images` beside `path`."""
+    path = Path(path)
+    with writing_result(path.parent, [path.name], dataset.files()) as staging:
+        content = _content(dataset, path, staging if extract_frames else None)
+        write_text(staging / path.name, json.dumps(content) + "\n")
+    if left_out := int(dataset.videos["frames"].sum()) - len(content["images"]):
         logger.warning(
             "%s: leaves out %d frames that are ignored or show a polyp without a box. For results "
             "per polyp, evaluate on the original dataset.",

@@ -1,6 +1,5 @@
 """The one dataset type, which every annotation format is read into."""
 
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from endocore.errors import InputError, did_you_mean, some_of
-from endocore.io.tables import clean_text
+from endocore.patients import split_name
 from endocore.video import CropLike, Video, open_frames, open_video
 
 CORNERS = ["x1", "y1", "x2", "y2"]
@@ -41,6 +40,8 @@ class Dataset:
     frame_files: the pictures, in order, of videos that are not simply all of a folder.
     without_patient: videos whose `patient_id` only stands in for one that nobody gave.
     image_ids: the video and frame of each image id of a COCO file, for its results.
+    class_names: the name of each class number of a COCO or YOLO set, for its results.
+    annotation_files: the tables or exports that were read, where they are few.
     labels: the classes that the user named as polyps, which hold for predictions too.
     crop: where the endoscope's picture lies in every video, if the user said.
     """
@@ -58,23 +59,11 @@ class Dataset:
     image_ids: Mapping[str, tuple[str, int]] = field(default_factory=dict)
     crop: CropLike | None = None
     labels: tuple[str, ...] = ()
+    class_names: Mapping[str, str] = field(default_factory=dict)
+    annotation_files: tuple[Path, ...] = ()
 
     def __repr__(self) -> str:
         return f"Dataset({self.source}: {len(self.videos):,} videos, {len(self.boxes):,} boxes)"
-
-    @classmethod
-    def of_video(cls, path: str | Path, fps: float | None = None) -> "Dataset":
-        """One video that nobody annotated, named after its file."""
-        from deep2.data.assembly import assemble
-        from deep2.data.draft import Collector
-
-        path = Path(path)
-        found = Collector(path)
-        found.video(clean_text(path.resolve().name if path.is_dir() else path.stem), path)
-        dataset = assemble(found.draft(), fps)
-        videos = dataset.videos
-        whole = videos[["video_id"]].assign(first_frame=0, last_frame=videos["frames"] - 1)
-        return replace(dataset, ignore=whole)
 
     @cached_property
     def _rows(self) -> dict[str, dict[str, Any]]:
@@ -114,6 +103,12 @@ class Dataset:
 
     def with_crop(self, crop: CropLike | None) -> "Dataset":
         return self if crop is None else replace(self, crop=crop)
+
+    def files(self) -> list[Path]:
+        """What a job on this dataset reads, and so must not write over."""
+        frames = (file for files in self.frame_files.values() for file in files)
+        videos = map(Path, filter(None, self.videos["path"]))
+        return [self.source, *self.annotation_files, *videos, *frames]
 
     def has_pictures(self, video_id: str) -> bool:
         path = self._row(video_id)["path"]
@@ -160,10 +155,3 @@ class Dataset:
         spans = pd.concat([whole.reset_index(), self.ignore])
         values = spans[SPAN].to_numpy(dtype=int)
         return {video: values[rows] for video, rows in spans.groupby("video_id").indices.items()}
-
-
-def split_name(written: str) -> str:
-    """`Validation`, `valid` and `val` are one split."""
-    name = unicodedata.normalize("NFKC", written).strip(" .").lower()
-    usual = {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
-    return usual.get(name, name)

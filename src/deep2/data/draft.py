@@ -55,6 +55,7 @@ class Draft:
     files: dict[str, Path] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
     labels: tuple[str, ...] = ()
+    class_names: dict[str, str] = field(default_factory=dict)
 
     def file(self, table: str) -> Path:
         return self.files.get(table, self.source)
@@ -67,6 +68,7 @@ class Collector:
         self.source = source
         self.notes = list(notes)
         self.synthetic = False
+        self.class_names: dict[str, str] = {}
         self._videos: list[dict[str, Any]] = []
         self._boxes: list[tuple[Any, ...]] = []
         self._ignore: list[tuple[str, int, int]] = []
@@ -132,4 +134,5 @@ class Collector:
             notes=list(dict.fromkeys(self.notes + counted)),
             synthetic=self.synthetic,
             frame_files=self._frame_files,
+            class_names=self.class_names,
         )

@@ -84,13 +84,6 @@ def still_names(files: Sequence[Path]) -> list[str]:
     return [file.stem for file in files]
 
 
-def split_in(*names: str) -> str:
-    """The split that a name such as `instances_val2017` speaks of."""
-    pattern = r"(?<![a-z])(train|test|val(?=id|set|data|[^a-z]|$))"  # not Valencia
-    matches = (re.search(pattern, name.lower()) for name in names)
-    return next((match[1] for match in matches if match), "")
-
-
 def head_of(file: Path) -> str:
     """Enough of a file's start to recognise its format."""
     with file.open("rb") as stream:

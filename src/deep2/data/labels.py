@@ -8,7 +8,7 @@ from endocore.errors import InputError, some_of
 from endocore.patients import folded
 
 # The first of these that a table of boxes has gives their class.
-LABEL_COLUMNS = ("label", "class", "class_name", "category")
+LABEL_COLUMNS = ("label", "class", "class_name", "category", "class_id", "category_id")
 
 _POLYP = re.compile(
     r"polyp(?!ectomy)|lesion|adenoma|hyperplas|serrated|neoplas|sessile|pedunculated"
@@ -23,13 +23,14 @@ _OTHER_THING = re.compile(
 )
 
 
-def _is_other_thing(label: str) -> bool:
+def names_another_thing(label: str) -> bool:
+    """True of `snare` and `polyp mimic`, but not of polyps, numbers or made-up names."""
     return bool(_OTHER_THING.search(_KIND_OF_POLYP.sub("", folded(label))))
 
 
 def names_a_polyp(label: str) -> bool:
-    """True of `Adenoma`, `sessile polyp` and no label, but not of `snare` or `polyp mimic`."""
-    return not label or (bool(_POLYP.search(folded(label))) and not _is_other_thing(label))
+    """True of `Adenoma`, of `sessile polyp` and of a box without a label."""
+    return not label or (bool(_POLYP.search(folded(label))) and not names_another_thing(label))
 
 
 def polyp_labels(source: str | Path, found: Iterable[str], chosen: Sequence[str] = ()) -> list[str]:
@@ -42,8 +43,10 @@ def polyp_labels(source: str | Path, found: Iterable[str], chosen: Sequence[str]
     if kept := [label for label in labels if (folded(label) or "polyp") in wanted]:
         return kept
     # A detector need not use the annotators' words, nor have found a polyp at all.
-    candidates = [label for label in labels if not (chosen and _is_other_thing(label))]
-    if all(map(names_a_polyp, candidates)) or (len(labels) == 1 and not _is_other_thing(labels[0])):
+    candidates = [label for label in labels if not (chosen and names_another_thing(label))]
+    if all(map(names_a_polyp, candidates)) or (
+        len(labels) == 1 and not names_another_thing(labels[0])
+    ):
         return candidates
     raise InputError(
         f"{source}: boxes have the labels {some_of(labels, 20)}. Name those that mean a polyp "

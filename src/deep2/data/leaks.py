@@ -1,109 +1,125 @@
-"""A patient or an identical picture in two splits would flatter every figure."""
+"""A patient or a picture in two splits would flatter every figure."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+import pandas as pd
+
+from deep2.data import roboflow
 from deep2.data.checks import refuse
 from deep2.data.dataset import Dataset
 from endocore.errors import some_of
 from endocore.io.files import file_digest
+from endocore.patients import patient_key, patients_across_splits
+from endocore.patients.copies import copy_pairs
 from endocore.video import list_images
 
 Splits = Mapping[str, Sequence[Dataset]]
 
 
 class _Member(NamedTuple):
+    number: int
     split: str
     dataset: Dataset
     video_id: str
     patient_id: str
     path: str
-    frames: int
     still: bool
+
+    @property
+    def named_patient(self) -> str:
+        """Still `1` of one set and still `1` of another are not one patient."""
+        return "" if self.video_id in self.dataset.without_patient else self.patient_id
 
     def __str__(self) -> str:
         return f"`{self.video_id}` of {self.dataset.source} ({self.split})"
 
 
-def _across_splits(
-    members: Iterable[_Member], key: Callable[[_Member], Hashable]
-) -> list[list[_Member]]:
-    """Groups that have one key and more than one split."""
-    groups = defaultdict(list)
-    for member in members:
-        groups[key(member)].append(member)
-    return [group for group in groups.values() if len({member.split for member in group}) > 1]
-
-
-def _pair(group: list[_Member]) -> str:
-    return f"{group[0]} and {next(other for other in group if other.split != group[0].split)}"
-
-
-def _patient(member: _Member) -> Hashable:
-    """Still `1` of one set and still `1` of another are not one patient."""
-    if member.video_id in member.dataset.without_patient:
-        return member.dataset.source.absolute(), member.patient_id
-    return member.patient_id
-
-
-def _pixels(member: _Member) -> bytes:
-    """Decoded pictures, so that a copy in another container is found too."""
-    digest = hashlib.sha256()
-    wanted = sorted({0, member.frames // 2, member.frames - 1})
-    for frame in member.dataset.open(member.video_id).frames_at(wanted):
-        digest.update(frame.image().tobytes())
-    return digest.digest()
-
-
-def _stills_among_frames(members: Sequence[_Member]) -> Iterator[list[_Member]]:
-    stills = [member for member in members if member.still]
-    folders = [
-        m for m in members if Path(m.path).is_dir() and any(s.split != m.split for s in stills)
-    ]
-    frames = [
-        member._replace(path=str(file))
-        for member in folders
-        for file in member.dataset.frame_files.get(member.video_id)
-        or list_images(Path(member.path))
-    ]
-    for alike in _across_splits(stills + frames, lambda member: Path(member.path).stat().st_size):
-        if len({member.still for member in alike}) > 1:
-            yield from _across_splits(alike, lambda member: file_digest(Path(member.path)))
-
-
-def _identical(members: Sequence[_Member]) -> Iterator[list[_Member]]:
-    present = [member for member in members if member.dataset.has_pictures(member.video_id)]
-    for alike in _across_splits(present, lambda m: (m.frames, m.dataset.sizes.get(m.video_id))):
-        yield from _across_splits(alike, _pixels)
-    yield from _stills_among_frames(present)
+Pair = tuple[_Member, _Member]
 
 
 def _members(splits: Splits) -> list[_Member]:
-    return [
-        _Member(split, dataset, *row)
+    rows = (
+        (split, dataset, *row)
         for split, datasets in splits.items()
         for dataset in datasets
-        for row in dataset.videos[list(_Member._fields[2:])].itertuples(index=False)
+        for row in dataset.videos[list(_Member._fields[3:])].itertuples(index=False)
+    )
+    return [_Member(number, *row) for number, row in enumerate(rows)]
+
+
+def _groups(members: Iterable[_Member], key: Callable[[_Member], Hashable]) -> list[list[_Member]]:
+    """Those of several members that have one key. An empty key joins nobody."""
+    groups = defaultdict(list)
+    for member in members:
+        groups[key(member)].append(member)
+    return [group for name, group in groups.items() if name and len(group) > 1]
+
+
+def _pairs(members: Iterable[_Member], key: Callable[[_Member], Hashable]) -> Iterator[Pair]:
+    return ((first, other) for first, *others in _groups(members, key) for other in others)
+
+
+def _stills_among_frames(members: Sequence[_Member]) -> Iterator[Pair]:
+    stills = [member for member in members if member.still]
+    frames = [
+        member._replace(path=str(file))
+        for member in (members if stills else ())
+        if Path(member.path).is_dir()
+        for file in member.dataset.frame_files.get(member.video_id)
+        or list_images(Path(member.path))
     ]
+    for alike in _groups(stills + frames if frames else (), lambda m: Path(m.path).stat().st_size):
+        if len({member.still for member in alike}) > 1:
+            for same in _groups(alike, lambda member: file_digest(Path(member.path))):
+                yield from ((same[0], other) for other in same[1:] if same[0].still)
 
 
-def _shared_patients(splits: Splits) -> Iterator[str]:
-    if shared := _across_splits(_members(splits), _patient):
-        pairs = some_of((f"`{group[0].patient_id}` has {_pair(group)}" for group in shared), 3)
+def _copies(members: Sequence[_Member], splits_only: bool) -> Iterator[Pair]:
+    yield from _pairs(members, lambda member: (member.dataset.source.absolute(), member.video_id))
+    yield from _pairs(members, lambda member: roboflow.original(member.path))
+    present = [member for member in members if member.dataset.has_pictures(member.video_id)]
+    videos = [member.dataset.open(member.video_id) for member in present]
+    for first, second in copy_pairs(videos, [m.split for m in present] if splits_only else ()):
+        yield present[first], present[second]
+    yield from _stills_among_frames(present)
+
+
+def _described(first: _Member, second: _Member) -> str:
+    name = roboflow.original_name(first.path)
+    is_one = name and name == roboflow.original_name(second.path)
+    return f"{first} and {second}" + (f", both made from `{Path(name).stem}`" if is_one else "")
+
+
+def copies_across_splits(splits: Splits) -> Iterator[str]:
+    pairs = _copies(_members(splits), splits_only=True) if len(splits) > 1 else ()
+    if copies := dict.fromkeys(_described(a, b) for a, b in pairs if a.split != b.split):
         yield (
-            f"Patients are in two splits: {pairs}. Keep each patient in one, as `deep2 data split` "
-            "does; if these are different people, give them different ids."
+            f"Identical pictures or copies of one picture are in two splits: {some_of(copies, 3)}. "
+            "Keep them in one, as `deep2 data split --overwrite` does, or delete the copies."
         )
 
 
-def identical_pictures(splits: Splits) -> Iterator[str]:
-    if copies := dict.fromkeys(map(_pair, _identical(_members(splits)))):
-        yield f"Identical pictures are in two splits: {some_of(copies, 3)}. Keep one of each."
-
-
 def check_no_leaks(splits: Splits) -> None:
-    """Refuse a patient or an identical picture that is in more than one of `splits`."""
-    refuse([*_shared_patients(splits), *identical_pictures(splits)])
+    """Refuse a patient, or copies of a still or video, in more than one of `splits`."""
+    rows = [(m.dataset.source, m.named_patient, m.split) for m in _members(splits)]
+    records = pd.DataFrame(rows, columns=["source", "patient_id", "split"])
+    refuse([*patients_across_splits(records), *copies_across_splits(splits)])
+
+
+def patient_groups(*datasets: Dataset) -> np.ndarray:
+    """A number for each video of `datasets` in turn, shared by those that no split may part."""
+    from scipy.cluster.hierarchy import DisjointSet
+
+    members = _members({"": datasets})
+    groups = DisjointSet(range(len(members)))
+    for first, second in (
+        *_pairs(members, lambda member: patient_key(member.named_patient)),
+        *_pairs(members, lambda member: (member.dataset.source.absolute(), member.patient_id)),
+        *_copies(members, splits_only=False),
+    ):
+        groups.merge(first.number, second.number)
+    return np.array([groups[member.number] for member in members])

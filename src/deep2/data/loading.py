@@ -1,6 +1,7 @@
 """Recognise a dataset's format and read it where it lies."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -8,21 +9,12 @@ from types import ModuleType
 from deep2.data.assembly import assemble
 from deep2.data.checks import among
 from deep2.data.dataset import Dataset
-from deep2.data.draft import Draft
+from deep2.data.draft import Collector, Draft
 from deep2.data.folders import reading
+from deep2.data.formats import FORMATS, TIERS
 from deep2.data.labels import names_a_polyp, polyp_labels
 from endocore.errors import InputError, did_you_mean, some_of
 from endocore.patients import folded
-
-# Each is a module of `formats` with `recognises(path)` and `read(path)`. The first tier with a
-# match decides, since a public set also looks like the general format that it is stored in.
-_TIERS = (
-    ("native",),
-    ("real-colon", "sun", "sun-seg", "ldpolypvideo", "polypgen", "kvasir-seg"),
-    ("cvc-video", "cvat", "label-studio", "coco", "yolo", "voc", "mot", "masks"),
-    ("voc-1based", "polyp-free"),
-)
-FORMATS = tuple(name for tier in _TIERS for name in tier)
 
 
 def _reader(name: str) -> ModuleType:
@@ -33,7 +25,7 @@ def _reader(name: str) -> ModuleType:
 
 
 def recognise_format(path: Path) -> str:
-    for tier in _TIERS:
+    for tier in TIERS:
         matches = [name for name in tier if _reader(name).recognises(path)]
         if len(matches) > 1:
             raise InputError(f"{path}: could be {' or '.join(matches)}. Choose with --format.")
@@ -46,10 +38,11 @@ def recognise_format(path: Path) -> str:
     )
 
 
-def _keep_polyps(draft: Draft, chosen: Sequence[str]) -> None:
+def _keep_polyps(draft: Draft, given: Sequence[str]) -> None:
     """An export may also box instruments or bubbles, and those must not count as polyps."""
     found = sorted(draft.boxes["label"].unique())
-    # A label that no box has may be meant for the predictions, unless it looks mistyped.
+    # A number that no box has is a detector's class. So may a name be, unless it looks mistyped.
+    chosen = [label for label in given if label in found or not label.isdecimal()]
     unknown = [label for label in chosen if folded(label) not in map(folded, found)]
     unchosen = [label for label in found if folded(label) not in map(folded, chosen)]
     if any(unchosen == found != [] or did_you_mean(label, unchosen) for label in unknown):
@@ -60,7 +53,7 @@ def _keep_polyps(draft: Draft, chosen: Sequence[str]) -> None:
     labels = polyp_labels(draft.file("boxes"), found, chosen)
     kept = draft.boxes[draft.boxes["label"].isin(labels)]
     draft.polyps = draft.polyps[among(draft.polyps, kept) | ~among(draft.polyps, draft.boxes)]
-    draft.boxes, draft.labels = kept, tuple(chosen)
+    draft.boxes, draft.labels = kept, tuple(given)
     if chosen:
         draft.notes.append(f"Only boxes labelled {', '.join(chosen)} count as polyps.")
     elif not all(map(names_a_polyp, labels)):
@@ -93,3 +86,14 @@ def load_dataset(
     require_files: refuse a missing video even where its length is stated.
     """
     return assemble(read_draft(Path(path), format, labels), fps, require_files)
+
+
+def load_video(path: str | Path, fps: float | None = None) -> Dataset:
+    """One video that nobody annotated, named after its file."""
+    path = Path(path)
+    found = Collector(path)
+    found.video(path.resolve().name if path.is_dir() else path.stem, path)
+    dataset = assemble(found.draft(), fps)
+    videos = dataset.videos
+    whole = videos[["video_id"]].assign(first_frame=0, last_frame=videos["frames"] - 1)
+    return replace(dataset, ignore=whole)

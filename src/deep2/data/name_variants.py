@@ -1,23 +1,20 @@
 """Typed values that differ only in how they were typed."""
 
 import re
-import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import pandas as pd
 
+from deep2.data.dataset import POLYP_KEY
 from endocore.errors import some_of
+from endocore.patients import folded
 
 _MEASURE = re.compile(r"(\d+)(?:[.,](\d{1,2}))?( ?mm)?")
 
 
-def fold(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".")
-
-
 def _as_number(text: str, column: str) -> str:
-    match = _MEASURE.fullmatch(fold(text))
+    match = _MEASURE.fullmatch(folded(text))
     if not match or (match[3] and not column.endswith("mm")):
         return text
     return ".".join(filter(None, match.groups()[:2]))
@@ -30,17 +27,19 @@ def with_one_spelling(table: pd.DataFrame, columns: Sequence[str]) -> pd.DataFra
         counts = table[column].value_counts().to_dict()
         usual: dict[str, str] = {}
         for text in sorted(counts, key=lambda t: (-counts[t], len(t.encode()), t.swapcase())):
-            usual.setdefault(fold(text), _as_number(text, column))
-        table[column] = table[column].map({text: usual[fold(text)] for text in counts}).astype(str)
+            usual.setdefault(folded(text), _as_number(text, column))
+        table[column] = (
+            table[column].map({text: usual[folded(text)] for text in counts}).astype(str)
+        )
     return table
 
 
-def look_alike_ids(file: Path, table: pd.DataFrame, key: list[str]) -> Iterator[str]:
-    """Ids stay as written, so `P1` beside `p1` would count as two without a word."""
-    distinct = table[key].drop_duplicates()
-    folded = distinct.assign(**{key[-1]: distinct[key[-1]].map(fold)})
-    if len(alike := distinct[key[-1]][folded.duplicated(keep=False)]):
+def look_alike_polyps(file: Path, table: pd.DataFrame) -> Iterator[str]:
+    """Ids stay as written, so `A` beside `a` would count as two without a word."""
+    distinct = table[POLYP_KEY].drop_duplicates()
+    plain = distinct.assign(polyp_id=distinct["polyp_id"].map(folded))
+    if len(alike := distinct["polyp_id"][plain.duplicated(keep=False)]):
         yield (
-            f"{file}: `{key[-1]}` has values that differ only in case or spacing: "
-            f"{some_of(sorted(alike, key=fold), 6)}. Spell one id one way, or rename the other."
+            f"{file}: `polyp_id` has values that differ only in case or spacing: "
+            f"{some_of(sorted(alike, key=folded), 6)}. Spell one id one way, or rename the other."
         )

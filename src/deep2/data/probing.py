@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from deep2.data.dataset import VIDEO_COLUMNS, open_source, split_name
+from deep2.data.dataset import VIDEO_COLUMNS, open_source
 from deep2.data.draft import Draft
 from endocore.errors import InputError, some_of
+from endocore.patients import split_name
 from endocore.progress import progress
 from endocore.video import IMAGE_SUFFIXES
 

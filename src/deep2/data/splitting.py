@@ -1,18 +1,19 @@
 """Split a native dataset by patient."""
 
 import logging
-import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from deep2.data import checks
-from deep2.data.dataset import split_name
+from deep2.data.assembly import assemble
+from deep2.data.dataset import Dataset
 from deep2.data.formats import native
-from deep2.data.name_variants import look_alike_ids
-from endocore.errors import InputError
-from endocore.io.files import atomic_path
+from deep2.data.leaks import patient_groups
+from deep2.data.loading import read_draft
+from endocore.errors import InputError, some_of
+from endocore.io.outputs import keep_copy
 from endocore.io.tables import write_table
 
 logger = logging.getLogger(__name__)
@@ -26,60 +27,73 @@ def _deal(count: int, shares: dict[str, float], fill_all: bool) -> list[str]:
     return [name for _, name in sorted(places)]
 
 
-def _back_up(file: Path) -> None:
-    backup = file.with_name(f"{file.stem}.before-split{file.suffix}")
-    if not backup.exists():
-        with atomic_path(backup) as partial:
-            shutil.copyfile(file, partial)
+def _drawn(dataset: Dataset, file: Path, shares: dict[str, float], seed: int) -> pd.Series:
+    """Each video's split. Patients who share a copy go as one, named after the first of them."""
+    videos = dataset.videos
+    groups = videos["patient_id"].groupby(patient_groups(dataset)).transform("min")
+    placed = videos[videos["split"] != ""].groupby(groups)["split"]
+    if len(torn := videos["video_id"][groups.map(placed.nunique()) > 1]):
+        raise InputError(
+            f"{file}: {some_of(torn)} are joined by copies of one picture or video, but lie in two "
+            "splits. Add --overwrite to draw the splits anew, or delete the copies."
+        )
+    if (videos["split"] != "").all():
+        raise InputError(f"{file}: every video has a split. Add --overwrite to draw them anew.")
+    joined = videos["video_id"][videos["patient_id"].groupby(groups).transform("nunique") > 1]
+    if len(joined):
+        logger.warning("%s: kept together because of copies: %s.", file, some_of(joined))
+    chosen = placed.first().to_dict()
+    with_polyps = set(groups[videos["video_id"].isin(dataset.polyps["video_id"])])
+    waiting = np.random.default_rng(seed).permutation(sorted(set(groups) - chosen.keys())).tolist()
+    waiting.sort(key=with_polyps.__contains__)
+    if not chosen and len(waiting) < sum(map(bool, shares.values())):
+        copies = f", since copies join {some_of(joined)}" if len(joined) else ""
+        raise InputError(
+            f"{file}: {len(waiting)} patients cannot fill the splits{copies}. Set --test 0."
+        )
+    chosen |= dict(zip(waiting, _deal(len(waiting), shares, not chosen), strict=False))
+    return groups.map(chosen)
+
+
+def _write_splits(path: Path, splits: pd.Series) -> None:
+    tables, files, _ = native.read_tables(path)
+    videos, file = tables["videos"].assign(split=splits), files["videos"]
+    keep_copy(file, "before-split")
+    if file.suffix.lower() == ".tsv":
+        file = file.rename(file.with_suffix(".csv"))
+    flags = {name: "Int64" for name in ("still", "synthetic") if name in videos}
+    write_table(file, videos.astype(flags))
 
 
 def split_dataset(
-    path: str | Path, val: float = 0.15, test: float = 0.15, seed: int = 0, overwrite: bool = False
+    path: str | Path,
+    val: float = 0.15,
+    test: float = 0.15,
+    seed: int = 0,
+    overwrite: bool = False,
+    labels: Sequence[str] | None = None,
 ) -> pd.DataFrame:
     """Fill the `split` column of the dataset's table of videos, and count what each split holds.
 
     Patients who have a split keep it, unless `overwrite`. Patients with and without polyps are
-    shared out alike. The table as it first was stays beside it, as `videos.before-split.csv`.
+    shared out alike, and copies stay together. The earlier table stays beside the new one.
     """
     path = Path(path)
     if not native.recognises(path):
         raise InputError(f"{path}: has no videos.csv to edit. Run `deep2 data convert` first.")
     if not (val >= 0 and test >= 0 and val + test < 1 and seed >= 0):
         raise InputError("--val and --test are shares that sum to under 1, and --seed is from 0.")
-    tables, files, problems = native.read_tables(path)
-    checks.refuse(problems)
-    videos, file = tables["videos"], files["videos"]
-    blank = pd.Series("", videos.index, dtype=str)
-    given = videos.get("patient_id", blank)
-    if unknown := (given == "").sum():
+    draft = read_draft(path, "native", labels)
+    if overwrite:
+        draft.videos["split"] = ""
+    dataset, file = assemble(draft, None, require_files=True), draft.file("videos")
+    if unknown := len(dataset.without_patient):
         logger.warning("%s: %d videos have no patient_id, so each counts as one.", file, unknown)
-    patients = given.mask(given == "", videos["video_id"])
-    splits = blank if overwrite else videos.get("split", blank).map(split_name)
-    table = pd.DataFrame({"video_id": videos["video_id"], "patient_id": patients, "split": splits})
-    alike = look_alike_ids(file, table[given != ""], ["patient_id"])
-    checks.refuse([*alike, *checks.patients_across_splits(file, table)])
-    if (splits != "").all():
-        raise InputError(f"{file}: every video has a split. Add --overwrite to draw them anew.")
-
-    chosen = dict(zip(patients[splits != ""], splits[splits != ""], strict=True))
-    polyps = pd.concat([tables["boxes"], tables.get("polyps")]).groupby("video_id")["polyp_id"]
-    table["polyps"] = videos["video_id"].map(polyps.nunique()).fillna(0).astype(int)
-    with_polyps = set(patients[table["polyps"] > 0])
-    waiting = (
-        np.random.default_rng(seed).permutation(sorted(set(patients) - chosen.keys())).tolist()
+    splits = _drawn(dataset, file, {"train": 1 - val - test, "val": val, "test": test}, seed)
+    _write_splits(path, splits)
+    polyps = dataset.videos["video_id"].map(
+        dataset.polyps.groupby("video_id")["polyp_id"].nunique()
     )
-    waiting.sort(key=with_polyps.__contains__)
-    shares = {"train": 1 - val - test, "val": val, "test": test}
-    if not chosen and len(waiting) < sum(map(bool, shares.values())):
-        raise InputError(f"{file}: {len(waiting)} patients cannot fill the splits. Set --test 0.")
-    chosen |= dict(zip(waiting, _deal(len(waiting), shares, not chosen), strict=False))
-    videos["split"] = table["split"] = patients.map(chosen)
-
-    _back_up(file)
-    flags = {name: "Int64" for name in ("still", "synthetic") if name in videos}
-    written = file.with_suffix(".csv") if file.suffix.lower() == ".tsv" else file
-    write_table(written, videos.astype(flags))
-    if written != file:
-        file.unlink()
+    table = dataset.videos.assign(split=splits, polyps=polyps.fillna(0).astype(int))
     counts = {"patients": ("patient_id", "nunique"), "videos": ("video_id", "size")}
     return table.groupby("split").agg(**counts, polyps=("polyps", "sum")).reset_index()

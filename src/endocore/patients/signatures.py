@@ -31,7 +31,7 @@ _TEXT = re.compile(
     r"|video1:([0-9]{1,9}):([0-9]+\.[0-9]+):(?P<video>[A-Za-z0-9+/]{800})"
 )
 
-_by_fingerprint: dict[str, np.ndarray] = {}
+_known_hashes: dict[str, np.ndarray] = {}
 
 
 class Length(NamedTuple):
@@ -97,9 +97,9 @@ def _hashes(video: Video) -> np.ndarray:
 
 def hashes_of(video: Video) -> np.ndarray:
     """A row of bytes for a still, or two for each of a video's `PLACES`. Computed once a run."""
-    if (key := video.fingerprint()) not in _by_fingerprint:
-        _by_fingerprint[key] = _hashes(video)
-    return _by_fingerprint[key]
+    if (key := video.local_key()) not in _known_hashes:
+        _known_hashes[key] = _hashes(video)
+    return _known_hashes[key]
 
 
 def signature_of(video: Video) -> str:

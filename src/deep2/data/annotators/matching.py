@@ -11,7 +11,7 @@ from scipy.optimize import linear_sum_assignment
 
 from deep2.data import Dataset
 from deep2.data.dataset import CORNERS, POLYP_KEY, SPAN
-from deep2.metrics.boxes import iou
+from deep2.geometry import iou
 from endocore.stats import Estimate, clustered_wilson
 
 SAME_POLYP_IOU = 0.2

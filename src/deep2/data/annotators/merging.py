@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from deep2.data import Dataset, load_dataset, write_native
+from deep2.data import Dataset, load_dataset
 from deep2.data.annotators.matching import Pair, Polyp, agreement, frames_in, match_polyps
 from deep2.data.checks import refuse
 from deep2.data.dataset import CORNERS, SPAN
 from deep2.data.draft import runs_of, table_of
-from deep2.data.name_variants import fold
-from deep2.data.writing import refuse_to_replace
+from deep2.data.native_export import table_names, write_tables
 from endocore.errors import InputError, some_of
 from endocore.io.files import key_of, write_json
+from endocore.io.outputs import check_result, writing_result
 from endocore.io.tables import read_table, write_table
+from endocore.patients import folded
 
 DECISIONS = ("a", "b", "both", "neither", "ignore")
 
@@ -137,18 +138,24 @@ def _kept(pair: Pair, decision: str) -> Iterator[Polyp]:
 def _merged(a: Dataset, pairs: list[Pair], decisions: list[str], ignore: pd.DataFrame) -> Dataset:
     """Polyps keep the first reader's ids; the second reader's get a `b-` where they would clash."""
     boxes, polyps, ignored = [a.boxes[:0]], [a.polyps[:0]], [ignore]
-    taken = set(zip(a.polyps["video_id"], map(fold, a.polyps["polyp_id"]), strict=True))
+    taken = set(zip(a.polyps["video_id"], map(folded, a.polyps["polyp_id"]), strict=True))
     for pair, decision in zip(pairs, decisions, strict=True):
         for polyp in _kept(pair, decision):
             name = polyp.polyp_id
-            while polyp is pair.b and (pair.video_id, fold(name)) in taken:
+            while polyp is pair.b and (pair.video_id, folded(name)) in taken:
                 name = f"b-{name}"
-            taken.add((pair.video_id, fold(name)))
+            taken.add((pair.video_id, folded(name)))
             boxes.append(polyp.boxes.assign(polyp_id=name))
             polyps.append(polyp.spans.assign(polyp_id=name))
         if decision == "ignore":
             ignored += [side.spans[["video_id", *SPAN]] for side in (pair.a, pair.b) if side]
     return replace(a, boxes=pd.concat(boxes), polyps=pd.concat(polyps), ignore=pd.concat(ignored))
+
+
+def _is_earlier_round(matches: Path, cases: list[str]) -> bool:
+    """Whether this very merge left the file while it waited for decisions."""
+    earlier = read_table(matches, {}, {"case": str}) if matches.is_file() else pd.DataFrame()
+    return "case" in earlier and "decision" not in earlier and list(earlier["case"]) == cases
 
 
 def merge_annotations(
@@ -159,8 +166,8 @@ def merge_annotations(
     The first call writes `out`/disagreements.csv for a third reader to fill in. The next reads it,
     or `decisions` if given, and writes the merged dataset into `out`.
     """
-    out = Path(out)
-    refuse_to_replace(out)
+    out, inputs = Path(out), [*a.files(), *b.files(), decisions or ""]
+    check_result(out, table_names(out), inputs)
     _check_same_videos(a, b)
     ignore = pd.concat([a.ignore, b.ignore]).drop_duplicates()
     pairs = match_polyps(a, b, ignore)
@@ -173,11 +180,14 @@ def merge_annotations(
     table["decision"] = [decided.get(case, "") for case in table["case"]]
     summary = agreement(pairs, a.videos, ignore) | {"synthetic": a.synthetic or b.synthetic}
     undecided = list(decided.values()).count("")
-    # Each run replaces this file, so it must not offer blanks for the third reader to fill in.
-    write_table(out / "matches.csv", table.drop(columns="decision") if undecided else table)
-    write_json(out / "agreement.json", summary)
-    if undecided:
-        return Merge(summary, table, file, undecided, None)
-    merged = _merged(a, pairs, list(table["decision"]), ignore)
-    write_native(replace(merged, synthetic=summary["synthetic"]), out)
-    return Merge(summary, table, file, 0, load_dataset(out))
+    continues = _is_earlier_round(out / "matches.csv", list(table["case"]))
+    with writing_result(out, (), inputs, extends=continues) as staging:
+        # Each round replaces this file, so it must not offer blanks for the third reader to fill.
+        write_table(staging / "matches.csv", table.drop(columns="decision") if undecided else table)
+        write_json(staging / "agreement.json", summary)
+        if undecided:
+            return Merge(summary, table, file, undecided, None)
+        merged = _merged(a, pairs, list(table["decision"]), ignore)
+        write_tables(replace(merged, synthetic=summary["synthetic"]), out, staging)
+    labels = sorted(set(merged.boxes["label"])) if a.labels or b.labels else None
+    return Merge(summary, table, file, 0, load_dataset(out, labels=labels))

@@ -1,1 +1,14 @@
-"""One module per annotation format, each with `recognises(path)` and `read(path) -> Draft`."""
+"""One module per annotation format, each with `recognises(path)` and `read(path) -> Draft`.
+
+To add a format, write its module here and put its name into `TIERS`.
+"""
+
+# The first tier with a match decides, since a public set also looks like the general format that it
+# is stored in.
+TIERS = (
+    ("native",),
+    ("real-colon", "sun", "sun-seg", "ldpolypvideo", "polypgen", "kvasir-seg"),
+    ("cvc-video", "cvat", "label-studio", "coco", "yolo", "voc", "mot", "masks"),
+    ("voc-1based", "polyp-free"),
+)
+FORMATS = tuple(name for tier in TIERS for name in tier)

@@ -11,13 +11,13 @@ from deep2.data.folders import (
     folders_under,
     head_of,
     reading,
-    split_in,
     still_names,
     video_beside,
 )
 from deep2.data.shapes import from_corner
 from endocore.io.files import MAX_EXPORT_MIB, read_json
 from endocore.io.tables import clean_text, resolve_path
+from endocore.patients import split_in
 from endocore.video import VIDEO_SUFFIXES, open_video
 
 Json = dict[str, Any]
@@ -114,6 +114,7 @@ def _add_export(found: Collector, export: Path) -> Places:
     if len(places) < len(content["images"]):
         raise ValueError("two images have one id")
     labels = {category["id"]: category["name"] for category in content.get("categories", ())}
+    found.class_names |= {str(number): clean_text(name) for number, name in labels.items()}
     for entry in content["annotations"]:
         if (place := places.get(str(entry["image_id"]))) is None:
             raise ValueError(f"a box is on image {entry['image_id']}, which is not listed")
@@ -137,12 +138,13 @@ def _add_export(found: Collector, export: Path) -> Places:
 def read(path: Path) -> Draft:
     found, count = Collector(path), 0
     image_ids: Places = {}
-    for export in _exports(path):
+    for export in (exports := _exports(path)):
         with reading(export, "coco"):
             places = _add_export(found, export)
         image_ids |= places
         count += len(places)
     draft = found.draft()
+    draft.files = {str(export): export for export in exports}
     # Ids that repeat across files cannot say which picture a result is for.
     draft.image_ids = image_ids if count == len(image_ids) else {}
     return draft

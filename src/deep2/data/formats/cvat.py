@@ -14,13 +14,13 @@ from deep2.data.folders import (
     folders_under,
     head_of,
     reading,
-    split_in,
     still_names,
     video_beside,
 )
 from deep2.data.shapes import Corners, around, from_corner, turned
 from endocore.errors import InputError
 from endocore.io.xml import read_xml, read_zipped_xml, text_of
+from endocore.patients import split_in
 from endocore.video import VIDEO_SUFFIXES, open_video
 
 _MEMBER = "annotations.xml"

@@ -10,11 +10,11 @@ from deep2.data.folders import (
     folders_under,
     lines_of,
     number_rows,
-    split_in,
     video_beside,
 )
 from deep2.data.shapes import Corners, from_corner
 from endocore.errors import InputError
+from endocore.patients import split_in
 
 MOT_RULE = "MOT frames and pixels are read as counting from 1."
 

@@ -10,10 +10,12 @@ from deep2.data.checks import refuse
 from deep2.data.dataset import BOX_COLUMNS, CORNERS, SPAN
 from deep2.data.draft import Draft, table_of
 from deep2.data.folders import files_in
+from deep2.data.labels import LABEL_COLUMNS
 from deep2.data.name_variants import with_one_spelling
 from endocore.errors import InputError
 from endocore.io.tables import find_table, read_table, resolve_path
 from endocore.io.tables.paths import TABLE_SUFFIXES
+from endocore.patients import check_patient_column, check_split_column
 
 _FRAMES = dict.fromkeys(SPAN, int)
 _VIDEO_COLUMNS: dict[str, type] = {"path": str, "split": str, "patient_id": str, "fps": float}
@@ -33,7 +35,7 @@ _TOTALS = {"total", "totals", "total:", "grand total", "totale", "sum", "summe",
 # Optional tables as they get misnamed: `ignored.csv`, `polyps (1).csv`, `ignore.csv.txt`.
 _MISNAMED = {"polyps": r"polyps?", "ignore": r"ignore[ds]?"}
 _NEAR_MISSES = {
-    "patient_id": ("patient", "patient_no", "patient_number", "subject", "subject_id", "pid"),
+    "patient_id": (),
     "split": ("set", "subset", "partition"),
     "first_frame": ("first", "start", "start_frame", "from"),
     "last_frame": ("last", "end", "end_frame", "to"),
@@ -100,6 +102,9 @@ def _check_names(file: Path, table: pd.DataFrame, known: dict[str, type]) -> Non
             plain = _plain_name(name)
             if plain in _NEAR_MISSES[wanted] or get_close_matches(plain, [wanted], cutoff=0.85):
                 raise InputError(f"{file}: has `{name}` but no `{wanted}`. Rename the column.")
+    if "split" in known:
+        check_patient_column(table, file)
+        check_split_column(table, file)
 
 
 def read(path: Path) -> Draft:
@@ -107,6 +112,8 @@ def read(path: Path) -> Draft:
     tables, files, problems = read_tables(folder)
     for name in tables.keys() & {"videos", "polyps", "boxes"}:
         table = tables[name].rename(columns=_plain_name)
+        if name == "boxes" and (classes := [c for c in LABEL_COLUMNS if c in table]):
+            table["label"] = table[classes[0]]
         subgroups = table.columns.difference([*TABLES[name][0], *TABLES[name][1]])
         typed = table.columns.intersection(["label"]) if name == "boxes" else subgroups
         tables[name] = with_one_spelling(table, typed)

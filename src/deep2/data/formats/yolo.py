@@ -12,13 +12,13 @@ from deep2.data.folders import (
     head_of,
     lines_of,
     number_rows,
-    split_in,
     still_names,
 )
 from deep2.data.shapes import around, from_centre
 from endocore.config import read_yaml
 from endocore.errors import InputError
 from endocore.io.tables import resolve_path
+from endocore.patients import split_in
 from endocore.video import open_video
 
 _YAML = (".yaml", ".yml")
@@ -107,6 +107,7 @@ def read(path: Path) -> Draft:
     pairs = names.items() if isinstance(names, dict) else enumerate(names)
     labels = {int(number): name for number, name in pairs}
     found = Collector(path, "YOLO pictures are stills, and name neither videos nor patients.")
+    found.class_names = {str(number): str(name) for number, name in labels.items()}
     for (picture, split), name in zip(splits.items(), still_names(list(splits)), strict=True):
         found.video(name, picture, split=split)
         _add_boxes(found, name, picture, labels)

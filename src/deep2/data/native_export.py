@@ -7,7 +7,7 @@ import pandas as pd
 
 from deep2.data.dataset import Dataset
 from deep2.data.formats.native import TABLES
-from endocore.errors import InputError
+from endocore.io.outputs import writing_result
 from endocore.io.tables import find_table, write_table
 
 
@@ -33,31 +33,28 @@ def _videos_table(dataset: Dataset, folder: Path) -> pd.DataFrame:
     return videos.assign(synthetic=1) if dataset.synthetic else videos
 
 
-def write_native(dataset: Dataset, folder: str | Path) -> None:
-    """Write or replace the tables in `folder`.
+def table_names(folder: Path) -> list[str]:
+    """A dataset's files in `folder`, with those in another format that would be read as its own."""
+    present = filter(None, (find_table(folder, name) for name in TABLES))
+    return [*(f"{name}.csv" for name in TABLES), *(file.name for file in present)]
 
-    `videos.csv` goes first and comes last, so an interrupted write never reads as a dataset.
-    """
-    folder = Path(folder)
+
+def write_tables(dataset: Dataset, folder: Path, staging: Path) -> None:
+    """Write into `staging` the tables that will lie in `folder`."""
     listed = [
         (video_id, frame, relative_path(file, folder))
         for video_id in dataset.videos["video_id"]
         for frame, file in enumerate(dataset.frame_files.get(video_id, ()))
     ]
-    for stale in ("videos.csv", "frames.csv"):
-        (folder / stale).unlink(missing_ok=True)
     if listed:
-        write_table(
-            folder / "frames.csv", pd.DataFrame(listed, columns=["video_id", "frame", "path"])
-        )
-    write_table(folder / "boxes.csv", dataset.boxes)
-    write_table(folder / "polyps.csv", dataset.polyps)
-    write_table(folder / "ignore.csv", dataset.ignore)
-    write_table(folder / "videos.csv", _videos_table(dataset, folder))
+        frames = pd.DataFrame(listed, columns=["video_id", "frame", "path"])
+        write_table(staging / "frames.csv", frames)
+    for name in ("boxes", "polyps", "ignore"):
+        write_table(staging / f"{name}.csv", getattr(dataset, name))
+    write_table(staging / "videos.csv", _videos_table(dataset, folder))
 
 
-def refuse_to_replace(out: Path) -> None:
-    """Annotations take weeks to make, so no command writes over any."""
-    tables = (find_table(out, name) for name in TABLES) if out.is_dir() else ()
-    if taken := out if out.is_file() else next(filter(None, tables), None):
-        raise InputError(f"{taken}: exists already. Choose another --out, or delete it.")
+def write_native(dataset: Dataset, folder: str | Path) -> None:
+    folder = Path(folder)
+    with writing_result(folder, table_names(folder), dataset.files()) as staging:
+        write_tables(dataset, folder, staging)
