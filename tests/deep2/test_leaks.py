@@ -11,7 +11,7 @@ from support.layouts import put, refusal, tables
 from deep2.api.data import check_dataset, convert_dataset
 from deep2.data import check_no_leaks, load_dataset, load_video, split_dataset
 from deep2.data.seen import content_keys, seen_videos
-from endocore.patients.copies import are_among, copy_pairs
+from endocore.patients.copies import among, are_among, copy_pairs
 from endocore.patients.signatures import signature_of
 from endocore.video import open_video, write_video
 
@@ -52,6 +52,8 @@ def test_a_video_is_known_at_any_size_and_rate_but_not_by_its_recorder(tmp_path)
     ]
     found = are_among(list(map(open_video, others)), [signature_of(original), "a-byte-key"])
     assert found == [True, True, True, False]
+    stored = [signature_of(open_video(path)) for path in others]
+    assert among(["", *stored], [signature_of(original)]) == [False, *found]
 
 
 def test_a_still_is_known_scaled_turned_and_mirrored_but_not_by_its_recorder(tmp_path):

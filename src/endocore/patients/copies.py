@@ -116,10 +116,22 @@ def copy_pairs(videos: Sequence[Video], splits: Sequence[str] = ()) -> list[tupl
     return sorted((min(pair), max(pair)) for pair in pairs)
 
 
+def _parsed(signatures: Iterable[str]) -> tuple[list[Length], dict[int, np.ndarray]]:
+    known = list(filter(None, map(parse_signature, signatures)))
+    return [length for length, _ in known], dict(enumerate(hashes for _, hashes in known))
+
+
 def are_among(videos: Sequence[Video], signatures: Iterable[str]) -> list[bool]:
     """For each video, whether it is a copy of one with these signatures. Other texts are passed."""
-    known = list(filter(None, map(parse_signature, signatures)))
-    lengths = [Length.of(video) for video in videos]
-    hashes = _hashed(videos, _count_as_long(lengths, (length for length, _ in known)) > 0)
-    found = {own for own, _ in _matches(hashes, dict(enumerate(rows for _, rows in known)))}
+    lengths, known = _parsed(signatures)
+    hashes = _hashed(videos, _count_as_long(list(map(Length.of, videos)), lengths) > 0)
+    found = {own for own, _ in _matches(hashes, known)}
     return [number in found for number in range(len(videos))]
+
+
+def among(signatures: Iterable[str], known: Iterable[str]) -> list[bool]:
+    """As `are_among`, for videos of which only the signatures are at hand."""
+    parsed = list(map(parse_signature, signatures))
+    hashes = {number: one[1] for number, one in enumerate(parsed) if one}
+    found = {own for own, _ in _matches(hashes, _parsed(known)[1])}
+    return [number in found for number in range(len(parsed))]
