@@ -134,7 +134,9 @@ def assemble(
     for note in notes:
         logger.info("%s: %s", draft.source, note)
     unknown = videos["patient_id"] == ""
-    originals = videos["path"].map(roboflow.original_name)
+    originals = (
+        videos["path"].mask(videos["path"] == "", videos["video_id"]).map(roboflow.original_name)
+    )
     stand_ins = originals.mask(originals == "", videos["video_id"])
     return Dataset(
         draft.source,

@@ -43,12 +43,12 @@ Pair = tuple[_Member, _Member]
 
 def _members(splits: Splits) -> list[_Member]:
     rows = (
-        (split, dataset, *row)
+        (split, dataset, row)
         for split, datasets in splits.items()
         for dataset in datasets
         for row in dataset.videos[list(_Member._fields[3:])].itertuples(index=False)
     )
-    return [_Member(number, *row) for number, row in enumerate(rows)]
+    return [_Member(n, split, dataset, *row) for n, (split, dataset, row) in enumerate(rows)]
 
 
 def _groups(members: Iterable[_Member], key: Callable[[_Member], Hashable]) -> list[list[_Member]]:
@@ -80,7 +80,7 @@ def _stills_among_frames(members: Sequence[_Member]) -> Iterator[Pair]:
 
 def _copies(members: Sequence[_Member], splits_only: bool) -> Iterator[Pair]:
     yield from _pairs(members, lambda member: (member.dataset.source.absolute(), member.video_id))
-    yield from _pairs(members, lambda member: roboflow.original(member.path))
+    yield from _pairs(members, lambda member: roboflow.original(member.path or member.video_id))
     present = [member for member in members if member.dataset.has_pictures(member.video_id)]
     videos = [member.dataset.open(member.video_id) for member in present]
     for first, second in copy_pairs(videos, [m.split for m in present] if splits_only else ()):

@@ -13,10 +13,11 @@ _MOST_IN_A_FRAME = 50
 _USUAL_FPS = 30
 
 LINK_SECONDS = 10
-JUMP_SECONDS = 0.25
+JUMP_SECONDS = 0.5
 LINK_RULE = (
     "A box without a polyp identity continues a polyp that was in the same place in the last "
-    f"{LINK_SECONDS} s, or anywhere in the last {JUMP_SECONDS} s, or else starts a new one."
+    f"{LINK_SECONDS} s, or anywhere in the last {JUMP_SECONDS} s, or else starts a new one. "
+    "To correct that, convert the dataset and edit `polyp_id`."
 )
 
 
