@@ -52,7 +52,7 @@ def _written_since(folder: Path, moment: int) -> bool:
 
 def check_whole(folder: Path) -> None:
     for path in folder.rglob("*"):
-        if path.suffix in READERS and not path.name.startswith(".partial-"):
+        if path.suffix in READERS and ".partial-" not in str(path.relative_to(folder)):
             READERS[path.suffix](path)
 
 

@@ -16,7 +16,7 @@ from speed_jobs import squares_of
 from torch import Tensor, nn
 
 import deep2
-from deep2.detectors.network import stored_detector
+from deep2.detectors.network import NetworkDetector, load_network, stored_detector
 from deep2.evaluation import ap50
 from deep2.models.card import model_folder
 from endocore.runtime import Runner, StoredNetwork, torch_runner
@@ -40,10 +40,10 @@ def simulated(stored: StoredNetwork) -> Runner:
 
 def ap50s(dataset: str, model: str = "starter") -> None:
     val = deep2.load_dataset(dataset).split("val")
-    full = deep2.load_detector(model, precision="fp32")
-    half = replace(full, runner=simulated(stored_detector(model_folder(model), full.card)))
+    full = load_network(model)
+    half = NetworkDetector(full.card, simulated(stored_detector(model_folder(model), full.card)))
     for name, detector in (("fp32", full), ("simulated bf16", half)):
-        print(f"{name}: AP50 {ap50(val, detector.predict(val)):.4f}")
+        print(f"{name}: AP50 {ap50(val, deep2.predict(val, model=detector)):.4f}")
 
 
 def grades(pictures: str, scorer: str) -> None:

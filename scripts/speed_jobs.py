@@ -100,8 +100,8 @@ def ap50s(dataset: str, model: str) -> dict[str, Any]:
     val = deep2.load_dataset(dataset).split("val")
     fast, full = (deep2.load_detector(model, precision=name) for name in ("auto", "fp32"))
     return {
-        "fast": ap50(val, fast.predict(val)),
-        "full": ap50(val, full.predict(val)),
+        "fast": ap50(val, deep2.predict(val, model=fast)),
+        "full": ap50(val, deep2.predict(val, model=full)),
         "precision": fast.runner.precision,
     }
 

@@ -15,6 +15,7 @@ from support.untrained import untrained_detector, untrained_scorer
 
 import deep2
 import ucmayo
+from deep2.detectors.predicting import video_jobs
 from endocore.errors import InputError
 from endocore.parallel.jobs import map_jobs, open_cluster, run_jobs
 
@@ -80,7 +81,7 @@ def test_a_worker_killed_midway_changes_nothing(cluster, model, phantom, tmp_pat
                 (tmp_path / "killed").touch()
                 os.kill(os.getpid(), signal.SIGKILL)  # its table is half written
 
-    jobs = deep2.load_detector(model).jobs(deep2.load_dataset(phantom).split("val"))
+    jobs = video_jobs(deep2.load_detector(model), deep2.load_dataset(phantom).split("val"))
     dying = {key: partial(dying_once, job) for key, job in jobs.items()}
     spread = list(run_jobs(dying, tmp_path / "kept", "", cluster))
     assert (tmp_path / "killed").exists()

@@ -5,6 +5,7 @@ from .api.data import check_dataset as check_dataset
 from .api.data import convert_dataset as convert_dataset
 from .api.demo import run_demo as run_demo
 from .api.detect import detect as detect
+from .api.draw import draw as draw
 from .api.export import export as export
 from .api.mine import mine as mine
 from .api.predict import predict as predict
@@ -15,7 +16,9 @@ from .data import Dataset as Dataset
 from .data import load_dataset as load_dataset
 from .data import split_dataset as split_dataset
 from .data.annotators import merge_annotations as merge_annotations
-from .detectors.network import load_detector as load_detector
+from .detectors import Detections as Detections
+from .detectors import Detector as Detector
+from .detectors import load_detector as load_detector
 from .evaluation import compare as compare
 from .evaluation import evaluate as evaluate
 from .evaluation import evaluate_predictions as evaluate_predictions

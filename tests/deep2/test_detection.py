@@ -7,6 +7,7 @@ from support.detectors import write_config
 
 import deep2
 from deep2.detectors.network import FrameScorer
+from deep2.operating_point import OperatingPoint
 from deep2.temporal import KofN
 from endocore.crop import find_crop
 from endocore.errors import InputError
@@ -64,21 +65,40 @@ def test_side_panels_shift_boxes_and_stay_out_of_the_overlay(trained, video, tmp
 
 
 def test_the_overlay_never_replaces_its_source(trained, video, tmp_path):
-    with pytest.raises(InputError, match="would replace"):
+    with pytest.raises(InputError, match="is an input"):
         deep2.detect(shutil.copy(video, tmp_path / "overlay.mp4"), tmp_path, model=trained.model)
 
 
 def test_another_detectors_predictions_are_never_replaced(video, tmp_path):
     (tmp_path / "predictions.csv").write_text("theirs")
-    with pytest.raises(InputError, match="would be lost"):
+    with pytest.raises(InputError, match="did not write"):
         deep2.detect(video, tmp_path)
 
 
-def test_training_videos_are_known_under_any_name(trained, phantom, video, tmp_path):
-    detector = deep2.load_detector(trained.model, runtime="torch")
-    renamed = deep2.data.load_video(shutil.copy(video, tmp_path / "new.mp4"))
-    assert detector.trained_on(renamed) == ["new"]
-    assert detector.trained_on(deep2.load_dataset(phantom).split("test")) == []
+def test_another_videos_result_is_set_aside_and_a_failed_run_leaves_none(video, tmp_path):
+    def detect(name, model=lambda picture: [[5, 5, 30, 30, 0.9]]):
+        deep2.detect(shutil.copy(video, tmp_path / name), out, model=model, threshold=0.5)
+
+    out = tmp_path / "out"
+    with pytest.raises(InputError, match="not finite"):
+        detect("one.mp4", lambda picture: [[5, 5, 30, 30, np.nan]])
+    assert not list(out.rglob("*"))
+    for name in ("one.mp4", "one.mp4", "two.mp4"):
+        detect(name)
+    found = {p.parent.name: pd.read_csv(p)["video_id"][0] for p in out.rglob("alerts.csv")}
+    assert found == {"out": "two", "earlier": "one"}
+
+
+@pytest.mark.parametrize(("fps", "first_frame"), [(5, 1), (10, 2)])
+def test_a_chosen_filter_lasts_as_long_at_any_frame_rate(tmp_path, fps, first_frame):
+    with write_video(tmp_path / "v.mp4", fps, (32, 32)) as writer:
+        for _ in range(6):
+            writer.write(np.zeros((32, 32, 3), np.uint8))
+    detector = deep2.load_detector(lambda picture: [[5, 5, 30, 30, 0.9]])
+    detector.point = OperatingPoint(threshold=0.5, k=2, n=2, filter_fps=5)
+    result = deep2.detect(tmp_path / "v.mp4", tmp_path / "out", model=detector)
+    assert result.alerts["first_frame"].tolist() == [first_frame]
+    assert "Alerts: 1" in result._repr_html_()
 
 
 def test_memory_stays_finite_and_detection_lasts_over_25000_frames(

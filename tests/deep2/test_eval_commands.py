@@ -4,7 +4,6 @@ import json
 import subprocess
 import sys
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -14,7 +13,7 @@ from typer.testing import CliRunner
 
 from deep2.cli.evaluation import app
 from deep2.data import load_dataset
-from deep2.evaluation import OperatingPoint, evaluate, predict_with
+from deep2.evaluation import evaluate
 from deep2.reports import evaluation as report
 from endocore.errors import InputError
 from endocore.io.tables import read_table
@@ -123,42 +122,6 @@ def test_any_function_from_frame_to_boxes_can_be_evaluated(flashes):
     redness.reset = lambda: resets.append(True)
     summary = evaluate(flashes, model=redness, threshold=0.5).summary
     assert (summary["localised"], summary["false_alarms"], len(resets)) == (1, 1, 1)
-
-
-@pytest.mark.parametrize(
-    ("returned", "message"),
-    [
-        ([ON], r"frame 0: .* shape \(1, 4\)"),
-        ({"boxes": []}, "no array of numbers"),
-        ([[*ON, np.nan]], "not finite"),
-        ([[100, 100, 20, 20, 0.9]], "width and height"),
-        ([[0.1, 0.1, 0.5, 0.5, 0.9]], "Return pixels"),
-        ([[*ON, 90]], "score outside 0 to 1"),
-    ],
-)
-def test_a_function_that_returns_something_else_is_told_so(flashes, returned, message):
-    with pytest.raises(InputError, match=message):
-        predict_with(lambda image: returned, flashes)
-
-
-def test_a_models_stored_point_applies_and_its_training_videos_are_refused(monkeypatch):
-    point = OperatingPoint(threshold=0.8, k=2, n=3, chosen_on="val videos of elsewhere")
-    detector = SimpleNamespace(
-        card=SimpleNamespace(operating_point=point),
-        trained_on=lambda dataset: [i for i in dataset.videos["video_id"] if i == "seen"],
-        predict=lambda dataset: predictions_of(boxes_at("new", [1, 2], 0.7)),
-    )
-    stand_in = SimpleNamespace(load_detector=lambda model, precision: {"fp32": detector}[precision])
-    monkeypatch.setitem(sys.modules, "deep2.detectors.network", stand_in)
-    dataset = dataset_of({"seen": 9, "new": 9}, [("new", "p", 1, 2)], split=["train", "other"])
-
-    unseen = evaluate(dataset, split="other")
-    assert unseen.point == point and unseen.summary["detected"] == 0
-    lowered = evaluate(dataset, split="other", threshold=0.6)
-    assert lowered.point == OperatingPoint(threshold=0.6, k=2, n=3)
-    with pytest.raises(InputError, match="trained on seen"):
-        evaluate(dataset)
-    assert "trained on 1 of" in evaluate(dataset, split="train").summary["notes"][0]
 
 
 def test_a_trained_model_is_scored_at_full_precision_and_marked_synthetic(phantom, trained):

@@ -18,7 +18,7 @@ from typer.testing import CliRunner
 
 import deep2
 from deep2.cli.main import app
-from deep2.detectors.network import Detector
+from deep2.detectors.network import NetworkDetector
 from deep2.live import feed
 from deep2.live.feed import Arrival, Newest
 from deep2.live.server import PageServer
@@ -28,7 +28,7 @@ from deep2.models.spec import ModelSpec
 from deep2.operating_point import OperatingPoint
 from deep2.temporal import alerting
 from endocore.runtime import Runner
-from endocore.video import Crop, Frame
+from endocore.video import Crop, Frame, open_video
 
 PICTURE = Crop(160, 0, 400, 240)
 PATIENT = 60  # seconds that a test waits before it gives up
@@ -43,7 +43,7 @@ def white_finder():
         logits[0, 4] = 2 if images[0, 48, 48].min() > 240 else -9
         return [logits, np.zeros((1, 9, 4), np.float32)]
 
-    return Detector(DetectorCard(model=spec), Runner(run, "torch", "fp32"))
+    return NetworkDetector(DetectorCard(model=spec), Runner(run, "torch", "fp32"))
 
 
 def screen(number, polyp=False, lit=True):
@@ -87,6 +87,27 @@ def test_live_alerts_are_those_of_the_replayed_filter():
     assert not seer.gaps
 
 
+def test_a_chosen_filter_lasts_its_time_at_the_rate_of_scoring():
+    point = OperatingPoint(threshold=0.5, k=2, n=2, filter_fps=10)
+    views = feed_at_30(Watcher(white_finder(), point), [screen(i, i >= 20) for i in range(30)])
+    assert [view.frame.index for view in views if len(view.boxes)] == list(range(23, 30))
+
+
+def test_a_function_watches_whole_frames_on_one_thread(tmp_path):
+    seen = set()
+
+    def detector(picture):
+        seen.add((threading.get_ident(), picture.shape))
+        return [[2, 2, 9, 9]], [0.9]
+
+    detector.reset = lambda: seen.add((threading.get_ident(), "reset"))
+    clip = write_clip(tmp_path / "clip.mp4", numbers=range(4))
+    session = deep2.watch(clip, tmp_path / "log", model=detector, threshold=0.5, on_ready=str)
+    threads, shapes = map(set, zip(*seen, strict=True))
+    assert len(threads) == 1 and shapes == {"reset", (*open_video(clip).size[::-1], 3)}
+    assert session.alerts["score"][0] == 0.9
+
+
 def test_a_stall_is_logged_and_the_filter_starts_afresh():
     seer = watcher(2, 3)
     feed_at_30(seer, [screen(i, polyp=True) for i in range(4)])
@@ -107,7 +128,7 @@ def test_a_repeated_picture_is_called_frozen():
 def test_the_crop_is_found_once_the_scope_lights_up_and_hides_the_panel():
     views = feed_at_30(watcher(), [screen(i, lit=i > 5) for i in range(40)])
     assert views[0].trouble == "dark"
-    assert (views[-1].trouble, views[-1].crop) == ("", PICTURE)
+    assert (views[-1].trouble, views[-1].shown.crop) == ("", PICTURE)
     for view in (views[0], views[-1]):
         shown = cv2.imdecode(np.frombuffer(view.jpeg(), np.uint8), cv2.IMREAD_COLOR)
         assert shown[..., 0].max() < 100

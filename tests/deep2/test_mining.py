@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from support.detectors import write_config
 
 import deep2
-from deep2.api import mine as mining
+from deep2.detectors import mining
 
 
 def test_picks_are_the_best_scored_polyp_free_training_frames(trained, phantom, tmp_path):

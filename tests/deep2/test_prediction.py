@@ -11,6 +11,7 @@ import onnx
 import pandas as pd
 import pytest
 from onnx.reference import ReferenceEvaluator
+from PIL import Image
 from support.untrained import untrained_detector
 from typer.testing import CliRunner
 
@@ -18,6 +19,7 @@ import deep2
 from deep2.api import predict as prediction
 from deep2.cli.main import app
 from deep2.detectors import network as inference
+from deep2.detectors import predicting
 from deep2.models.card import STARTER
 from endocore.crop import find_crop
 from endocore.io.tables import read_table
@@ -56,13 +58,14 @@ def test_frames_in_flight_give_what_a_plain_loop_gives(model, video, request, mo
     detector = deep2.load_detector(request.getfixturevalue(model))
     spec = detector.card.model
     scorer = inference.FrameScorer(detector.runner, spec, Letterbox(find_crop(video), spec.size))
-    looped = inference.boxes_table([(f.index, scorer.score(f)) for f in video.frames()], ["polyp"])
+    looped = predicting.boxes_table([(f.index, scorer.score(f)) for f in video.frames()], ["polyp"])
     assert len(looped) > 100
-    monkeypatch.setattr(inference, "FRAMES_IN_A_PART", 7)
-    pd.testing.assert_frame_equal(detector.predict_video(video), looped, check_exact=True)
+    monkeypatch.setattr(predicting, "FRAMES_IN_A_PART", 7)
+    whole = deep2.predict(video.path, model=detector).boxes.drop(columns="video_id")
+    pd.testing.assert_frame_equal(whole, looped, check_exact=True)
     some = [(frame.index, found) for frame, found in detector.stream(video, [3, 40])]
     expected = looped[looped["frame"].isin([3, 40])].reset_index(drop=True)
-    pd.testing.assert_frame_equal(inference.boxes_table(some, ["polyp"]), expected)
+    pd.testing.assert_frame_equal(predicting.boxes_table(some, ["polyp"]), expected)
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".parquet"])
@@ -96,13 +99,46 @@ def test_a_rerun_skips_finished_videos_unless_anything_changed(plain, val, tmp_p
     ]:
         deep2.predict_to_file(val, tmp_path / "boxes.csv", **options)
         assert len(streamed) == expected
+    deep2.predict_to_file(val, tmp_path / "boxes.csv", model=plain, crop="0,0,64,64")
+    assert len(streamed) == 8
+    monkeypatch.setattr("deep2.detectors.base.code_key", lambda package: "edited")
+    deep2.predict_to_file(val, tmp_path / "boxes.csv", model=plain)
+    assert len(streamed) == 10
 
 
-def test_a_datasets_own_table_is_not_overwritten(plain, phantom, tmp_path):
-    folder = shutil.copytree(phantom, tmp_path / "set")
-    with pytest.raises(deep2.InputError, match="would be lost"):
-        deep2.predict_to_file(folder, folder / "boxes.csv", model=plain)
+def test_annotations_are_never_replaced(plain, phantom, tmp_path):
+    folder = shutil.copytree(phantom, tmp_path / "set", ignore=shutil.ignore_patterns(".*"))
+    for source in (folder, next(folder.rglob("*.mp4"))):
+        with pytest.raises(deep2.InputError, match="Choose another --out"):
+            deep2.predict_to_file(source, folder / "boxes.csv", model=plain)
     assert (folder / "boxes.csv").read_bytes() == (phantom / "boxes.csv").read_bytes()
+
+
+def test_a_private_table_stays_private_with_all_that_belongs_to_it(plain, video, tmp_path):
+    deep2.predict_to_file(video.path, tmp_path / "boxes.csv", model=plain)
+    (tmp_path / "boxes.csv").chmod(0o600)
+    deep2.predict_to_file(video.path, tmp_path / "boxes.csv", model=plain)
+    written = [*tmp_path.glob("boxes.csv*"), *tmp_path.glob(".boxes.csv.videos/*")]
+    assert [path.stat().st_mode & 0o777 for path in written] == [0o600] * 3
+    assert not (tmp_path / "earlier").exists()
+
+
+def test_published_boxes_do_not_depend_on_the_processor(plain, video, tmp_path, monkeypatch):
+    monkeypatch.setattr("endocore.runtime.openvino_cpu.has_bf16", lambda: True)
+    command("predict", video.path, "--model", plain, "--out", tmp_path / "p.csv")
+    assert json.loads((tmp_path / "p.csv.provenance.json").read_text())["precision"] == "fp32"
+    assert deep2.load_detector(plain).runner.precision == "fp32"
+
+
+def test_a_picture_gives_what_predict_gives_for_that_still(plain, video, tmp_path):
+    picture = np.pad(next(video.frames()).image(), [(0, 0), (30, 0), (0, 0)])
+    Image.fromarray(picture).save(path := tmp_path / "still.png")
+    detector = deep2.load_detector(plain)
+    expected = deep2.predict(path, model=detector).boxes
+    assert len(expected) and expected["x1"].min() >= 29
+    for found in [detector(picture), *detector([path, str(path), Image.open(path)])]:
+        np.testing.assert_array_equal(np.c_[found.boxes, found.scores], expected.iloc[:, 2:])
+    assert detector(picture, crop=(60, 0, 110, 64)).boxes[:, 0].min() >= 60
 
 
 def test_the_exported_file_carries_state_as_torch_does(lstm, tmp_path):

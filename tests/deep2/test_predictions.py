@@ -172,3 +172,15 @@ def test_ultralytics_files_equal_the_table_made_from_them(real_data):
     )
     for name in ("ap50", "detected", "localised_sensitivity", "false_alarms", "false_frame_rate"):
         assert first[name] == pytest.approx(second[name], abs=1e-6)
+
+
+def test_numbered_classes_are_named_by_the_dataset_or_the_user(tmp_path, dataset):
+    write_coco(dataset, tmp_path / "truth.json")
+    truth = json.loads((tmp_path / "truth.json").read_text())
+    truth["categories"].append({"id": 2, "name": "instrument"})
+    exported = load_dataset(put(tmp_path / "truth.json", truth))
+    results = [{"image_id": 1, "category_id": c, "bbox": xywh(BOX), "score": c / 8} for c in (1, 2)]
+    assert rows(put(tmp_path / "results.json", results), exported) == ROWS[:1]
+    put(tmp_path / "yolo/v1_1.txt", f"{YOLO_ROW} 0.125\n1{YOLO_ROW[1:]} 0.9\n")
+    assert "labels 0, 1" in refusal(rows, tmp_path / "yolo", dataset)
+    assert rows(tmp_path / "yolo", load_dataset(dataset.source, labels=["0"])) == ROWS[:1]

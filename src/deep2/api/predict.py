@@ -1,20 +1,32 @@
 """`deep2 predict`: a model's boxes for a dataset or one video, stored for replay."""
 
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
 import pyarrow.parquet as pq
 
 from deep2.data import Dataset, load_dataset, load_video
-from deep2.detectors.network import boxes_table, load_detector
+from deep2.detectors import Detector, Model, load_detector
+from deep2.detectors.predicting import (
+    boxes_table,
+    cluster_for,
+    predict_dataset,
+    provenance_of,
+    video_jobs,
+    videos_at_once,
+)
 from deep2.predictions import Predictions, write_prediction_parts, write_predictions
-from endocore.errors import InputError
+from deep2.predictions.stored import provenance_path
+from endocore.io.outputs import writing_result
 from endocore.io.tables import check_table_name
-from endocore.parallel.jobs import finish_jobs, open_cluster
-from endocore.video import IMAGE_SUFFIXES, VIDEO_SUFFIXES
+from endocore.parallel.jobs import finish_jobs
+from endocore.video import IMAGE_SUFFIXES, VIDEO_SUFFIXES, CropLike
 
 ROWS_IN_A_PART = 10_000
 
@@ -52,13 +64,18 @@ def _videos(
     return dataset if split is None else dataset.split(split)
 
 
-def _finished_videos(out: Path, dataset: Dataset) -> Path:
-    """Check `out` before a long job, and return the hidden folder that a rerun resumes from."""
+@contextmanager
+def _writing(out: Path, dataset: Dataset, detector: Detector) -> Iterator[tuple[Path, Path]]:
+    """Yield where to write the table, and the hidden folder that a rerun resumes from."""
     check_table_name(out)
-    is_ours = out.with_name(f"{out.name}.provenance.json").exists()
-    if out.exists() and not is_ours and out.resolve().is_relative_to(dataset.source.resolve()):
-        raise InputError(f"{out}: belongs to the dataset and would be lost. Choose another --out.")
-    return out.with_name(f".{out.name}.videos")
+    names = [out.name, provenance_path(out).name]
+    with (
+        writing_result(out.parent, names, dataset.files()) as staging,
+        TemporaryDirectory(dir=staging) as once,
+    ):
+        kept = out.with_name(f".{out.name}.videos") if detector.key else Path(once)
+        yield staging / out.name, kept
+    shutil.copymode(out, provenance_path(out))
 
 
 def _parts(files: Mapping[str, Path], classes: Sequence[str]) -> Iterator[pd.DataFrame]:
@@ -77,23 +94,25 @@ def predict(
     source: str | Path | Dataset,
     out: str | Path | None = None,
     *,
-    model: str | Path | None = None,
+    model: Model | None = None,
     split: str | None = None,
     format: str | None = None,
     fps: float | None = None,
     labels: Sequence[str] | None = None,
+    crop: CropLike | None = None,
     runtime: str = "auto",
-    precision: str = "auto",
+    precision: str = "fp32",
     ray: str | None = None,
 ) -> Predictions:
     """Predict every video of `source`, or one split. With `out`, a rerun skips finished videos."""
-    dataset = _videos(source, split, format, fps, labels)
-    finished = None if out is None else _finished_videos(Path(out), dataset)
+    dataset = _videos(source, split, format, fps, labels).with_crop(crop)
     detector = load_detector(model, runtime=runtime, precision=precision)
-    with open_cluster(ray, detector.runner.runtime) as cluster:
-        predictions = detector.predict(dataset, finished, cluster)
-    if out is not None:
-        write_predictions(out, predictions)
+    with cluster_for(detector, ray) as cluster:
+        if out is None:
+            return predict_dataset(detector, dataset, None, cluster)
+        with _writing(Path(out), dataset, detector) as (table, kept):
+            predictions = predict_dataset(detector, dataset, kept, cluster)
+            write_predictions(table, predictions)
     return predictions
 
 
@@ -101,24 +120,26 @@ def predict_to_file(
     source: str | Path | Dataset,
     out: str | Path,
     *,
-    model: str | Path | None = None,
+    model: Model | None = None,
     split: str | None = None,
     format: str | None = None,
     fps: float | None = None,
     labels: Sequence[str] | None = None,
+    crop: CropLike | None = None,
     runtime: str = "auto",
-    precision: str = "auto",
+    precision: str = "fp32",
     ray: str | None = None,
 ) -> StoredPredictions:
     """Write the same file as `predict`, without ever holding all the boxes in memory."""
-    dataset = _videos(source, split, format, fps, labels)
-    finished = _finished_videos(Path(out), dataset)
+    dataset = _videos(source, split, format, fps, labels).with_crop(crop)
     detector = load_detector(model, runtime=runtime, precision=precision)
-    jobs, lanes = detector.jobs(dataset), detector.videos_at_once(dataset)
-    with open_cluster(ray, detector.runner.runtime) as cluster:
-        paths = finish_jobs(jobs, finished, "Predicting", cluster, lanes)
-        files = dict(zip(dataset.videos["video_id"], paths, strict=True))
-    provenance = detector.provenance | {"videos": list(files)}
-    write_prediction_parts(Path(out), _parts(files, detector.card.model.classes), provenance)
-    box_count = sum(pq.read_metadata(path).num_rows for path in files.values())
+    with _writing(Path(out), dataset, detector) as (table, kept):
+        provenance, jobs = provenance_of(detector, dataset), video_jobs(detector, dataset)
+        with cluster_for(detector, ray) as cluster:
+            paths = finish_jobs(
+                jobs, kept, "Predicting", cluster, videos_at_once(detector, dataset)
+            )
+            files = dict(zip(provenance["videos"], paths, strict=True))
+        write_prediction_parts(table, _parts(files, detector.classes), provenance)
+        box_count = sum(pq.read_metadata(path).num_rows for path in files.values())
     return StoredPredictions(Path(out), box_count, provenance)

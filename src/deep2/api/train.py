@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from deep2.api.mine import mine_negatives
 from deep2.data import Dataset
 from deep2.data.seen import content_keys, seen_videos
-from deep2.detectors.network import load_detector
+from deep2.detectors import load_detector
 from deep2.models.architectures import build_network
 from deep2.models.card import DetectorCard, model_folder
 from deep2.models.loss import DetectionLoss

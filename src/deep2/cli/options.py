@@ -1,4 +1,4 @@
-"""Options that every command which reads a dataset or predictions shares."""
+"""Options that the commands which read datasets and run models share."""
 
 import inspect
 from collections.abc import Callable
@@ -36,6 +36,15 @@ PredictionFormatOption = Annotated[
         help="The predictions' format, where it is in doubt: table, coco, ultralytics or mot.",
     ),
 ]
+ModelOption = Annotated[
+    str | None,
+    typer.Option(
+        help="starter (the default), a model folder, FILE.onnx from Ultralytics, or FILE.py:NAME."
+    ),
+]
+ThresholdOption = Annotated[float | None, typer.Option(help="By default the model's own.")]
+KOption = Annotated[int | None, typer.Option("--k", help="Raised frames that an alert needs.")]
+NOption = Annotated[int | None, typer.Option("--n", help="Frames in the filter's window.")]
 
 Command = Callable[..., None]
 

@@ -1,4 +1,4 @@
-"""Commands that run a model over video: `predict` and `detect`."""
+"""Commands that run a model over video: `predict`, `detect` and `mine`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,18 +6,20 @@ from typing import Annotated
 import typer
 
 import deep2
-from deep2.cli.options import FormatOption, FpsOption, LabelsOption
-from endocore.cli.options import PrecisionOption, RayOption, RuntimeOption
+from deep2.cli.options import (
+    DatasetArgument,
+    FormatOption,
+    FpsOption,
+    KOption,
+    LabelsOption,
+    ModelOption,
+    NOption,
+    ThresholdOption,
+)
+from endocore.cli.options import CropOption, PrecisionOption, RayOption, RuntimeOption
 from endocore.cli.terminal import stdout
 
 app = typer.Typer()
-
-ModelOption = Annotated[
-    Path | None, typer.Option(help="A model folder. By default the starter model.")
-]
-ThresholdOption = Annotated[float | None, typer.Option(help="By default the model's own.")]
-KOption = Annotated[int | None, typer.Option("--k", help="Raised frames that an alert needs.")]
-NOption = Annotated[int | None, typer.Option("--n", help="Frames in the filter's window.")]
 
 
 @app.command()
@@ -29,8 +31,9 @@ def predict(
     layout: FormatOption = None,
     fps: FpsOption = None,
     labels: LabelsOption = None,
+    crop: CropOption = None,
     runtime: RuntimeOption = "auto",
-    precision: PrecisionOption = "auto",
+    precision: PrecisionOption = "fp32",
     ray: RayOption = None,
 ) -> None:
     """Write every box down to a low score, to be evaluated at any threshold later."""
@@ -42,6 +45,7 @@ def predict(
         format=layout,
         fps=fps,
         labels=labels,
+        crop=crop,
         runtime=runtime,
         precision=precision,
         ray=ray,
@@ -59,8 +63,10 @@ def detect(
     k: KOption = None,
     n: NOption = None,
     fps: FpsOption = None,
+    labels: LabelsOption = None,
+    crop: CropOption = None,
     runtime: RuntimeOption = "auto",
-    precision: PrecisionOption = "auto",
+    precision: PrecisionOption = "fp32",
 ) -> None:
     """Draw the detector's alerts on a video, and list them."""
     result = deep2.detect(
@@ -71,6 +77,8 @@ def detect(
         k=k,
         n=n,
         fps=fps,
+        labels=labels,
+        crop=crop,
         runtime=runtime,
         precision=precision,
     )
@@ -78,3 +86,36 @@ def detect(
     for note in result.notes:
         stdout.print(note)
     stdout.print(f"Overlay: {result.overlay}\nReport: {result.report}")
+
+
+@app.command()
+def mine(
+    dataset: DatasetArgument,
+    out: Annotated[Path, typer.Option(help="Folder for mined.csv and the contact sheet.")],
+    model: ModelOption = None,
+    count: Annotated[int, typer.Option(help="How many frames to pick.")] = 1000,
+    spacing: Annotated[float, typer.Option(help="Least seconds between two picks.")] = 0.0,
+    layout: FormatOption = None,
+    fps: FpsOption = None,
+    labels: LabelsOption = None,
+    crop: CropOption = None,
+    runtime: RuntimeOption = "auto",
+    precision: PrecisionOption = "auto",
+    ray: RayOption = None,
+) -> None:
+    """Find the polyp-free training frames that a model scores highest."""
+    picks = deep2.mine(
+        dataset,
+        out,
+        model=model,
+        count=count,
+        spacing_s=spacing,
+        format=layout,
+        fps=fps,
+        labels=labels,
+        crop=crop,
+        runtime=runtime,
+        precision=precision,
+        ray=ray,
+    )
+    stdout.print(f"Mined {len(picks):,} frames. Contact sheet: {out / 'mined.html'}")

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 import deep2
-from deep2.cli.running import KOption, ModelOption, NOption, ThresholdOption
-from endocore.cli.options import JsonOption, PrecisionOption, RuntimeOption
+from deep2.cli.options import KOption, LabelsOption, ModelOption, NOption, ThresholdOption
+from endocore.cli.options import CropOption, JsonOption, PrecisionOption, RuntimeOption
 from endocore.cli.terminal import print_json, stderr, stdout
 
 app = typer.Typer()
@@ -28,6 +28,8 @@ def live(
     threshold: ThresholdOption = None,
     k: KOption = None,
     n: NOption = None,
+    labels: LabelsOption = None,
+    crop: CropOption = None,
     runtime: RuntimeOption = "auto",
     precision: PrecisionOption = "auto",
     as_json: JsonOption = False,
@@ -42,6 +44,8 @@ def live(
         threshold=threshold,
         k=k,
         n=n,
+        labels=labels,
+        crop=crop,
         runtime=runtime,
         precision=precision,
         on_ready=lambda url: (stderr if as_json else stdout).print(f"Open {url}\nCtrl-C stops."),
@@ -55,7 +59,7 @@ def live(
 @app.command()
 def export(
     out: Annotated[Path, typer.Option(help="The .onnx file to write.")],
-    model: ModelOption = None,
+    model: Annotated[str | None, typer.Option(help="starter (the default) or a folder.")] = None,
 ) -> None:
     """Write the detector as ONNX, and check it against torch."""
     stdout.print(str(deep2.export(out, model=model)))
@@ -65,11 +69,13 @@ def export(
 def bench(
     video: Annotated[Path, typer.Argument(help="A video file or a folder of frames.")],
     model: ModelOption = None,
+    crop: CropOption = None,
     runtime: RuntimeOption = "auto",
-    precision: PrecisionOption = "auto",
+    precision: PrecisionOption = "fp32",
     as_json: JsonOption = False,
 ) -> None:
     """Measure frames a second, latency, peak memory and where the time goes."""
     from endocore.cli.benchmark import print_benchmark
 
-    print_benchmark(deep2.bench(video, model=model, runtime=runtime, precision=precision), as_json)
+    measured = deep2.bench(video, model=model, crop=crop, runtime=runtime, precision=precision)
+    print_benchmark(measured, as_json)

@@ -1,4 +1,4 @@
-"""Commands that make models: `init`, `train`, `mine`, `size-curve` and `demo`."""
+"""Commands that make models: `init`, `train`, `size-curve` and `demo`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,9 +6,6 @@ from typing import Annotated
 import typer
 
 import deep2
-from deep2.cli.options import DatasetArgument, FormatOption, FpsOption, LabelsOption
-from deep2.cli.running import ModelOption
-from endocore.cli.options import PrecisionOption, RayOption, RuntimeOption
 from endocore.cli.terminal import print_table, stdout
 
 app = typer.Typer()
@@ -38,37 +35,6 @@ def train(
     stdout.print(f"Model: {result.model}" + (" (synthetic)" if result.card.synthetic else ""))
     stdout.print(f"Validation AP50: {result.card.validation['ap50']:.3f}")
     stdout.print(f"Operating point: {result.card.operating_point or 'none'}")
-
-
-@app.command()
-def mine(
-    dataset: DatasetArgument,
-    out: Annotated[Path, typer.Option(help="Folder for mined.csv and the contact sheet.")],
-    model: ModelOption = None,
-    count: Annotated[int, typer.Option(help="How many frames to pick.")] = 1000,
-    spacing: Annotated[float, typer.Option(help="Least seconds between two picks.")] = 0.0,
-    layout: FormatOption = None,
-    fps: FpsOption = None,
-    labels: LabelsOption = None,
-    runtime: RuntimeOption = "auto",
-    precision: PrecisionOption = "auto",
-    ray: RayOption = None,
-) -> None:
-    """Find the polyp-free training frames that a model scores highest."""
-    picks = deep2.mine(
-        dataset,
-        out,
-        model=model,
-        count=count,
-        spacing_s=spacing,
-        format=layout,
-        fps=fps,
-        labels=labels,
-        runtime=runtime,
-        precision=precision,
-        ray=ray,
-    )
-    stdout.print(f"Mined {len(picks):,} frames. Contact sheet: {out / 'mined.html'}")
 
 
 @app.command()

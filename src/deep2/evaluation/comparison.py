@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from deep2.data import Dataset
+from deep2.detectors import Model
 from deep2.evaluation.single import Evaluation, evaluate_predictions
-from deep2.evaluation.sources import FrameDetector, Source, open_dataset, videos_to_score
+from deep2.evaluation.sources import Source, open_dataset, videos_to_score
 from deep2.metrics.curve import FILTERS
 from deep2.metrics.protocols import Protocol, find_protocol
 from deep2.operating_point import Budget
@@ -23,7 +24,7 @@ from endocore.io.outputs import check_result
 from endocore.models.folder import CARD_FILE
 from endocore.stats import bootstrap_sums, flat, sign_flip_p_value
 
-Entry = str | Path | Predictions | FrameDetector
+Entry = Model | Predictions
 _OUTCOMES = {"sensitivity": "detected", "localised_sensitivity": "localised"}
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from deep2.data import Dataset
+from deep2.detectors import Model
 from deep2.evaluation.sources import (
-    FrameDetector,
     Source,
     filters_for,
     open_dataset,
@@ -41,7 +41,7 @@ def evaluate_predictions(*arguments: Any, **options: Any) -> Evaluation:
 def evaluate(
     dataset: str | Path | Dataset,
     *,
-    model: str | Path | FrameDetector | None = None,
+    model: Model | None = None,
     predictions: str | Path | Predictions | None = None,
     split: str | None = None,
     threshold: float | None = None,

@@ -1,32 +1,31 @@
 """Where the videos, the boxes and the operating point of an evaluation come from."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pandas as pd
-from numpy.typing import ArrayLike
-
 from deep2.data import Dataset, load_dataset
-from deep2.data.dataset import CORNERS
+from deep2.data.seen import seen_videos
+from deep2.detectors import Model, load_detector
+from deep2.detectors.predicting import predict_dataset
 from deep2.metrics.best_point import choose_point
 from deep2.metrics.curve import FILTERS, Filters
 from deep2.metrics.protocols import Protocol
-from deep2.operating_point import Budget, OperatingPoint
-from deep2.predictions import Predictions, read_predictions
-from deep2.predictions.reading import check_predictions
+from deep2.operating_point import Budget, OperatingPoint, point_to_apply
+from deep2.predictions import Predictions
+from deep2.predictions.fingerprints import check_unchanged
+from deep2.predictions.reading import check_predictions, read_every_class
+from deep2.predictions.stored import provenance_path
 from deep2.temporal import check_filter
-from endocore.config import parse_settings
 from endocore.errors import InputError, some_of
-from endocore.progress import progress
-
-FrameDetector = Callable[[np.ndarray], ArrayLike]
 
 
 def open_dataset(dataset: str | Path | Dataset, **reading: Any) -> Dataset:
-    return dataset if isinstance(dataset, Dataset) else load_dataset(dataset, **reading)
+    if not isinstance(dataset, Dataset):
+        return load_dataset(dataset, **reading)
+    return replace(dataset, labels=tuple(reading["labels"])) if reading.get("labels") else dataset
 
 
 def videos_to_score(dataset: Dataset, split: str | None) -> Dataset:
@@ -36,100 +35,78 @@ def videos_to_score(dataset: Dataset, split: str | None) -> Dataset:
     return dataset if split == "all" and split not in splits else dataset.split(split)
 
 
-def _checked_boxes(returned: Any, place: str) -> np.ndarray:
-    try:
-        boxes = np.array([] if returned is None else np.asarray(returned))
-        boxes = boxes if boxes.dtype == np.float32 else boxes.astype(float)
-    except (TypeError, ValueError, RuntimeError) as error:
-        cause = f"{type(returned).__name__} that is no array of numbers ({error})"
-    else:
-        if not boxes.size:
-            return np.empty((0, 5), np.float32)
-        if boxes.ndim != 2 or boxes.shape[1] != 5:
-            cause = f"an array of shape {boxes.shape}"
-        elif not np.isfinite(boxes).all():
-            cause = "a value that is not finite"
-        elif not ((boxes[:, 4] >= 0) & (boxes[:, 4] <= 1)).all():
-            cause = "a score outside 0 to 1"
-        elif (boxes[:, 2:4] < boxes[:, :2]).any():
-            cause = "a box that ends before it starts, as width and height would"
-        else:
-            return boxes
-    raise InputError(
-        f"{place}: the detector returned {cause}. Return a row of x1, y1, x2, y2, score per box."
-    )
+def predict_with(detector: Model, dataset: Dataset) -> Predictions:
+    """Run any model, or a function from an RGB uint8 frame to its boxes, on every video."""
+    return predict_dataset(load_detector(detector), dataset)
 
 
-def predict_with(detector: FrameDetector, dataset: Dataset) -> Predictions:
-    """Run any function from an RGB uint8 frame to rows of x1, y1, x2, y2, score in its pixels.
-
-    Frames come in order. If the detector has a `reset` method, it is called before each video.
-    """
-    ids, tables = dataset.videos["video_id"].tolist(), []
-    for video_id in progress(ids, "Detecting"):
-        getattr(detector, "reset", lambda: None)()
-        found = [
-            _checked_boxes(detector(frame.image()), f"{video_id}, frame {frame.index}")
-            for frame in dataset.open(video_id).frames()
-        ]
-        table = pd.DataFrame(np.concatenate(found), columns=[*CORNERS, "score"])
-        table.insert(0, "frame", np.repeat(np.arange(len(found)), [len(boxes) for boxes in found]))
-        table.insert(0, "video_id", video_id)
-        tables.append(table)
-    boxes = pd.concat(tables, ignore_index=True)
-    if len(boxes) and boxes[CORNERS].to_numpy().max() <= 1.5:
-        raise InputError("The detector's boxes all lie within 0 to 1. Return pixels of the frame.")
-    name = getattr(detector, "__name__", type(detector).__name__)
-    return Predictions(boxes, {"model": name, "videos": ids})
-
-
-def _covering(stored: Predictions, name: str, videos: Dataset) -> Predictions:
-    ids = set(videos.videos["video_id"])
-    if skipped := ids - set(stored.provenance.get("videos") or ids):
-        raise InputError(
-            f"{name}: the detector was never run on {some_of(sorted(skipped))}. "
-            "Predict those videos too, or choose the split that was predicted with --split."
-        )
-    return stored
+def _stored_boxes(
+    name: str, predictions: str | Path | Predictions, dataset: Dataset, format: str | None
+) -> Predictions:
+    if not isinstance(predictions, Predictions):
+        return read_every_class(predictions, dataset, format)
+    own = predictions.boxes.astype({"video_id": str})
+    # A dataset in memory may be one split, with predictions for all of them.
+    known = own["video_id"].isin(dataset.videos["video_id"])
+    check_predictions(name, Predictions(own[known] if known.any() else own), dataset)
+    return replace(predictions, boxes=own)
 
 
 class Source:
-    """One detector: stored predictions, a function, a model folder or else the starter model."""
+    """One detector: stored predictions, or a model, by default the starter. Both answer alike."""
 
     def __init__(
         self,
         dataset: Dataset,
-        model: str | Path | FrameDetector | None = None,
+        model: Model | None = None,
         predictions: str | Path | Predictions | None = None,
         prediction_format: str | None = None,
     ) -> None:
         if model is not None and predictions is not None:
             raise InputError("Both a model and predictions were given. Give one of them.")
-        self.dataset, self.stored, self.detector = dataset, None, None
-        self.predictions: Callable[[Dataset], Predictions]
-        if predictions is not None:
-            if isinstance(predictions, Predictions):
-                name = "the predictions"
-                own = predictions.boxes.astype({"video_id": str})
-                # A dataset in memory may be one split, with predictions for all of them.
-                known = own["video_id"].isin(dataset.videos["video_id"])
-                check_predictions(name, Predictions(own[known] if known.any() else own), dataset)
-            else:
-                name = str(predictions)
-                predictions = read_predictions(predictions, dataset, prediction_format)
-            self.stored, self.predictions = predictions, partial(_covering, predictions, name)
-        elif callable(model):
-            self.predictions = partial(predict_with, model)
-        else:
-            from deep2.detectors.network import load_detector
+        self.dataset = dataset
+        self.inputs: list[Path] = []
+        self._notes: list[str] = []
+        self._predict: Callable[[Dataset], Predictions]
+        if predictions is None:
+            detector = load_detector(model)
+            detector.is_polyp(dataset.labels)  # refuses doubtful classes before the long run
+            self._name, self._predict = detector.name, partial(predict_dataset, detector)
+            self._point, self._trained_on = detector.point, detector.trained_on
+            self._predicted = set(dataset.videos["video_id"])
+            self.inputs += detector.files
+            return
+        self._name = "the predictions"
+        if not isinstance(predictions, Predictions):
+            self._name = str(predictions)
+            self.inputs += [Path(predictions), provenance_path(Path(predictions).absolute())]
+        stored = _stored_boxes(self._name, predictions, dataset, prediction_format)
+        self._predict = partial(self._covering, stored.of_polyps(dataset.labels, self._name))
+        self._point, self._trained_on = stored.point, stored.provenance.get("trained_on", ())
+        # Without a record, only a row shows that the detector ran on a video.
+        stills = dataset.videos["video_id"][dataset.videos["still"]]
+        self._predicted = set(
+            stored.provenance.get("videos") or [*stored.boxes["video_id"].unique(), *stills]
+        )
 
-            # Full precision, so that published figures do not depend on the processor.
-            self.detector = load_detector(model, precision="fp32")
-            self.predictions = self.detector.predict
+    def _covering(self, stored: Predictions, videos: Dataset) -> Predictions:
+        ids = set(videos.videos["video_id"])
+        if skipped := ids - set(stored.provenance.get("videos") or ids):
+            raise InputError(
+                f"{self._name}: the detector was never run on {some_of(sorted(skipped))}. "
+                "Predict those videos too, or choose the split that was predicted with --split."
+            )
+        check_unchanged(self._name, stored.provenance.get("fingerprints", {}), videos)
+        return stored
+
+    def predictions(self, videos: Dataset) -> Predictions:
+        """The boxes that count as polyps."""
+        found = self._predict(videos).of_polyps(self.dataset.labels, self._name)
+        return found.with_notes(*self._notes)
 
     def check_unseen(self, videos: Dataset, asked_by_split: bool) -> list[str]:
         """Refuse videos that the model was trained on, or return a note if they were asked for."""
-        seen = self.detector.trained_on(videos) if self.detector else []
+        seen = seen_videos(videos, self._trained_on)
         if seen and not asked_by_split:
             raise InputError(
                 f"{videos.source}: the model was trained on {some_of(seen)}, which would flatter "
@@ -138,46 +115,32 @@ class Source:
         note = f"The model was trained on {len(seen)} of these videos and stills: {some_of(seen)}."
         return [f"{note} The results do not show how it does on new patients."] if seen else []
 
-    def _covers_validation(self) -> bool:
-        videos = self.dataset.videos
-        ids = set(videos["video_id"][(videos["split"] == "val") & ~videos["still"]])
-        if ids.isdisjoint(self.dataset.polyps["video_id"]):
-            return False
-        if self.stored is None:
-            return True
-        if scored := self.stored.provenance.get("videos"):
-            return ids <= set(scored)
-        return not ids.isdisjoint(self.stored.boxes["video_id"].unique())
-
     def given_point(
         self, threshold: float | None, k: int | None, n: int | None
     ) -> OperatingPoint | None:
         """The user's values over the model's stored point; `None` if there is no threshold."""
-        if (k is None) != (n is None):
-            raise InputError("The filter needs both k and n, such as --k 2 --n 3.")
-        if threshold is not None and not 0 <= threshold <= 1:
-            raise InputError(f"The threshold is {threshold:g}. Give a score between 0 and 1.")
-        stored = self.detector.card.operating_point if self.detector else None
-        given = {"threshold": threshold, "k": k, "n": n}
-        given = {name: value for name, value in given.items() if value is not None}
-        values = stored.model_dump(include={"threshold", "k", "n"}) if stored else {}
-        if values | given == values:
-            return stored
-        if stored and threshold is None:
-            return stored.with_filter(k, n)
-        if "threshold" not in values | given:
-            return None
-        return parse_settings(OperatingPoint, values | given, "operating point")
+        return point_to_apply(self._point, threshold, k, n)
 
     def choosing_split(self, scored: Dataset) -> str | None:
-        """Test videos are spared from choosing a point wherever validation videos can do it."""
-        only_test = set(scored.videos["split"]) == {"test"}
-        return "val" if only_test and self._covers_validation() else None
+        """`val` where it spares the test videos from choosing a point, or is partly predicted."""
+        videos, splits = self.dataset.videos, set(scored.videos["split"])
+        val = set(videos["video_id"][(videos["split"] == "val") & ~videos["still"]])
+        can_choose = not (val & self._predicted).isdisjoint(self.dataset.polyps["video_id"])
+        is_needed = splits == {"test"} or (splits == {"val"} and val - self._predicted)
+        return "val" if can_choose and is_needed else None
 
     def choose_on(
         self, split: str | None, budget: Budget, protocol: Protocol, filters: Filters
     ) -> OperatingPoint | None:
+        """Videos that were not predicted take no part: they would pass for free of alarms."""
         videos = videos_to_score(self.dataset, split)
+        ids = set(videos.videos["video_id"])
+        if ids & self._predicted and (left_out := ids - self._predicted):
+            videos = videos.select(ids - left_out)
+            self._notes = [
+                f"The operating point was chosen without {some_of(sorted(left_out))}, for which "
+                "there are no predictions."
+            ]
         return choose_point(videos, self.predictions(videos), budget, protocol, filters)
 
 

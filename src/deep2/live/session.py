@@ -1,7 +1,7 @@
 """`deep2 live`: one thread reads, one detects, the server shows, and the caller keeps the log."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,20 +12,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from deep2.api.detect import point_to_apply
-from deep2.detectors.network import empty_state, load_detector
+from deep2.detectors import Model, load_detector
+from deep2.detectors.alerts import alerting_point
 from deep2.live.feed import Arrival, Newest, open_file, play, receive
 from deep2.live.server import PageServer
-from deep2.live.watcher import ALERT_COLUMNS, GAP_COLUMNS, STALL_S, View, Watcher
+from deep2.live.watcher import ALERT_COLUMNS, GAP_COLUMNS, View, Watcher
 from endocore.io.files import write_json
 from endocore.io.outputs import new_folder
 from endocore.io.tables import write_table
+from endocore.video import CropLike, parse_crop
 
 DEFAULT_OUT = Path("runs/live")
 LOG_EVERY_S = 0.5
 POLL_S = 0.1
-# A slow recording is not stalled between two of its frames.
-STALL_FRAMES = 2.5
 
 
 @dataclass(frozen=True)
@@ -60,7 +59,7 @@ class _Screen:
         seconds = watcher.last_clock - watcher.first_clock
         rate = (self.views.number - 1) / seconds if seconds > 2 else None
         notes = watcher.point.cautions(rate and round(rate))
-        if watcher.detector.card.synthetic:
+        if watcher.detector.synthetic:
             notes.append("The model was trained on synthetic video.")
         return {"point": str(watcher.point), "notes": notes, "stall_s": watcher.stall_s}
 
@@ -85,7 +84,7 @@ class _Screen:
     def _log(self, folder: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
         alerts = pd.DataFrame(list(self.watcher.alerts), columns=ALERT_COLUMNS).round(5)
         gaps = pd.DataFrame(list(self.watcher.gaps), columns=GAP_COLUMNS).round(3)
-        if self.watcher.detector.card.synthetic:
+        if self.watcher.detector.synthetic:
             alerts["synthetic"] = 1
         write_table(folder / "alerts.csv", alerts)
         write_table(folder / "gaps.csv", gaps)
@@ -123,12 +122,14 @@ def watch(
     source: str | Path,
     out: str | Path | None = None,
     *,
-    model: str | Path | None = None,
+    model: Model | None = None,
     port: int = 0,
     loop: bool = False,
     threshold: float | None = None,
     k: int | None = None,
     n: int | None = None,
+    labels: Sequence[str] | None = None,
+    crop: CropLike | None = None,
     runtime: str = "auto",
     precision: str = "auto",
     on_ready: Callable[[str], object] = print,
@@ -140,11 +141,14 @@ def watch(
     """
     video, stop = open_file(str(source)), stop or Event()
     detector = load_detector(model, runtime=runtime, precision=precision, serial=True)
-    point, spec = point_to_apply(detector.card, threshold, k, n), detector.card.model
-    # A network's first run is slow, and no real frame should wait for it.
-    detector.runner.run(np.zeros((1, spec.size, spec.size, 3), np.uint8), *empty_state(spec))
-    stall_s = max(STALL_S, STALL_FRAMES / video.fps if video and video.fps else 0)
-    screen = _Screen(Watcher(detector, point, stall_s), port, stop)
+    point = alerting_point(detector, threshold, k, n)
+    if video:
+        video.with_crop(crop)  # refuses one that does not fit
+    if detector.key:  # A network's first run is slow, and no real frame should wait for it.
+        detector(np.zeros((64, 64, 3), np.uint8))
+    given = parse_crop(crop) if crop else None
+    watcher = Watcher(detector, point, video.fps if video else None, labels, given)
+    screen = _Screen(watcher, port, stop)
     with screen.server:
         folder = new_folder(out, DEFAULT_OUT)
         on_ready(screen.server.url)

@@ -2,7 +2,8 @@
 
 import logging
 import time
-from collections import Counter
+from collections import Counter, deque
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
@@ -10,20 +11,23 @@ from typing import Any
 import cv2
 import numpy as np
 
-from deep2.detectors.network import Detector, FrameScorer
+from deep2 import temporal
+from deep2.detectors import Detections, Detector, Scorer
 from deep2.live.feed import Arrival
 from deep2.live.framing import Framing
-from deep2.models.boxes import Detections
 from deep2.operating_point import OperatingPoint
-from deep2.temporal import KofN
-from endocore.image.drawing import with_boxes
 from endocore.image import view
+from endocore.image.drawing import with_boxes
 from endocore.preprocess import Letterbox
 from endocore.video import Crop, Frame
 
 logger = logging.getLogger(__name__)
 
 STALL_S = 0.5
+# A slow recording is not stalled between two of its frames.
+STALL_FRAMES = 2.5
+RATE_FRAMES, RATE_KNOWN_AFTER_S = 120, 0.25
+COMPARED_SIDE = 320
 FROZEN_S = 1.0
 # Mean change in grey levels. A live sensor is noisier; an encoder's repeat of one picture is not.
 STILL_BELOW = 0.3
@@ -56,9 +60,17 @@ class View:
 class Watcher:
     """Times in `alerts` and `gaps` count from the first frame's arrival."""
 
-    def __init__(self, detector: Detector, point: OperatingPoint, stall_s: float = STALL_S) -> None:
-        self.detector, self.point, self.stall_s = detector, point, stall_s
-        self.framing = Framing()
+    def __init__(
+        self,
+        detector: Detector,
+        point: OperatingPoint,
+        fps: float | None = None,
+        labels: Sequence[str] | None = None,
+        crop: Crop | None = None,
+    ) -> None:
+        self.detector, self.point, self._rate = detector, point, fps
+        self.stall_s = max(STALL_S, STALL_FRAMES / fps if fps else 0)
+        self.framing, self._is_polyp = Framing(*[crop] if crop else []), detector.is_polyp(labels)
         self.alerts: list[dict[str, Any]] = []
         self.gaps: list[dict[str, Any]] = []
         self.delays: Counter[int] = Counter()  # by tenths of a millisecond
@@ -67,9 +79,9 @@ class Watcher:
 
     def _forget(self) -> None:
         """After a gap, what came before says nothing about the next frame."""
-        spec = self.detector.card.model
-        self._scorer = FrameScorer(self.detector.runner, spec, Letterbox(Crop(0, 0, 1, 1), 1))
-        self._filter = KofN(self.point.k, self.point.n)
+        self._score: Scorer | None = None  # made by the thread that scores
+        self._clocks: deque[float] = deque(maxlen=RATE_FRAMES)
+        self._raised: deque[bool] = deque(maxlen=temporal.MAX_WINDOW)
         self._alerting = False
         self._moved: tuple[np.ndarray, float] | None = None
 
@@ -115,6 +127,15 @@ class Watcher:
         )
         logger.info("%.1f s: alert %d, score %.2f.", seconds, len(self.alerts), best["score"])
 
+    def _passes_filter(self, raised: bool, clock: float) -> bool:
+        """Only scored frames count, so it is at their rate that the filter must last its time."""
+        self._clocks.append(clock)
+        self._raised.append(raised)
+        if (seconds := clock - self._clocks[0]) >= RATE_KNOWN_AFTER_S:
+            self._rate = round((len(self._clocks) - 1) / seconds, 1)
+        k, n = self.point.filter_at(self._rate)
+        return raised and bool(temporal.alerting(np.flatnonzero(self._raised), k, n)[-1])
+
     def see(self, arrival: Arrival) -> View:
         frame, clock = arrival.frame, arrival.clock
         if self.note_silence(clock):
@@ -123,15 +144,15 @@ class Watcher:
         if not self.framing.fits(frame):
             self.framing.look(frame, clock)
         crop = self.framing.crop or Crop(0, 0, *frame.size)
-        self._scorer.letterbox = Letterbox(crop, self.detector.card.model.size)
-        square = self._scorer.letterbox.apply(frame)
-        found = self._scorer.score_square(square)
-        raised = found[found.scores >= self.point.threshold]
-        alerting = self._filter.push(len(raised) > 0)
+        self._score = self._score or self.detector.scorer("The live source")
+        found = self._score(frame, crop)
+        raised = found[self._is_polyp[found.labels] & (found.scores >= self.point.threshold)]
+        alerting = self._passes_filter(len(raised) > 0, clock)
         self.delays[round(10_000 * (time.monotonic() - clock))] += 1
         if alerting:
             self._note_alert(arrival, raised)
         self._alerting = alerting
+        square = Letterbox(crop, COMPARED_SIDE).apply(frame)
         trouble = (
             "frozen" if self._is_frozen(square, clock) else "" if self.framing.crop else "dark"
         )

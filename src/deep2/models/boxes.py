@@ -1,10 +1,9 @@
 """Anchors, and the way from a network's raw output to boxes."""
 
-from dataclasses import dataclass
-
 import cv2
 import numpy as np
 
+from deep2.detections import Detections
 from deep2.geometry import iou
 from deep2.models.spec import ModelSpec
 
@@ -15,21 +14,6 @@ NMS_IOU = 0.5
 FUSING_IOU, AGREEING_IOU = 0.4, 0.6
 AGREEING_ANCHORS = 8  # about as many as adaptive matching gives a polyp
 MAX_LOG_SCALE = 4.0  # keeps exp() finite for an untrained network
-
-
-@dataclass(frozen=True)
-class Detections:
-    """Boxes of one frame as x1, y1, x2, y2, best first. `labels` index the model's classes."""
-
-    boxes: np.ndarray
-    scores: np.ndarray
-    labels: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.scores)
-
-    def __getitem__(self, chosen: np.ndarray) -> "Detections":
-        return Detections(self.boxes[chosen], self.scores[chosen], self.labels[chosen])
 
 
 def anchors_by_level(spec: ModelSpec) -> list[np.ndarray]:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from deep2.data import Dataset
 from deep2.data.shapes import from_corner
-from deep2.predictions.pictures import SEVERAL_CLASSES, Pictures, Place, boxes_table
+from deep2.predictions.pictures import Pictures, Place, boxes_table, class_labels
 from deep2.predictions.stored import Predictions
 from endocore.errors import InputError, some_of
 from endocore.io.files import MAX_EXPORT_MIB, read_json
@@ -44,6 +44,6 @@ def read(path: Path, dataset: Dataset) -> Predictions:
         (*places[str(entry["image_id"])], *from_corner(*map(float, entry["bbox"])), entry["score"])
         for entry in entries
     ]
-    if len({entry.get("category_id") for entry in entries}) > 1:
-        notes.append(SEVERAL_CLASSES)
-    return Predictions(boxes_table(rows), {"notes": notes})
+    categories = dataset.class_names if dataset.image_ids else {}
+    labels = class_labels((entry.get("category_id") for entry in entries), categories)
+    return Predictions(boxes_table(rows).assign(label=labels), {"notes": notes})

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -18,8 +19,6 @@ from endocore.video import list_images
 
 Place = tuple[str, int]
 
-SEVERAL_CLASSES = "Predictions have several classes, and all count as polyps."
-
 
 def text_files(path: Path) -> list[Path]:
     """A MOT dataset's truth may lie beside its detections."""
@@ -30,6 +29,12 @@ def text_files(path: Path) -> list[Path]:
 
 def boxes_table(rows: list[tuple]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=list(PREDICTION_COLUMNS)).astype(PREDICTION_COLUMNS)
+
+
+def class_labels(numbers: Iterable[object], names: Mapping[str, str]) -> list[str]:
+    """The dataset's names for a detector's class numbers, if it has one for each of them."""
+    texts = ["" if number is None else str(number) for number in numbers]
+    return [names[text] for text in texts] if set(texts) <= names.keys() else texts
 
 
 class Pictures:

@@ -9,6 +9,7 @@ import pandas as pd
 from deep2.data import Dataset, checks
 from deep2.data.folders import head_of, reading
 from deep2.predictions import coco, mot, ultralytics
+from deep2.predictions.fingerprints import check_unchanged
 from deep2.predictions.pictures import text_files
 from deep2.predictions.stored import Predictions, read_stored
 from endocore.errors import InputError
@@ -51,11 +52,7 @@ def check_predictions(name: str | Path, predictions: Predictions, dataset: Datas
     checks.refuse(list(_problems(Path(name), predictions.boxes, dataset)))
 
 
-def read_predictions(path: str | Path, dataset: Dataset, format: str | None = None) -> Predictions:
-    """Read predictions for any of `dataset`'s videos; give the whole dataset, not one split.
-
-    format: `table` (CSV or Parquet), `coco`, `ultralytics` or `mot`; by default it is recognised.
-    """
+def read_every_class(path: str | Path, dataset: Dataset, format: str | None) -> Predictions:
     path = Path(path)
     if not path.exists():
         raise InputError(f"{path}: no such file or folder. Check the path.")
@@ -65,6 +62,19 @@ def read_predictions(path: str | Path, dataset: Dataset, format: str | None = No
     with reading(path, f"{format} predictions"):
         predictions = _READERS[format](path, dataset)
     check_predictions(path, predictions, dataset)
+    return predictions
+
+
+def read_predictions(path: str | Path, dataset: Dataset, format: str | None = None) -> Predictions:
+    """Read predictions for any of `dataset`'s videos; give the whole dataset, not one split.
+
+    Boxes of other classes than polyps are left out, and those of a video that has since changed
+    are refused.
+
+    format: `table` (CSV or Parquet), `coco`, `ultralytics` or `mot`; by default it is recognised.
+    """
+    predictions = read_every_class(path, dataset, format).of_polyps(dataset.labels, path)
+    check_unchanged(path, predictions.provenance.get("fingerprints", {}), dataset)
     for note in predictions.provenance.get("notes", ()):
         logger.info("%s: %s", path, note)
     return predictions

@@ -1,16 +1,22 @@
 """Predictions as a CSV or Parquet table, with their provenance in a JSON file beside it."""
 
 import logging
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
+from pydantic import BaseModel, ValidationError
 
-from endocore.errors import InputError
+from deep2.data.labels import LABEL_COLUMNS
+from deep2.operating_point import OperatingPoint
+from deep2.predictions.classes import polyp_classes
+from endocore.config import parse_settings
+from endocore.errors import InputError, some_of
 from endocore.io.files import atomic_path, file_digest, read_json, write_json
-from endocore.io.tables import check_table_name, read_table, write_table
+from endocore.io.outputs import PROVENANCE_SUFFIX
+from endocore.io.tables import read_table, write_table
 
 logger = logging.getLogger(__name__)
 
@@ -18,24 +24,65 @@ PREDICTION_COLUMNS: dict[str, type] = {"video_id": str, "frame": int}
 PREDICTION_COLUMNS |= dict.fromkeys(["x1", "y1", "x2", "y2", "score"], float)
 
 
+_CLASS_COLUMNS = (*LABEL_COLUMNS, "class_id", "category_id", "cls")
+
+
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """boxes: `video_id`, `frame`, `x1`, `y1`, `x2`, `y2`, `score`, in pixels of the full frame.
+    """boxes: `video_id`, `frame`, `x1`, `y1`, `x2`, `y2`, `score`, in pixels of the full frame,
+        and `label` if the detector has several classes.
 
-    provenance: what is known of their origin: `model`, `runtime`, `precision`, `synthetic`,
-        `videos` (the ids that were scored) and `notes` (rules that the reader applied).
+    provenance: what is known of their origin. Of the detector: `model`, `runtime`, `precision`,
+        `synthetic`, `foreign`, `classes`, `operating_point` and `trained_on`. Of the run: `videos`
+        (the ids that were scored), their `fingerprints`, and `notes` (rules that were applied).
     """
 
     boxes: pd.DataFrame
-    provenance: dict[str, Any] = field(default_factory=dict)
+    provenance: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    @property
+    def point(self) -> OperatingPoint | None:
+        """The operating point of the model that made them."""
+        stored = self.provenance.get("operating_point")
+        return parse_settings(OperatingPoint, stored, "the predictions' point") if stored else None
+
+    def with_notes(self, *notes: str) -> Self:
+        kept = [*self.provenance.get("notes", []), *notes]
+        return replace(self, provenance=self.provenance | {"notes": kept}) if notes else self
+
+    def of_polyps(self, labels: Sequence[str] = (), name: object = "The predictions") -> Self:
+        """Without the boxes of other classes. `labels` are the user's choice of classes."""
+        columns = [column for column in self.boxes if str(column).lower() in _CLASS_COLUMNS]
+        if not columns:
+            return self
+        texts = (self.boxes[c].astype("string").fillna("").str.removesuffix(".0") for c in columns)
+        # Where a table both numbers and names its classes, the names say more.
+        classes = min(texts, key=lambda text: all(map(str.isdecimal, text.unique())))
+        known = sorted({*classes.unique(), *self.provenance.get("classes", ())})
+        # Predictions from before the key `foreign` that name a release are of our own models.
+        foreign = self.provenance.get("foreign", "release" not in self.provenance)
+        polyps = polyp_classes(str(name), known, labels, foreign=foreign)
+        boxes = self.boxes[classes.isin(polyps)].drop(columns=columns).reset_index(drop=True)
+        others = some_of((label for label in known if label not in polyps), 20)
+        notes = [f"Predicted boxes labelled {others} do not count as polyps."] if others else []
+        return replace(self, boxes=boxes).with_notes(*notes)
+
+    def _repr_html_(self) -> str:
+        from endocore.report import notebook_table
+
+        scores = self.boxes.groupby("video_id", sort=False)["score"].agg(["size", "max"])
+        scores = scores.reindex(self.provenance.get("videos", scores.index), fill_value=0)
+        return notebook_table(
+            f"Predictions: {len(self.boxes):,} boxes",
+            ["Video", "Boxes", "Best score"],
+            ([video, f"{count:,}", f"{best:.3f}"] for video, count, best in scores.itertuples()),
+            self.provenance.get("notes", ()),
+            synthetic=bool(self.provenance.get("synthetic")),
+        )
 
 
-def _provenance_path(path: Path) -> Path:
-    return path.with_name(f"{path.name}.provenance.json")
-
-
-def is_foreign_table(path: Path) -> bool:
-    return path.exists() and not _provenance_path(path).exists()
+def provenance_path(table: Path) -> Path:
+    return table.with_name(table.name + PROVENANCE_SUFFIX)
 
 
 def write_predictions(path: str | Path, predictions: Predictions) -> None:
@@ -47,26 +94,32 @@ def write_prediction_parts(
 ) -> None:
     """Stream the boxes. The provenance holds the table's hash, so it vouches for no other."""
     path = Path(path)
-    check_table_name(path)
     with atomic_path(path) as partial:
         write_table(partial, parts)
         record = {**provenance, "table_sha256": file_digest(partial)}
-        write_json(_provenance_path(path), record)
+        write_json(provenance_path(path), record)
 
 
-def _is_texts(value: Any) -> bool:
-    return isinstance(value, list) and all(isinstance(item, str) for item in value)
+class _Record(BaseModel):
+    """The keys that an evaluation relies on."""
+
+    notes: list[str] = []
+    videos: list[str] = []
+    classes: list[str] = []
+    trained_on: list[str] = []
+    fingerprints: dict[str, str] = {}
+    operating_point: OperatingPoint | None = None
 
 
 def _read_provenance(table: Path) -> dict[str, Any]:
-    path = _provenance_path(table)
+    path = provenance_path(table)
     if not path.is_file():
         return {}
     record = read_json(path)
-    if not isinstance(record, dict) or not all(
-        _is_texts(record.get(name, [])) for name in ("notes", "videos")
-    ):
-        raise InputError(f"{path}: not a record of provenance. Delete it.")
+    try:
+        _Record.model_validate(record)
+    except ValidationError as error:
+        raise InputError(f"{path}: not a record of provenance. Delete it.") from error
     if record.pop("table_sha256", None) == file_digest(table):
         return record
     logger.warning("%s changed after %s was written, which is left aside.", table, path.name)
@@ -74,4 +127,5 @@ def _read_provenance(table: Path) -> dict[str, Any]:
 
 
 def read_stored(path: Path) -> Predictions:
-    return Predictions(read_table(path, PREDICTION_COLUMNS, others=False), _read_provenance(path))
+    boxes = read_table(path, PREDICTION_COLUMNS, dict.fromkeys(_CLASS_COLUMNS, str), others=False)
+    return Predictions(boxes, _read_provenance(path))

@@ -8,7 +8,7 @@ import pandas as pd
 from deep2.data import Dataset
 from deep2.data.folders import number_rows
 from deep2.data.shapes import from_centre
-from deep2.predictions.pictures import SEVERAL_CLASSES, Pictures, Place, boxes_table, text_files
+from deep2.predictions.pictures import Pictures, Place, boxes_table, class_labels, text_files
 from deep2.predictions.stored import Predictions
 from endocore.errors import InputError, some_of
 
@@ -53,7 +53,7 @@ def _without_reruns(path: Path, boxes: pd.DataFrame, notes: list[str]) -> pd.Dat
 
 
 def read(path: Path, dataset: Dataset) -> Predictions:
-    pictures, rows, notes, unknown, classes = Pictures(dataset, path), [], [], [], set()
+    pictures, rows, notes, unknown, classes = Pictures(dataset, path), [], [], [], []
     for file in text_files(path):
         folders = file.relative_to(path).parts[:-1]
         within = next((name for name in folders if name in pictures.paths), None)
@@ -70,11 +70,13 @@ def read(path: Path, dataset: Dataset) -> Predictions:
             )
         for kind, *box in _scored_rows(file):
             rows.append((*place, *from_centre(box[:4], size), box[4]))
-            classes.add(kind)
+            classes.append(int(kind))
     if unknown:
         raise InputError(
             f"{path}: unknown video or picture for {some_of(unknown)}. The dataset has "
             f"{some_of(pictures.paths, 3)}. Rename or remove those files."
         )
-    notes += [SEVERAL_CLASSES] * (len(classes) > 1)
-    return Predictions(_without_reruns(path, boxes_table(rows), notes), {"notes": notes})
+    # A COCO file numbers its categories otherwise than a YOLO model does.
+    labels = class_labels(classes, {} if dataset.image_ids else dataset.class_names)
+    boxes = boxes_table(rows).assign(label=labels)
+    return Predictions(_without_reruns(path, boxes, notes), {"notes": notes})

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from deep2.data import Dataset
+from deep2.detectors import Model
 from deep2.evaluation.sources import (
-    FrameDetector,
     Source,
     filters_for,
     open_dataset,
@@ -99,7 +99,7 @@ def make_review(
     dataset: str | Path | Dataset,
     out: str | Path,
     *,
-    model: str | Path | FrameDetector | None = None,
+    model: Model | None = None,
     predictions: str | Path | Predictions | None = None,
     split: str | None = None,
     threshold: float | None = None,

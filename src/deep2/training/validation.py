@@ -9,7 +9,8 @@ import pandas as pd
 from torch import nn
 
 from deep2.data import Dataset
-from deep2.detectors.network import FrameScorer, boxes_table, load_detector
+from deep2.detectors.network import FrameScorer, load_network
+from deep2.detectors.predicting import boxes_table, predict_dataset
 from deep2.evaluation import ap50, choose_point, evaluate_predictions
 from deep2.operating_point import Budget
 from deep2.predictions import Predictions
@@ -82,8 +83,8 @@ class Validator:
 
 def store_operating_point(model: Path, val: Dataset, budget: Budget) -> None:
     """From the stored model on whole validation videos, exactly as `deep2 eval` will run it."""
-    detector = load_detector(model, precision="fp32")
-    predictions = detector.predict(val, keep_in=model.parent / "cache" / "validation")
+    detector = load_network(model)
+    predictions = predict_dataset(detector, val, keep_in=model.parent / "cache" / "validation")
     point = choose_point(val, predictions, budget)
     if point is None:
         logger.warning("No operating point finds a validation polyp within %s.", budget)

@@ -35,6 +35,7 @@ def keep_table(path: Path, job: Job) -> Path:
     """Store the job's table at `path`, a Parquet file, unless it is there already."""
     if not path.exists():
         write_table(path, job())
+        path.chmod(0o600)
     return path
 
 
@@ -45,7 +46,12 @@ def finish_jobs(
     cluster: Cluster | None = None,
     lanes: int = 1,
 ) -> Iterator[Path]:
-    """Yield the file of each job's table, in order. A key must change whenever its result could."""
+    """Yield the file of each job's table, in order. A key must change whenever its result could.
+
+    Only their owner may read them, so they are never less private than a table made from them.
+    """
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    folder.chmod(0o700)
     paths = {folder.resolve() / f"{key}.parquet": job for key, job in jobs.items()}
     todo = {
         path: partial(keep_table, path, job) for path, job in paths.items() if not path.exists()

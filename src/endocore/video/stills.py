@@ -55,16 +55,20 @@ def _sizes(path: Path) -> tuple[tuple[int, int], tuple[int, int]]:
         return (size, turned) if picture.format == "TIFF" else (turned, size)
 
 
+def as_displayed(picture: Image.Image) -> np.ndarray:
+    """RGB uint8, with transparency over black. `picture` itself is turned upright."""
+    ImageOps.exif_transpose(picture, in_place=True)
+    if picture.mode.startswith("I;16"):
+        picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
+    if picture.has_transparency_data:
+        black = Image.new("RGBA", picture.size, "black")
+        picture = Image.alpha_composite(black, picture.convert("RGBA"))
+    return np.array(picture if picture.mode == "RGB" else picture.convert("RGB"))
+
+
 def read_image(path: str | Path) -> np.ndarray:
-    """A picture as displayed, in RGB uint8: turned upright, with transparency over black."""
     with _opened(Path(path)) as picture:
-        ImageOps.exif_transpose(picture, in_place=True)
-        if picture.mode.startswith("I;16"):
-            picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
-        if picture.has_transparency_data:
-            black = Image.new("RGBA", picture.size, "black")
-            picture = Image.alpha_composite(black, picture.convert("RGBA"))
-        return np.array(picture if picture.mode == "RGB" else picture.convert("RGB"))
+        return as_displayed(picture)
 
 
 def list_images(folder: Path) -> list[Path]:

@@ -1,0 +1,37 @@
+"""From a detector's boxes to the alerts that an endoscopist would get."""
+
+import pandas as pd
+
+from deep2.detectors.base import Detector
+from deep2.operating_point import OperatingPoint, point_to_apply
+from deep2.temporal import alerting_boxes
+from endocore.errors import InputError
+from endocore.video import Video
+
+
+def alerting_point(
+    detector: Detector, threshold: float | None, k: int | None, n: int | None
+) -> OperatingPoint:
+    if point := point_to_apply(detector.point, threshold, k, n):
+        return point
+    raise InputError(
+        f"{detector.name}: this model has no operating point. Give --threshold, and optionally "
+        "--k and --n. `deep2 eval DATASET --model MODEL` chooses them on your annotated videos."
+    )
+
+
+def alerts_table(boxes: pd.DataFrame, point: OperatingPoint, video: Video) -> pd.DataFrame:
+    """A row per run of alerting frames, with its best box."""
+    alerting = alerting_boxes(boxes, point.threshold, *point.filter_at(video.fps))
+    edges = video.frame_edges()
+    runs = alerting.groupby((alerting["frame"].diff() > 1).cumsum())
+    first, last = runs["frame"].min().to_numpy(), runs["frame"].max().to_numpy()
+    best = alerting.loc[runs["score"].idxmax()].rename(columns={"frame": "best_frame"})
+    spans = {
+        "first_frame": first,
+        "last_frame": last,
+        "start_s": edges[first],
+        "end_s": edges[last + 1],
+    }
+    table = best.assign(**spans).round({"start_s": 3, "end_s": 3})
+    return table[["video_id", *spans, *best.columns.drop("video_id")]].reset_index(drop=True)

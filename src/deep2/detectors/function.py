@@ -1,0 +1,127 @@
+"""Any Python callable as a detector."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from deep2.detections import Detections
+from deep2.detectors.base import Detector, Scorer
+from deep2.predictions.classes import polyp_classes
+from endocore.errors import InputError
+from endocore.runtime import Runner
+from endocore.video import Crop, Frame
+
+NORMALISED_UP_TO = 1.5
+_REMEDY = (
+    "Return a tuple (boxes, scores), or a row of x1, y1, x2, y2, score per box, in pixels of the "
+    "picture and with scores from 0 to 1"
+)
+
+
+class _NonsenseError(Exception):
+    """What the callable returned, in words."""
+
+
+def _plain(value: Any) -> Any:
+    """Tensors become arrays, whatever their device and type, and also inside lists."""
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+        return (value if value.element_size() >= 4 else value.float()).numpy()
+    return value
+
+
+def _numbers(value: Any) -> np.ndarray:
+    def exact(item: Any) -> Any:
+        if isinstance(item, list):
+            return [exact(part) for part in item]
+        array = np.asarray(item)
+        if array.dtype.kind not in "iuf":
+            raise TypeError
+        # By way of text, so that a float32 0.7 still reaches a threshold of 0.7.
+        return array.astype(str).astype(float) if array.dtype == np.float32 else array
+
+    try:
+        return np.array(exact([] if value is None else _plain(value)), float)
+    except (TypeError, ValueError) as error:
+        raise _NonsenseError(f"a {type(value).__name__} that is no array of numbers") from error
+
+
+def _paired(boxes: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    if not boxes.size and not scores.size:
+        return np.empty((0, 5))
+    if boxes.shape == scores.shape == (5,):  # two rows that happen to stand in a tuple
+        return np.stack([boxes, scores])
+    if scores.ndim != 1 or boxes.shape != (len(scores), 4):
+        raise _NonsenseError(f"boxes of shape {boxes.shape} with scores of shape {scores.shape}")
+    return np.column_stack([boxes, scores])
+
+
+def _rows(returned: Any) -> np.ndarray:
+    if isinstance(returned, Detections):
+        polyps = polyp_classes("The detector's classes", returned.classes, (), foreign=False)
+        returned = returned[np.isin(returned.names, polyps)]
+        returned = returned.boxes, returned.scores
+    is_pair = isinstance(returned, tuple) and len(returned) == 2
+    rows = _paired(*map(_numbers, returned)) if is_pair else _numbers(returned)
+    if not rows.size:
+        return np.empty((0, 5))
+    if rows.ndim != 2 or rows.shape[1] != 5:
+        raise _NonsenseError(f"an array of shape {rows.shape}")
+    if not np.isfinite(rows).all():
+        raise _NonsenseError("a value that is not finite (NaN or infinity)")
+    if rows[:, 4].min() < 0 or rows[:, 4].max() > 1:
+        raise _NonsenseError("a score outside 0 to 1")
+    if (rows[:, 2:4] < rows[:, :2]).any():
+        raise _NonsenseError("a box that ends before it starts, as width and height would")
+    return rows[np.argsort(-rows[:, 4], kind="stable")]
+
+
+class FunctionDetector(Detector):
+    """Gets every frame, whole and in order, on the caller's thread. `reset` precedes each video."""
+
+    remembers = True
+
+    def __init__(
+        self, function: Callable[[np.ndarray], Any], name: str = "", file: Path | None = None
+    ) -> None:
+        self.name = name or str(getattr(function, "__name__", type(function).__name__))
+        if isinstance(function, type):
+            raise InputError(
+                f"{self.name}: is a class. Give an instance of it, or a function of a picture."
+            )
+        self.function, self.runner = function, Runner(function, "python", "its own")
+        self.files = (file,) if file else ()
+        self._gives_pixels = False
+
+    def _scored(
+        self, score: Callable[[Frame], tuple[Frame, Detections]], frames: Iterator[Frame]
+    ) -> Iterator[tuple[Frame, Detections]]:
+        return map(score, frames)
+
+    def _detections(self, returned: Any) -> Detections:
+        rows = _rows(returned)
+        reach = rows[:, :4].max(initial=0)
+        self._gives_pixels |= bool(reach > NORMALISED_UP_TO)
+        if reach and not self._gives_pixels:
+            raise _NonsenseError("boxes that all lie within 0 to 1. Return pixels, not shares")
+        return Detections(rows[:, :4], rows[:, 4], np.zeros(len(rows), int))
+
+    def scorer(self, source: object) -> Scorer:
+        if reset := getattr(self.function, "reset", None):
+            reset()
+
+        def score(frame: Frame, crop: Crop) -> Detections:
+            returned = self.function(frame.image())
+            try:
+                return self._detections(returned)
+            except _NonsenseError as cause:
+                raise InputError(
+                    f"{source}, frame {frame.index}: the detector `{self.name}` returned {cause}. "
+                    f"{_REMEDY}."
+                ) from None
+
+        return score

@@ -1,0 +1,82 @@
+"""From whatever a user calls a model to a `Detector`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal, overload
+
+import numpy as np
+
+from deep2.detectors.base import Detector
+from deep2.detectors.function import FunctionDetector
+from deep2.detectors.network import NetworkDetector, load_network
+from deep2.detectors.python_file import REFERENCE, load_function
+from endocore.errors import InputError
+from endocore.models.folder import CARD_FILE
+
+Model = str | Path | Detector | Callable[[np.ndarray], Any]
+
+_PICKLED = (".pt", ".pth", ".ckpt")
+
+
+def names_model(entry: object) -> bool:
+    """Whether `entry` is a model, rather than stored predictions."""
+    if not isinstance(entry, str | Path):
+        return callable(entry)
+    path = Path(entry).expanduser()
+    is_file = path.suffix.lower() in (".onnx", *_PICKLED) or REFERENCE.fullmatch(str(entry))
+    return bool(str(entry) == "starter" or is_file or (path / CARD_FILE).is_file())
+
+
+@overload
+def load_detector(
+    model: Literal["starter"] | None = None,
+    *,
+    runtime: str = "auto",
+    precision: str = "fp32",
+    serial: bool = False,
+) -> NetworkDetector: ...
+
+
+@overload
+def load_detector(
+    model: Model | None, *, runtime: str = "auto", precision: str = "fp32", serial: bool = False
+) -> Detector: ...
+
+
+def load_detector(
+    model: Model | None = None,
+    *,
+    runtime: str = "auto",
+    precision: str = "fp32",
+    serial: bool = False,
+) -> Detector:
+    """A detector: call it on pictures, `stream` it over a video, or give it to any command.
+
+    model: `starter` (the default), a model folder, an ONNX file as Ultralytics exports it,
+        `FILE.py:NAME`, or any callable from an RGB picture to `(boxes, scores)`.
+    precision: of a model folder. `auto` is the quickest here, but depends on the processor.
+    serial: tunes it for the shortest wait on one frame, rather than the most frames a second.
+    """
+    if isinstance(model, Detector):
+        return model
+    if callable(model):
+        return FunctionDetector(model)
+    if not isinstance(model, str | Path | None):
+        raise InputError(f"A {type(model).__name__} is no model. Give a path or a function.")
+    path = Path(model or "").expanduser()
+    if model is None or path.is_dir():
+        return load_network(model, runtime, precision, serial)
+    if reference := REFERENCE.fullmatch(str(model)):
+        return load_function(reference["file"], reference["name"])
+    if path.suffix.lower() in _PICKLED:
+        raise InputError(
+            f"{path}: such files can run code, and are not opened. Export it as ONNX (`yolo export "
+            "format=onnx`), or load it in a function of your own, with --model FILE.py:NAME."
+        )
+    if path.suffix.lower() != ".onnx":
+        return load_network(str(model), runtime, precision, serial)
+    if runtime not in ("auto", "openvino") or precision not in ("auto", "fp32"):
+        raise InputError(f"{path}: ONNX files run on openvino at fp32. Leave those options out.")
+    from deep2.detectors.yolo import YoloDetector
+
+    return YoloDetector(path, serial=serial)

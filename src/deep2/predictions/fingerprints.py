@@ -1,0 +1,25 @@
+"""Whether the videos are still those that were predicted."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from deep2.data import Dataset
+from endocore.errors import InputError, some_of
+
+
+def fingerprints_of(dataset: Dataset, among: Collection[str] | None = None) -> dict[str, str]:
+    """Of the videos that are at hand. A stated frame rate changes no box, and is left out."""
+    untimed = replace(dataset, videos=dataset.videos.assign(fps=np.nan))
+    video_ids = (i for i in dataset.videos["video_id"] if among is None or i in among)
+    return {i: untimed.open(i).fingerprint() for i in video_ids if untimed.has_pictures(i)}
+
+
+def check_unchanged(name: object, predicted: Mapping[str, str], dataset: Dataset) -> None:
+    now = fingerprints_of(dataset, predicted)
+    if changed := [f"`{i}`" for i, fingerprint in now.items() if fingerprint != predicted[i]]:
+        raise InputError(
+            f"{name}: video {some_of(changed)} has changed since it was predicted, so these boxes "
+            "are of other footage. Run `deep2 predict` again."
+        )
