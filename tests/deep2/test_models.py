@@ -144,10 +144,10 @@ def test_freezing_holds_early_weights_and_their_statistics():
 
 
 def test_a_backbone_with_a_fixed_input_size_is_rebuilt_or_refused():
-    network = network_of(backbone="test_vit", strides=[16]).eval()
+    network = network_of(backbone="test_vit2", strides=[16]).eval()
     assert network(clips_of(1, 2)[0])[0].shape == (2, 16, 1)
     with pytest.raises(InputError, match="own `size` of 160"):
-        check_input_size(network.backbone, "test_vit", 96)
+        check_input_size(network.backbone, "test_vit2", 96)
 
 
 def test_a_new_architecture_is_one_file(tmp_path, monkeypatch):
