@@ -29,8 +29,6 @@ ARMS = {
     "no-colour": ["augment.colour=0"],
     "no-degrade": ["augment.degrade=0"],
     "no-scale": ["augment.mosaic=0", "augment.zoom=[1,1]"],
-    "no-warp": ["augment.warp=0"],
-    "no-polyp-free-crop": ["augment.polyp_free_crop=0"],
     "no-averaging": ["train.average_decay=0"],
     "focal-loss": ["loss.kind=focal"],
 }

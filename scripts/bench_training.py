@@ -28,7 +28,11 @@ def main(config: str, overrides: list[str]) -> None:
     with tempfile.TemporaryDirectory() as out, mock.patch.object(Batches, "__call__", alternating):
         settings = [f"out={out}", f"train.steps={STEPS}", "train.workers=0", "mining.rounds=0"]
         deep2.train(config, [*overrides, *settings])
-        seconds = pd.read_csv(Path(out) / "metrics.csv")["step_seconds"][2 * BLOCK :]
+        seconds = (
+            pd.read_csv(Path(out) / "metrics.csv")
+            .query("step > 0")
+            .reset_index()["step_seconds"][2 * BLOCK :]
+        )
     real, in_memory = made[0]["clips"].shape[1] / seconds.groupby(seconds.index // BLOCK % 2).mean()
     print(f"{real:.1f} samples a second, {in_memory:.1f} from memory: {real / in_memory:.0%}")
 

@@ -21,8 +21,8 @@ LONG_RUN_FRAMES = 25_000
 
 def train(data: Path, out: Path, *overrides: str) -> Path:
     places = [f"out={out}", f"data.train=[{data}]", f"data.val=[{data}]"]
-    last_step_only = "train.validate_every=10000"
-    return deep2.train(CONFIG, [*places, last_step_only, *overrides], resume=True).model
+    last_step_only = ["train.validate_every=10000", "train.keep=last"]
+    return deep2.train(CONFIG, [*places, *last_step_only, *overrides], resume=True).model
 
 
 def phantom(folder: Path, splits: dict[str, int], **settings: float) -> Path:

@@ -19,12 +19,11 @@ SOURCES = [
     "{path: data/polyp-free-stills, format: polyp-free}",
     "{path: data/mayo-stills, format: polyp-free}",
 ]
-# Validation comes only at each round's end, so it selects nothing.
 SETTINGS = [
     f"data.train=[{', '.join(SOURCES)}]",
     *("init=starter", "freeze.up_to_stride=16", "train.steps=100", "train.lr=0.0005"),
     *("train.warmup_steps=10", "data.negatives=100", "data.negative_share=0.3"),
-    *("data.val_frames=50", "mining={rounds: 1, add: 200}"),
+    *("data.val_frames=50", "train.keep=last", "mining={rounds: 1, add: 200}"),
 ]
 
 

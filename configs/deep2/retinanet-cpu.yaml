@@ -25,7 +25,6 @@ augment:
   crop_aspect: [0.75, 1.4]
   zoom: [0.6, 1.15]
   mosaic: 0.2
-  polyp_free_crop: 0.08
   colour: 0.8
   degrade: 0.4
 loss: {kind: quality}

@@ -1,6 +1,7 @@
 import endocore.errors
 
 from .api.bench import bench as bench
+from .api.cross_validate import cross_validate as cross_validate
 from .api.data import check_dataset as check_dataset
 from .api.data import convert_dataset as convert_dataset
 from .api.demo import run_demo as run_demo
@@ -29,5 +30,6 @@ from .reports.contact_sheet import show_dataset as show_dataset
 from .review import make_review as make_review
 from .review import read_review as read_review
 from .training.config import TrainConfig as TrainConfig
+from .training.own_network import load_trained as load_trained
 
 InputError = endocore.errors.InputError

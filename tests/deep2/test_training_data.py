@@ -1,23 +1,31 @@
 import shutil
+from functools import partial
 
 import cv2
 import numpy as np
 import pandas as pd
 import pytest
 from support.detectors import write_config
+from support.squares import square_stills
 
 from deep2.data import load_dataset
+from deep2.geometry import shared_area
+from deep2.operating_point import Budget
 from deep2.training.appearance import spoiled
 from deep2.training.batches import Batches
 from deep2.training.config import AugmentSettings, TrainConfig
-from deep2.training.data import data_key, load_splits, random_negatives
+from deep2.training.data import load_splits, random_negatives
+from deep2.training.data_key import data_key
 from deep2.training.frame_cache import cache_frames
 from deep2.training.geometry import Clip, drifting, mosaic, place
+from deep2.training.mistakes import worst_frames
+from deep2.training.pasting import pasted, polyp_patch
+from deep2.training.still_point import point_on_stills
 from endocore.config import load_config
 from endocore.errors import InputError
 from endocore.video import open_video, write_video
 
-WILD = AugmentSettings(transpose=True, crop_area=(0.5, 1), zoom=(0.6, 1.5), polyp_free_crop=0.2)
+WILD = AugmentSettings(transpose=True, crop_area=(0.5, 1), zoom=(0.6, 1.5))
 
 
 def marked_clip(frames=1):
@@ -44,32 +52,31 @@ def test_boxes_move_with_their_pixels(seed):
         assert_boxes_follow_pixels(clip)
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_a_warped_box_still_fits_an_oval_polyp(seed):
-    picture = cv2.ellipse(
-        np.zeros((100, 120, 3), np.uint8), ((69.5, 44.5), (48, 20), 0), (255,) * 3, -1
-    )
-    clip = Clip([picture], [np.array([[46, 35, 94, 55, 0.0]])])
-    warped = place(
-        clip, 120, AugmentSettings(warp=1, crop_area=(1, 1)), np.random.default_rng(seed)
-    )
-    rows, columns = np.nonzero(warped.pictures[0][..., 0] > 127)
-    extent = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
-    np.testing.assert_allclose(warped.truths[0][0, :4], extent, atol=1.5)
-
-
 def test_a_clip_gets_one_geometry():
     for seed in range(10):
         first, *later = place(marked_clip(3), 64, WILD, np.random.default_rng(seed)).pictures
         assert all((picture == first).all() for picture in later)
 
 
-def test_polyp_free_crops_show_no_polyp():
-    settings = AugmentSettings(polyp_free_crop=1, crop_area=(1, 1))
-    clips = [place(marked_clip(), 64, settings, np.random.default_rng(seed)) for seed in range(30)]
-    empty = [clip for clip in clips if len(clip.truths[0]) == 0]
-    assert len(empty) > 15
-    assert all(clip.pictures[0].max() < 150 for clip in empty)
+def test_a_seed_places_a_clip_where_it_always_has():
+    box = place(marked_clip(), 64, WILD, np.random.default_rng(0)).truths[0][0, :4]
+    assert box.round().tolist() == [41.0, 5.0, 53.0, 22.0]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_pasted_polyp_is_small_and_boxed_and_a_pasted_wall_is_not(seed):
+    rng, wall = np.random.default_rng(seed), np.full((128, 128, 3), (180, 80, 70), np.uint8)
+    polyp = cv2.circle(wall.copy(), (64, 64), 20, (230, 200, 70), -1)
+    donor = Clip([polyp], [np.array([[44, 44, 85, 85, 1.0]])])
+    result = pasted(donor, *polyp_patch(donor, rng), rng)
+    old, new = result.truths[0]
+    rows, columns = np.nonzero(result.pictures[0][..., 1] > polyp[..., 1] + 50)
+    extent = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
+    np.testing.assert_allclose(new, [*extent, 1], atol=1.5)
+    assert new[2] - new[0] <= 0.2 * 128 and shared_area(old, new) == 0
+    assert len(pasted(donor, wall[:30, :30], None, rng).truths[0]) == 1
+    for unfit in (Clip([wall], [None]), Clip([wall * 0], [np.zeros((0, 5))])):
+        assert pasted(unfit, polyp, 1, rng) is unfit
 
 
 @pytest.fixture
@@ -111,7 +118,7 @@ def test_only_frames_with_a_whole_truth_are_trained_on(sparse):
     negatives = random_negatives(train, 1000, np.random.default_rng(0), {})
     expected = [*range(10), *range(35, 50), *range(55, 60)]
     assert negatives["a"].tolist() == expected
-    (video,) = Batches(train, negatives, config, sparse / "cache").videos
+    (video,) = Batches(train, negatives, config, partial(cache_frames, sparse)).videos
     boxes = {f: len(video.truth(f)) for f in range(60) if video.truth(f) is not None}
     assert boxes == dict.fromkeys(expected, 0) | {10: 1, 19: 2, 32: 1}
 
@@ -121,7 +128,7 @@ def test_only_clips_are_spoiled(sparse, memory):
     def first_clip(share):
         sections = {"model": {"memory_strides": memory}, "augment": {"spoil": share}}
         config = config_of(sparse, sparse, **sections)
-        batches = Batches(load_splits(config)[0], {}, config, sparse / "cache")
+        batches = Batches(load_splits(config)[0], {}, config, partial(cache_frames, sparse))
         return batches(np.random.default_rng(0))["clips"][:, 0]
 
     assert np.array_equal(first_clip(0), first_clip(1)) == (not memory)
@@ -142,15 +149,17 @@ def test_the_share_of_negatives_is_as_asked(sparse):
     )
     train, _ = load_splits(config)
     rng = np.random.default_rng(0)
-    batch = Batches(train, random_negatives(train, 30, rng, {}), config, sparse / "cache")(rng)
+    batch = Batches(
+        train, random_negatives(train, 30, rng, {}), config, partial(cache_frames, sparse)
+    )(rng)
     assert (batch["truth"][:, 0, 4] < 0).mean() == pytest.approx(0.25, abs=0.07)
 
 
 def test_a_changed_box_changes_the_data_key(sparse):
-    before = data_key(load_dataset(sparse))
+    before = data_key([load_dataset(sparse)])
     boxes = sparse / "boxes.csv"
     boxes.write_text(boxes.read_text().replace("b,3,1,20", "b,3,1,21"))
-    assert data_key(load_dataset(sparse)) != before
+    assert data_key([load_dataset(sparse)]) != before
 
 
 def test_a_changed_video_or_size_never_meets_old_frames(tmp_path):
@@ -163,6 +172,34 @@ def test_a_changed_video_or_size_never_meets_old_frames(tmp_path):
     assert cached_picture(100, 32).mean() == pytest.approx(100, abs=3)
     assert cached_picture(200, 32).mean() == pytest.approx(200, abs=3)
     assert cached_picture(200, 64).shape == (64, 64, 3)
+    half = open_video(tmp_path / "clip.mp4").with_crop("0,0,64,32")
+    assert cache_frames(tmp_path, half, [1], 64).picture(1).shape == (32, 64, 3)
+
+
+def test_each_source_keeps_its_crop(tmp_path):
+    first, second = (square_stills(tmp_path / str(n), {"train": 1, "val": 1}, n) for n in (1, 2))
+    sources = [{"path": str(first), "crop": "2,2,60,60"}, str(second)]
+    config = write_config(tmp_path, first)
+    train, _ = load_splits(load_config(TrainConfig, config, [f"data.train={sources}"]))
+    assert [str(train.open(i).crop) for i in train.videos["video_id"]] == ["2,2,60,60", "None"]
+    with pytest.raises(InputError, match="no rectangle"):
+        load_config(TrainConfig, config, ["data.train.0={path: a, crop: [9, 9, 1, 1]}"])
+
+
+def test_stills_give_a_threshold_and_their_worst_frames(tmp_path):
+    val = load_dataset(square_stills(tmp_path / "set", {"val": 6}))
+    boxes = val.boxes[["video_id", "frame", "x1", "y1", "x2", "y2"]].assign(score=[0.9, 0.4, 0.1])
+    false = [("val-1", 0.6), ("val-3", 0.2), ("val-3", 0.2), ("val-5", 0.2), ("val-0", 0.15)]
+    rows = [(video, 0, 0, 0, 5, 5, score) for video, score in false]
+    boxes = pd.concat([boxes, pd.DataFrame(rows, columns=boxes.columns)], ignore_index=True)
+    assert point_on_stills(val, boxes, Budget(false_frame_rate=0.34)).threshold == 0.4
+    assert point_on_stills(val, boxes, Budget()).threshold == 0.60001
+    only_polyps = val.select(["val-0", "val-2", "val-4"])
+    assert point_on_stills(only_polyps, boxes[:3], Budget()).threshold == 0.1
+    assert point_on_stills(only_polyps, boxes[:0], Budget()).threshold == 0.5
+    missed, false = worst_frames(val, boxes, 4)
+    assert missed["score"].tolist() == [0.1, 0.4, 0.9]
+    assert false["video_id"].tolist() == ["val-1", "val-3", "val-5", "val-0"]
 
 
 def test_smaller_fractions_nest_within_larger_ones(phantom, tmp_path):

@@ -6,11 +6,16 @@ from pathlib import Path
 import pandas as pd
 
 from deep2.api.train import train
+from deep2.reports.size_curve import size_curve_figure
 from deep2.training.config import TrainConfig
 from endocore.config import load_config
 from endocore.errors import InputError
+from endocore.io.outputs import check_result, writing_result
 from endocore.io.tables import read_table, write_table
-from endocore.report import drawing, save_figure
+from endocore.report import save_figure
+from endocore.training.run_folder import is_main_process
+
+RESULTS = [f"size-curve.{kind}" for kind in ("csv", "svg", "pdf")]
 
 
 def size_curve(
@@ -24,6 +29,7 @@ def size_curve(
     if not fractions or not all(0 < fraction <= 1 for fraction in fractions):
         raise InputError("Each fraction of the patients must be above 0 and at most 1.")
     whole = load_config(TrainConfig, Path(config), overrides)
+    check_result(whole.out, RESULTS)
     rows = []
     for fraction in sorted(set(fractions)):
         data = whole.data.model_copy(update={"patient_fraction": fraction})
@@ -34,16 +40,8 @@ def size_curve(
         row = {"fraction": fraction, "patients": patients, "synthetic": int(result.card.synthetic)}
         rows.append(row | result.card.validation)
     curve = pd.DataFrame(rows)
-    write_table(whole.out / "size-curve.csv", curve)
-    with drawing() as (figure, axes):
-        lines = {
-            "ap50": "AP50",
-            "localised_sensitivity": "Localised sensitivity within the budgets",
-        }
-        for column, label in lines.items():
-            axes.plot(curve["patients"], curve[column].astype(float), marker="o", label=label)
-        title = "Validation" + (" (synthetic)" if curve["synthetic"].any() else "")
-        axes.set(xlabel="Training patients", ylim=(0, 1.02), title=title)
-        axes.legend()
-    save_figure(figure, whole.out / "size-curve")
+    if is_main_process():
+        with writing_result(whole.out, RESULTS) as staging:
+            write_table(staging / "size-curve.csv", curve)
+            save_figure(size_curve_figure(curve), staging / "size-curve")
     return curve

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 import deep2
-from endocore.cli.terminal import print_table, stdout
+from endocore.cli.options import JsonOption
+from endocore.cli.terminal import print_json, print_table, stdout
 
 app = typer.Typer()
 
@@ -19,7 +20,7 @@ ResumeOption = Annotated[bool, typer.Option("--resume", help="Continue the run i
 
 @app.command()
 def init(folder: Annotated[Path, typer.Argument()] = Path("configs/deep2")) -> None:
-    """Copy the shipped training configs into a folder."""
+    """Copy the shipped training configs into a folder, and keep data out of git."""
     from endocore.project import copy_configs
 
     for path in copy_configs(Path(deep2.__file__).with_name("configs"), folder):
@@ -33,8 +34,9 @@ def train(
     """Train a detector, and choose its operating point on the validation videos."""
     result = deep2.train(config, overrides or (), resume=resume)
     stdout.print(f"Model: {result.model}" + (" (synthetic)" if result.card.synthetic else ""))
-    stdout.print(f"Validation AP50: {result.card.validation['ap50']:.3f}")
-    stdout.print(f"Operating point: {result.card.operating_point or 'none'}")
+    for name, fact in result.facts.items():
+        stdout.print(f"{name}: {fact}")
+    stdout.print(f"Report: {result.report}")
 
 
 @app.command()
@@ -49,6 +51,33 @@ def size_curve(
     """Train on growing shares of the patients, and plot validation figures against them."""
     curve = deep2.size_curve(config, overrides or (), fractions=fraction, resume=resume)
     print_table(list(curve.columns), curve.round(3).to_numpy(object))
+
+
+@app.command()
+def cross_validate(
+    config: ConfigOption,
+    overrides: OverridesArgument = None,
+    folds: Annotated[int | None, typer.Option(help="Folds by patient; 5 by default.")] = None,
+    leave_out: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="Instead, hold out each value of a column, e.g. site."),
+    ] = None,
+    seeds: Annotated[int, typer.Option(help="Times to train each fold.")] = 1,
+    _resume: Annotated[bool, typer.Option("--resume", hidden=True)] = True,
+    as_json: JsonOption = False,
+) -> None:
+    """Train once for each fold, and score it on the patients held out. A rerun resumes."""
+    from deep2.reports.cross_validation import cross_validation_table
+
+    result = deep2.cross_validate(
+        config, overrides or (), folds=folds, leave_out=leave_out, seeds=seeds
+    )
+    if as_json:
+        print_json(result.summary)
+        return
+    header, rows, note = cross_validation_table(result.table)
+    print_table(header, rows)
+    stdout.print(note, f"Results: {result.folder}" + " (synthetic)" * result.synthetic, sep="\n")
 
 
 @app.command()

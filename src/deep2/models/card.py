@@ -19,6 +19,7 @@ class DetectorCard(ModelCard):
     operating_point: OperatingPoint | None = None
     validation: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies defaults)
     trained_on: tuple[str, ...] = ()
+    step: int | None = None  # of its last round of training, whose weights were kept
 
 
 def model_folder(model: str | Path | None) -> Path:

@@ -1,7 +1,7 @@
 """Draws augmented batches of frames, or of clips for a model with memory."""
 
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Callable, Mapping
+from typing import Protocol
 
 import numpy as np
 
@@ -9,21 +9,31 @@ from deep2.data import Dataset
 from deep2.models.boxes import MAX_BOXES
 from deep2.training.appearance import degraded, motion_blurred, recoloured, spoiled
 from deep2.training.config import TrainConfig
-from deep2.training.frame_cache import CachedVideo, cache_frames
 from deep2.training.geometry import Clip, drifting, mosaic, place
 from deep2.training.pasting import pasted, polyp_patch, wall_patch
+from endocore.preprocess import Letterbox
 from endocore.progress import progress
+from endocore.video import Video
 
 NO_BOXES = np.zeros((0, 5))
 STILL_BLUR_SHARE = 0.3
 PASTE_DONORS = 4
 
 
+class Pictures(Protocol):
+    """One video's frames, cropped and scaled."""
+
+    @property
+    def letterbox(self) -> Letterbox: ...
+
+    def picture(self, frame: int) -> np.ndarray: ...
+
+
 class _TrainingVideo:
     """The cached frames of one video, and the truth of those where it is known."""
 
     def __init__(
-        self, cached: CachedVideo, boxes: np.ndarray, polyp_free: np.ndarray, still: bool
+        self, cached: Pictures, boxes: np.ndarray, polyp_free: np.ndarray, still: bool
     ) -> None:
         """`boxes` has rows of frame, x1, y1, x2, y2, class, ordered by frame."""
         self.cached, self.polyp_free, self.still = cached, polyp_free, still
@@ -57,8 +67,9 @@ class Batches:
         dataset: Dataset,
         negatives: Mapping[str, np.ndarray],
         config: TrainConfig,
-        cache: Path,
+        pictures_of: Callable[[Video, np.ndarray, int], Pictures],
     ) -> None:
+        """`pictures_of` gets a video, the frames that will be drawn from it, and the side."""
         self.config = config
         self.length = config.data.clip_frames if config.model.memory_strides else 1
         classes = config.model.classes
@@ -75,9 +86,7 @@ class Batches:
             if len(frames) == 0:
                 continue
             with_context = (frames[:, None] - np.arange(self.length)).clip(min=0).ravel()
-            cached = cache_frames(
-                cache, dataset.open(row.video_id), with_context, config.model.size
-            )
+            cached = pictures_of(dataset.open(row.video_id), with_context, config.model.size)
             polyp_free = np.zeros(row.frames, bool)
             polyp_free[dataset.negative_frames(row.video_id)] = True
             fields = (len(self.videos), frames, polyp_free[frames], row.sampling_weight)

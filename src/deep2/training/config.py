@@ -1,20 +1,42 @@
 """The schema of `deep2 train --config`."""
 
+import logging
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from deep2.models.spec import ModelSpec
 from deep2.operating_point import Budget
 from endocore.config import Settings
+from endocore.errors import InputError
 from endocore.training import TrainSettings
+from endocore.video.rectangle import parse_crop
+
+logger = logging.getLogger(__name__)
+
+FROM_SCRATCH = ("imagenet", "random")
+REMOVED_AUGMENTATIONS = ("warp", "polyp_free_crop")
 
 
 def _rising(bounds: tuple[float, float]) -> tuple[float, float]:
     if bounds[0] > bounds[1]:
         raise ValueError("Write the lower bound first")
     return bounds
+
+
+def _rectangle(given: Any) -> str:
+    try:
+        return str(parse_crop(given if isinstance(given, list | tuple) else str(given)))
+    except InputError as error:
+        raise ValueError(str(error)) from None
 
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -29,7 +51,10 @@ class Source(Settings):
     format: str | None = None
     fps: PositiveFloat | None = None
     labels: tuple[str, ...] | None = None
+    crop: Annotated[str, BeforeValidator(_rectangle)] | None = None
     weight: PositiveFloat = 1.0
+    site: str | None = Field(None, description="For cross-validation: the site of all its videos.")
+    hold_out: bool = Field(True, description="False: cross-validation only trains on it.")
 
     @model_validator(mode="before")
     @classmethod
@@ -39,7 +64,7 @@ class Source(Settings):
 
 class DataSettings(Settings):
     train: tuple[Source, ...] = Field(min_length=1)
-    val: tuple[Source, ...] = Field(min_length=1)
+    val: tuple[Source, ...] = ()
     negatives: int = Field(1_000_000, ge=0)
     negative_share: Share | None = None
     patient_fraction: float = Field(1.0, gt=0, le=1)
@@ -52,16 +77,24 @@ class AugmentSettings(Settings):
 
     flips: bool = True
     transpose: bool = False
-    warp: Share = 0.0
     crop_area: Range = (0.75, 1.0)
     crop_aspect: Range = (0.75, 3.0)
     zoom: Range = (1.0, 1.0)
     mosaic: Share = 0.0
     paste: Share = 0.0
-    polyp_free_crop: Share = 0.0
     colour: Share = 0.0
     degrade: Share = 0.0
     spoil: Share = 0.0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_removed(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        for name in REMOVED_AUGMENTATIONS:
+            if str(values.get(name) or 0) not in ("0", "0.0"):
+                logger.warning("`augment.%s` gained nothing and is gone. Delete that line.", name)
+        return {name: value for name, value in values.items() if name not in REMOVED_AUGMENTATIONS}
 
 
 class LossSettings(Settings):

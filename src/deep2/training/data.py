@@ -1,7 +1,7 @@
 """From a config's sources to one training set and one validation set."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +10,19 @@ import pandas as pd
 from deep2.data import Dataset, check_no_leaks, load_dataset
 from deep2.training.config import Source, TrainConfig
 from endocore.errors import InputError, some_of
-from endocore.io.files import key_of
+from endocore.video import CropLike, Video
 
 TABLES = ("videos", "boxes", "polyps", "ignore")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Combined(Dataset):
+    """Its videos keep the crops of their sources."""
+
+    crops: Mapping[str, CropLike | None] = field(default_factory=dict)
+
+    def open(self, video_id: str) -> Video:
+        return super().open(video_id).with_crop(self.crops[video_id.partition("/")[0]])
 
 
 def _load(source: Source, role: str) -> Dataset:
@@ -23,7 +33,8 @@ def _load(source: Source, role: str) -> Dataset:
             raise InputError(f"{source.path}: split `{held_out}` is held out. Train on `train`.")
     elif source.split is not None or (dataset.videos["split"] != "").any():
         dataset = dataset.split(source.split or role)
-    return replace(dataset, videos=dataset.videos.assign(sampling_weight=source.weight))
+    videos = dataset.videos.assign(sampling_weight=source.weight)
+    return replace(dataset, videos=videos).with_crop(source.crop)
 
 
 def _combined(datasets: Sequence[Dataset]) -> Dataset:
@@ -39,15 +50,19 @@ def _combined(datasets: Sequence[Dataset]) -> Dataset:
             tables[name].append(table.assign(video_id=f"{number}/" + table["video_id"].astype(str)))
         videos = tables["videos"][-1]
         unnamed = dataset.videos["video_id"].isin(dataset.without_patient)
-        videos["patient_id"] = videos["patient_id"].mask(unnamed, videos["video_id"])
+        videos["patient_id"] = videos["patient_id"].mask(
+            unnamed, f"{number}/" + videos["patient_id"]
+        )
         sizes |= {f"{number}/{key}": size for key, size in dataset.sizes.items()}
         frame_files |= {f"{number}/{key}": files for key, files in dataset.frame_files.items()}
-    return Dataset(
+    return _Combined(
         Path(" + ".join(dataset.source.name for dataset in datasets)),
         **{name: pd.concat(parts, ignore_index=True) for name, parts in tables.items()},
         synthetic=any(dataset.synthetic for dataset in datasets),
+        labels=tuple(sorted({label for dataset in datasets for label in dataset.labels})),
         sizes=sizes,
         frame_files=frame_files,
+        crops={str(number): dataset.crop for number, dataset in enumerate(datasets, 1)},
     )
 
 
@@ -76,12 +91,41 @@ def _fully_boxed(dataset: Dataset) -> Dataset:
 
 def load_splits(config: TrainConfig) -> tuple[Dataset, Dataset]:
     """The training and the validation set, checked for leaks between them."""
+    if not config.data.val:
+        raise InputError("`data.val` is missing. Add a source of other patients to validate on.")
     splits = {
         role: [_load(source, role) for source in getattr(config.data, role)]
         for role in ("train", "val")
     }
     check_no_leaks(splits)
-    train, val = _combined(splits["train"]), _combined(splits["val"])
+    return ready_to_train(config, _combined(splits["train"]), _combined(splits["val"]))
+
+
+def load_pool(config: TrainConfig) -> Dataset:
+    """The training and validation sources as one, with each video once and its `hold_out`."""
+    datasets: list[Dataset] = []
+    for role in ("train", "val"):
+        for source in getattr(config.data, role):
+            dataset = _load(source, role)
+            same = [d for d in datasets if d.source.resolve() == dataset.source.resolve()]
+            new = set(dataset.videos["video_id"]).difference(*(d.videos["video_id"] for d in same))
+            stated = {"hold_out": source.hold_out} | ({"site": source.site} if source.site else {})
+            if new:
+                datasets.append(
+                    replace(dataset, videos=dataset.videos.assign(**stated)).select(new)
+                )
+    pool = _combined(datasets)
+    _check_frame_rates(pool.select(pool.videos["video_id"][pool.videos["hold_out"]]))
+    return pool
+
+
+def _check_frame_rates(dataset: Dataset) -> None:
+    """An unknown frame rate should stop a run now, not at its end."""
+    for video_id in dataset.videos["video_id"]:
+        dataset.frame_edges(video_id)
+
+
+def ready_to_train(config: TrainConfig, train: Dataset, val: Dataset) -> tuple[Dataset, Dataset]:
     train = _fully_boxed(_some_patients(train, config.data.patient_fraction, config.train.seed))
     for role, dataset in (("train", train), ("val", val)):
         if dataset.boxes.empty:
@@ -89,20 +133,8 @@ def load_splits(config: TrainConfig) -> tuple[Dataset, Dataset]:
     classes = config.model.classes
     if len(classes) > 1 and (unknown := sorted(set(train.boxes["label"]) - set(classes))):
         raise InputError(f"{train.source}: `model.classes` lacks {some_of(unknown)}. Add them.")
-    for video_id in val.videos["video_id"]:
-        val.frame_edges(video_id)  # an unknown frame rate should stop the run now, not at its end
+    _check_frame_rates(val)
     return train, val
-
-
-def data_key(*datasets: Dataset) -> str:
-    """Changes when any picture or annotation does."""
-    return key_of(
-        [
-            [dataset.open(video_id).fingerprint() for video_id in dataset.videos["video_id"]]
-            + [key_of(getattr(dataset, name).to_csv()) for name in TABLES[1:]]
-            for dataset in datasets
-        ]
-    )
 
 
 def random_negatives(

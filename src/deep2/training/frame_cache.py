@@ -3,12 +3,12 @@
 import os
 from collections.abc import Iterable
 from dataclasses import astuple, dataclass
-from importlib.metadata import version
 from pathlib import Path
 
 import cv2
 import numpy as np
 
+from endocore.code_key import code_key
 from endocore.crop import find_crop
 from endocore.errors import InputError
 from endocore.io.files import atomic_path, key_of, read_json, write_json
@@ -20,7 +20,6 @@ JPEG = (
     *(cv2.IMWRITE_JPEG_QUALITY, 98),
     *(cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444),
 )
-RELEASE = version("deep2-ucmayo")
 
 
 def cache_folder(run_folder: Path) -> Path:
@@ -45,7 +44,8 @@ class CachedVideo:
 
 def cache_frames(cache: Path, video: Video, frames: Iterable[int], side: int) -> CachedVideo:
     """Store those of a video's frames that the cache lacks, in one pass through the video."""
-    folder = cache / key_of(RELEASE, video.fingerprint(), side)
+    maker = code_key("endocore"), cv2.__version__, JPEG
+    folder = cache / key_of(maker, video.fingerprint(), str(video.crop), side)
     if not (folder / "crop.json").exists():
         write_json(folder / "crop.json", astuple(find_crop(video)))
     cached = CachedVideo(folder, Letterbox(Crop(*read_json(folder / "crop.json")), side))

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from deep2.training.config import AugmentSettings
@@ -10,7 +9,6 @@ from endocore.video import resize
 
 MIN_VISIBLE_SHARE = 0.15
 MIN_BOX_SIDE = 2
-MAX_LOG_STRETCH = 0.12
 TRIES = 20
 
 
@@ -69,25 +67,6 @@ def _transposed(clip: Clip) -> Clip:
     return Clip([picture.swapaxes(0, 1) for picture in clip.pictures], truths)
 
 
-def _warped(clip: Clip, rng: np.random.Generator) -> Clip:
-    """Turn by up to 45° and stretch a little. A box follows the ellipse inside it, since polyps
-    are roundish and a box around the turned corners would be too wide."""
-    angle = rng.uniform(-np.pi / 4, np.pi / 4)
-    turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
-    linear = turn * np.exp(rng.uniform(-MAX_LOG_STRETCH, MAX_LOG_STRETCH, 2))
-    middle = clip.size / 2
-    # OpenCV counts pixel centres, and boxes count edges.
-    matrix = np.column_stack([linear, (middle - 0.5) - linear @ (middle - 0.5)])
-
-    def turned(truth: np.ndarray) -> np.ndarray | None:
-        centres = ((truth[:, :2] + truth[:, 2:4]) / 2 - middle) @ linear.T + middle
-        reach = np.sqrt(((truth[:, 2:4] - truth[:, :2]) / 2) ** 2 @ linear.T**2)
-        return _visible(np.column_stack([centres - reach, centres + reach, truth[:, 4]]), clip.size)
-
-    pictures = [cv2.warpAffine(picture, matrix, clip.size.tolist()) for picture in clip.pictures]
-    return Clip(pictures, [None if truth is None else turned(truth) for truth in clip.truths])
-
-
 def _random_crop(clip: Clip, settings: AugmentSettings, rng: np.random.Generator) -> Clip:
     for _ in range(TRIES):
         area = rng.uniform(*settings.crop_area) * clip.size.prod()
@@ -98,26 +77,9 @@ def _random_crop(clip: Clip, settings: AugmentSettings, rng: np.random.Generator
     return clip
 
 
-def _polyp_free_crop(clip: Clip, rng: np.random.Generator) -> Clip:
-    """Healthy wall from the same scope and light as a polyp, if a large enough part shows it."""
-    known = [truth for truth in clip.truths if truth is not None]
-    if len(known) == len(clip.truths):
-        boxes = np.concatenate(known)
-        for _ in range(TRIES):
-            size = np.maximum(1, clip.size * rng.uniform(0.4, 0.75, 2)).astype(int)
-            corner = rng.integers(clip.size - size + 1)
-            touching = (boxes[:, :2] < corner + size) & (boxes[:, 2:4] > corner)
-            if not touching.all(axis=1).any():
-                return window(clip, corner, size)
-    return clip
-
-
 def place(clip: Clip, side: int, settings: AugmentSettings, rng: np.random.Generator) -> Clip:
     """Crop, mirror and zoom a clip at random, and set it on a square of `side` pixels."""
-    if rng.random() < settings.polyp_free_crop:
-        clip = _polyp_free_crop(clip, rng)
-    if settings.warp and rng.random() < settings.warp:
-        clip = _warped(clip, rng)
+    rng.random()  # unused, but without it a seed would give other batches than it always has
     if settings.flips:
         clip = _mirrored(clip, rng.random(2) < 0.5)
     if settings.transpose and rng.random() < 0.5:

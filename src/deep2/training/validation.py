@@ -1,6 +1,7 @@
 """Validation: AP50 on cached frames during training, and the operating point at its end."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,17 +10,19 @@ import pandas as pd
 from torch import nn
 
 from deep2.data import Dataset
-from deep2.detectors.network import FrameScorer, load_network
+from deep2.detectors.network import NetworkDetector, load_network
 from deep2.detectors.predicting import boxes_table, predict_dataset
-from deep2.evaluation import ap50, choose_point, evaluate_predictions
+from deep2.metrics.best_point import choose_point
+from deep2.metrics.summary import ap50, summarise
 from deep2.operating_point import Budget
 from deep2.predictions import Predictions
 from deep2.training.config import TrainConfig
 from deep2.training.frame_cache import cache_frames
+from deep2.training.recipe import SquareScorer
+from deep2.training.still_point import can_count_alarms, point_on_stills
 from endocore.models.folder import write_card
-from endocore.preprocess import pad_square
+from endocore.preprocess import Letterbox, pad_square
 from endocore.progress import progress
-from endocore.runtime import torch_runner
 
 logger = logging.getLogger(__name__)
 
@@ -59,8 +62,14 @@ def _stretches(dataset: Dataset, most_frames: int) -> tuple[pd.DataFrame, pd.Dat
 
 
 class Validator:
-    def __init__(self, dataset: Dataset, config: TrainConfig, cache: Path) -> None:
-        self.spec = config.model
+    def __init__(
+        self,
+        dataset: Dataset,
+        config: TrainConfig,
+        cache: Path,
+        scorer: Callable[[nn.Module, Letterbox], SquareScorer],
+    ) -> None:
+        self.spec, self.scorer = config.model, scorer
         kept, left_out = _stretches(dataset, config.data.val_frames)
         self.dataset = replace(dataset, ignore=pd.concat([dataset.ignore, left_out]))
         self.videos = {}
@@ -70,25 +79,35 @@ class Validator:
             self.videos[video_id] = cached, frames
 
     def __call__(self, network: nn.Module) -> dict[str, float]:
-        runner = torch_runner(network)
         tables = []
         for video_id, (cached, frames) in self.videos.items():
-            scorer = FrameScorer(runner, self.spec, cached.letterbox)
+            scorer = self.scorer(network, cached.letterbox)
             squares = (pad_square(cached.picture(frame), self.spec.size) for frame in frames)
-            found = zip(frames, map(scorer.score_square, squares), strict=True)
+            found = zip(frames, map(scorer, squares), strict=True)
             tables.append(boxes_table(found, self.spec.classes).assign(video_id=video_id))
-        score = ap50(self.dataset, Predictions(pd.concat(tables, ignore_index=True), {}))
+        predictions = Predictions(pd.concat(tables, ignore_index=True), {"foreign": False})
+        score = ap50(self.dataset, predictions.of_polyps(self.dataset.labels))
         return {"ap50": np.nan if score is None else score}
 
 
-def store_operating_point(model: Path, val: Dataset, budget: Budget) -> None:
+def store_operating_point(
+    model: Path,
+    val: Dataset,
+    budget: Budget,
+    load: Callable[[Path], NetworkDetector] = load_network,
+    keep_in: Path | None = None,
+) -> Predictions:
     """From the stored model on whole validation videos, exactly as `deep2 eval` will run it."""
-    detector = load_network(model)
-    predictions = predict_dataset(detector, val, keep_in=model.parent / "cache" / "validation")
-    point = choose_point(val, predictions, budget)
+    detector = load(model)
+    predictions = predict_dataset(detector, val, keep_in).of_polyps(val.labels)
+    if can_count_alarms(val):
+        point = choose_point(val, predictions, budget)
+    else:
+        point = point_on_stills(val, predictions.boxes, budget)
     if point is None:
         logger.warning("No operating point finds a validation polyp within %s.", budget)
-    summary = evaluate_predictions(val, predictions, point, choose_among=()).summary
+    summary = summarise(val, predictions, point, choose_among=()).summary
     figures = {key: summary[key] for key in VALIDATION_KEYS}
     card = detector.card.model_copy(update={"operating_point": point, "validation": figures})
     write_card(model, card)
+    return predictions

@@ -11,8 +11,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def plot_history(folder: Path) -> "Figure":
-    """Draw the folder's `metrics.csv`, and save that as `loss.png`."""
+def history_figure(folder: Path) -> "Figure":
     log = pd.read_csv(folder / "metrics.csv", index_col="step")
     with drawing(9, columns=2) as (figure, (losses, scores)):
         for name, values in log.items():
@@ -20,10 +19,15 @@ def plot_history(folder: Path) -> "Figure":
                 losses.plot(values.dropna(), label=name.removeprefix("loss_"))
             elif name.startswith("val_"):
                 scores.plot(values.dropna(), marker="o", label=name.removeprefix("val_"))
-        losses.set(xlabel="Step", title="Training loss", yscale="log")
+        scale = "log" if log["loss"].min() > 0 else "linear"
+        losses.set(xlabel="Step", title="Training loss", yscale=scale)
         scores.set(xlabel="Step", title="Validation")
         for axes in (losses, scores):
             if axes.lines:
                 axes.legend()
-    save_figure(figure, folder / "loss", ("png",))
     return figure
+
+
+def plot_history(folder: Path) -> None:
+    """Draw the folder's `metrics.csv` as `loss.png`."""
+    save_figure(history_figure(folder), folder / "loss", ("png",))

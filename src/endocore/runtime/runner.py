@@ -36,7 +36,7 @@ class Runner:
         return _load_once, (pickle.dumps(self.reload),)
 
 
-@lru_cache(maxsize=2)  # a colitis scorer has two networks
+@lru_cache(maxsize=4)  # a colitis scorer has two networks, each at two precisions
 def _load_once(call: bytes) -> Runner:
     return pickle.loads(call)()
 

@@ -24,6 +24,9 @@ from endocore.training.history import History
 from endocore.training.settings import TrainSettings
 
 logger = logging.getLogger(__name__)
+
+CHECKPOINT_FILE = "checkpoint.safetensors"
+
 Batch = Mapping[str, Tensor]
 
 
@@ -197,7 +200,7 @@ def fit(network: nn.Module, task: Task, settings: TrainSettings, folder: Path) -
         network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     averaged = copy.deepcopy(network) if settings.average_decay else network
     state = TrainState(network, averaged, _make_optimizer(network, settings))
-    checkpoint = folder / "checkpoint.safetensors"
+    checkpoint = folder / CHECKPOINT_FILE
     if checkpoint.exists():
         state.load(checkpoint)
         logger.info("Continuing from step %d of %d.", state.step, settings.steps)

@@ -1,0 +1,113 @@
+"""A training run's report: its curves, its augmented samples and its worst validation frames."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from deep2.data import Dataset
+from deep2.data.dataset import CORNERS
+from deep2.training.batches import Batches
+from deep2.training.mistakes import worst_frames
+from deep2.training.rounds import Frames, Round, Run
+from endocore.image.drawing import with_boxes
+from endocore.image.view import view_of
+from endocore.preprocess import Letterbox
+from endocore.report import figure_uri, picture_uri, write_report
+from endocore.report.history import history_figure
+from endocore.video import Video
+
+SAMPLES = 18
+SAMPLED_VIDEOS = 12
+WORST_FRAMES = 6
+SIDE = 256
+
+Gallery = list[tuple[str, str]]
+
+
+def _outcome(done: Round) -> str:
+    scores = pd.read_csv(done.folder / "metrics.csv", index_col="step")["val_ap50"].dropna()
+    if done.card.step == 0:
+        return (
+            f"kept the model that it began from: AP50 {scores[0]:.3f} there, and at best "
+            f"{scores.drop(0).max():.3f} after training"
+        )
+    step = scores.idxmax() if done.card.step is None else done.card.step
+    began = f", from {scores[0]:.3f} at step 0" if 0 in scores else ""
+    return f"kept step {step:,}, with AP50 {scores.get(step, np.nan):.3f}{began}"
+
+
+def describe_run(rounds: Sequence[Round]) -> dict[str, str]:
+    card = rounds[-1].card
+    names = ["Training", *(f"Mining round {number}" for number in range(1, len(rounds)))]
+    return dict(zip(names, map(_outcome, rounds), strict=True)) | {
+        "Validation AP50": f"{card.validation['ap50']:.3f}",
+        "Operating point": str(card.operating_point or "none"),
+    }
+
+
+@dataclass(frozen=True)
+class _Shown:
+    """Stands in for the frame cache, whose rectangle can hold lettering or a view of the room."""
+
+    video: Video
+    letterbox: Letterbox
+
+    def picture(self, frame: int) -> np.ndarray:
+        return self.letterbox.picture(next(self.video.frames_at([frame])))
+
+
+def _samples(run: Run, negatives: Frames) -> Gallery:
+    videos = run.train.videos["video_id"].sample(frac=1, random_state=0)
+    boxed = videos.isin(run.train.boxes["video_id"])
+    chosen = [*videos[boxed][:SAMPLED_VIDEOS], *videos[~boxed][: SAMPLED_VIDEOS // 3]]
+    settings = run.config.train.model_copy(update={"batch_size": SAMPLES})
+    batch = Batches(
+        run.train.select(chosen),
+        negatives,
+        run.config.model_copy(update={"train": settings}),
+        lambda video, _frames, side: _Shown(video, view_of(video, side)),
+    )(np.random.default_rng(0))
+    gallery = []
+    for picture, truth in zip(batch["clips"][-1], batch["truth"][-SAMPLES:], strict=True):
+        boxes = truth[truth[:, 4] >= 0]
+        classes = ", ".join(run.config.model.classes[int(label)] for label in boxes[:, 4])
+        gallery.append((picture_uri(with_boxes(picture, boxes[:, :4])), classes or "no polyp"))
+    return gallery
+
+
+def _frames(val: Dataset, worst: pd.DataFrame, label: str) -> Iterator[tuple[str, str]]:
+    for row in worst.itertuples():
+        video = val.open(row.video_id)
+        view = view_of(video, SIDE)
+        boxes = view.from_source([getattr(row, corner) for corner in CORNERS])
+        picture = with_boxes(view.apply(next(video.frames_at([row.frame]))), boxes, [label])
+        place = row.video_id + ("" if video.still else f", frame {row.frame}")
+        yield picture_uri(picture), f"{place}: {row.score:.2f}"
+
+
+def write_training_report(
+    path: Path, run: Run, rounds: Sequence[Round], boxes: pd.DataFrame
+) -> None:
+    """`boxes` are the last round's, on the validation videos."""
+    missed, false = worst_frames(run.val, boxes, WORST_FRAMES)
+    facts = describe_run(rounds)
+    write_report(
+        path,
+        "deep2",
+        "training.html",
+        title="Training run",
+        subtitle=f"Videos and stills: {len(run.train.videos):,} to train, {len(run.val.videos):,} "
+        "to validate",
+        synthetic=rounds[-1].card.synthetic,
+        facts=list(facts.items()),
+        curves=[
+            (figure_uri(history_figure(done.folder)), name)
+            for done, name in zip(rounds, facts, strict=False)
+        ],
+        samples=_samples(run, rounds[-1].negatives),
+        missed=list(_frames(run.val, missed, "true")),
+        false=list(_frames(run.val, false, "false")),
+    )

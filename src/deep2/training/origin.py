@@ -1,0 +1,76 @@
+"""What a run starts from: its network, and the model that `init` names."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from torch import nn
+
+from deep2.data import Dataset
+from deep2.data.seen import content_keys, seen_videos
+from deep2.models.architectures import build_network
+from deep2.models.card import DetectorCard, model_folder
+from deep2.models.spec import OWN_NETWORK, ModelSpec
+from deep2.training.config import FROM_SCRATCH, FreezeSettings, TrainConfig
+from deep2.training.own_network import Loss, OwnNetwork
+from deep2.training.recipe import Recipe, ShippedNetwork
+from endocore.config import load_config, parse_settings
+from endocore.errors import InputError, some_of
+from endocore.models.folder import fitting_weights, read_card
+
+
+@dataclass(frozen=True)
+class Origin:
+    """`config` has its `model` section filled in. `parent` is empty for a run from scratch."""
+
+    config: TrainConfig
+    parent: DetectorCard
+    recipe: Recipe
+
+    @property
+    def first_weights(self) -> str:
+        """By name for the starter, so that a run outlasts an upgrade that replaces it."""
+        by_name = self.config.init in (*FROM_SCRATCH, "starter")
+        return self.config.init if by_name else self.parent.weights_sha256
+
+    def check_unseen(self, videos: Dataset, remedy: str) -> None:
+        if seen := seen_videos(videos, self.parent.trained_on):
+            raise InputError(
+                f"{videos.source}: the model `{self.config.init}` was trained on {some_of(seen)}. "
+                f"{remedy}."
+            )
+
+    def card_for(self, train: Dataset) -> DetectorCard:
+        return DetectorCard(
+            model=self.config.model,
+            synthetic=self.parent.synthetic or train.synthetic,
+            trained_on=tuple(sorted({*self.parent.trained_on, *content_keys(train)})),
+        )
+
+
+def _recipe(config: TrainConfig, network: nn.Module | None, loss: Loss | None) -> Recipe:
+    if network is None and loss is None:
+        return ShippedNetwork()
+    if not isinstance(network, nn.Module) or not any(p.requires_grad for p in network.parameters()):
+        raise InputError("Give `network=` a torch.nn.Module with parameters to train.")
+    if config.freeze != FreezeSettings():
+        raise InputError("`freeze` is for the shipped networks. Drop it, and use requires_grad_.")
+    return OwnNetwork(network, loss)
+
+
+def origin_of(
+    config: TrainConfig, network: nn.Module | None, loss: Loss | None, *, resume: bool
+) -> Origin:
+    """The model that `init` names supplies the `model` keys that are not given."""
+    recipe, parent = _recipe(config, network, loss), DetectorCard(model=config.model)
+    if config.init not in FROM_SCRATCH:
+        parent = read_card(model_folder(config.init), DetectorCard)
+        if network is None:
+            fitting_weights(partial(build_network, parent.model), model_folder(config.init), parent)
+    inherited, stored = parent.model, config.out / "config.yaml"
+    if resume and config.init == "starter" and stored.exists():
+        inherited = load_config(TrainConfig, stored).model  # the starter may be a newer one
+    keys = inherited.model_dump() | config.model.model_dump(exclude_unset=True)
+    if network is not None:
+        keys["architecture"] = OWN_NETWORK
+    spec = parse_settings(ModelSpec, keys, "model")
+    return Origin(config.model_copy(update={"model": spec}), parent, recipe)

@@ -1,0 +1,89 @@
+"""What the trainer needs to know about a network, and that knowledge for the shipped ones."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from deep2.detections import Detections
+from deep2.detectors.network import FrameScorer, NetworkDetector, load_network
+from deep2.models.architectures import build_network
+from deep2.models.card import DetectorCard
+from deep2.models.loss import DetectionLoss
+from deep2.training.config import TrainConfig
+from endocore.errors import InputError, some_of
+from endocore.models.backbones import check_input_size
+from endocore.models.folder import read_card, read_weights
+from endocore.preprocess import Letterbox
+from endocore.runtime import torch_runner
+from endocore.training.devices import runtime_for
+from endocore.training.loop import Batch
+
+# What a fine-tuned model may have anew, or in another shape, than the one that it starts from.
+NEW_LAYERS = ("memories.", "class_head.predict.")
+
+Losses = Callable[[nn.Module, Batch], dict[str, Tensor]]
+SquareScorer = Callable[[np.ndarray], Detections]
+
+
+class Recipe(ABC):
+    channels_last: ClassVar[bool] = False
+    # Whether a network that starts from no model folder may already be a detector.
+    starts_trained: ClassVar[bool] = True
+
+    @abstractmethod
+    def start(
+        self, config: TrainConfig, model: Path | None, *, resuming: bool
+    ) -> tuple[nn.Module, Losses]:
+        """A new network, with `model`'s weights if that is given, and its losses."""
+
+    @abstractmethod
+    def scorer(self, config: TrainConfig, network: nn.Module, letterbox: Letterbox) -> SquareScorer:
+        """From one video's square pictures, in order, to boxes in its frames."""
+
+    @abstractmethod
+    def load(self, config: TrainConfig, model: Path) -> NetworkDetector:
+        """A stored model, on the hardware that `train.device` allows."""
+
+
+def _take_weights(network: nn.Module, model: Path) -> None:
+    stored, fresh = read_weights(model, read_card(model, DetectorCard)), network.state_dict()
+    fitting = {n: stored[n] for n in fresh if n in stored and stored[n].shape == fresh[n].shape}
+    if misfits := [n for n in fresh if n not in fitting and not n.startswith(NEW_LAYERS)]:
+        raise InputError(
+            f"{model}: does not fit this `model` section, in {some_of(misfits, 2)}. Leave the "
+            "section out, or change only `size`, `classes`, `memory_strides` and `fuse_boxes`."
+        )
+    network.load_state_dict(fitting, strict=False)
+
+
+class ShippedNetwork(Recipe):
+    channels_last, starts_trained = True, False
+
+    def start(
+        self, config: TrainConfig, model: Path | None, *, resuming: bool
+    ) -> tuple[nn.Module, Losses]:
+        torch.manual_seed(config.train.seed)
+        pretrained = config.init == "imagenet" and not (model or resuming)
+        network = build_network(config.model, pretrained=pretrained)
+        check_input_size(network.backbone, config.model.backbone, config.model.size)
+        if model and not resuming:
+            _take_weights(network, model)
+        network.freeze(config.freeze.up_to_stride, depthwise=config.freeze.depthwise)
+        loss = DetectionLoss(network, **config.loss.model_dump())
+
+        def losses(_network: nn.Module, batch: Batch) -> dict[str, Tensor]:
+            logits, offsets, *_ = network.run_clips(batch["clips"])
+            return loss(*(part[batch["known"]] for part in (logits, offsets, batch["truth"])))
+
+        return network, losses
+
+    def scorer(self, config: TrainConfig, network: nn.Module, letterbox: Letterbox) -> SquareScorer:
+        return FrameScorer(torch_runner(network), config.model, letterbox).score_square
+
+    def load(self, config: TrainConfig, model: Path) -> NetworkDetector:
+        return load_network(model, runtime_for(config.train.device), "fp32")
