@@ -54,6 +54,18 @@ def test_it_listens_on_loopback_only_and_has_no_dashboard(cluster):
     assert "dashboard.py" not in {Path(word).name for c in children for word in c.cmdline()[:3]}
 
 
+def test_no_local_cluster_starts_where_ray_would_leave_loopback(cluster):
+    with (
+        mock.patch("ray.is_initialized", return_value=False),
+        mock.patch("ray.util.get_node_ip_address", return_value="192.0.2.1"),
+        mock.patch("ray.init") as init,
+        pytest.raises(InputError, match="imported earlier"),
+        open_cluster("local"),
+    ):
+        pass
+    init.assert_not_called()
+
+
 def test_predict_and_mine_write_what_they_write_locally(cluster, model, phantom, tmp_path):
     for name, ray in [("here", None), ("ray", "local")]:
         deep2.predict_to_file(phantom, tmp_path / name / "p.csv", model=model, split="val", ray=ray)

@@ -1,10 +1,12 @@
 """YAML files and command-line overrides, read into frozen schemas that reject unknown keys."""
 
+import json
 import os
 import re
 import typing
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from copy import copy
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,8 +17,7 @@ from endocore.errors import InputError, did_you_mean, some_of
 from endocore.io.files import write_text
 
 MAX_YAML_BYTES = 1 << 20
-MAX_YAML_DEPTH = 32
-MAX_YAML_VALUES = 100_000
+MAX_YAML_TOKENS = 400_000
 
 _PLAIN_CAUSES = {
     "tuple_type": "Write a list, such as [a, b]",
@@ -47,64 +48,47 @@ class Settings(BaseModel):
 SettingsT = TypeVar("SettingsT", bound=Settings)
 
 
-class _PlainLoader(yaml.SafeLoader):
-    """Leaves doubtful values as text for the schema. YAML would make 010 eight and `no` false."""
-
-    yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012 (PyYAML's own attribute)
-
-
-for _tag, _pattern in {
-    "int": "0|-?[1-9][0-9]*",
-    "bool": "true|false",
-    "null": "null|Null|NULL|~|",
-    "merge": "<<",
-}.items():
-    _PlainLoader.add_implicit_resolver(
-        f"tag:yaml.org,2002:{_tag}", re.compile(f"({_pattern})$"), None
-    )
-
-
-def _nodes(node: yaml.Node, depth: int = 0) -> Iterator[yaml.Node]:
-    """Every node, aliases expanded."""
-    if depth > MAX_YAML_DEPTH:
-        raise RecursionError
-    yield node
-    if isinstance(node, yaml.CollectionNode):
-        for item in node.value:
-            for child in item if isinstance(item, tuple) else (item,):
-                yield from _nodes(child, depth + 1)
-
-
-def _check_structure(root: yaml.Node, source: str) -> None:
-    for count, node in enumerate(_nodes(root)):
-        if count > MAX_YAML_VALUES:
-            raise InputError(f"{source}: more than the limit of {MAX_YAML_VALUES:,} values.")
-        plain = isinstance(node, yaml.ScalarNode) and not node.style
-        if plain and re.fullmatch(r"[1-9][0-9]{0,2}\.000", node.value):
+class _Loader(yaml.SafeLoader):
+    def as_written(self, node: yaml.ScalarNode) -> Any:
+        """Leaves doubtful values as text for the schema. YAML makes 010 eight and `no` false."""
+        text = self.construct_scalar(node)
+        if re.fullmatch(r"[1-9][0-9]{0,2}\.000", text):
             raise InputError(
-                f"{source}, line {node.start_mark.line + 1}: {node.value} may hold a thousands "
-                f"separator. Write {node.value[:-4]}000 or {node.value[:-4]}."
+                f"line {node.start_mark.line + 1}: {text} may hold a thousands separator. "
+                f"Write {text[:-4]}000 or {text[:-4]}."
             )
-        if isinstance(node, yaml.MappingNode):
-            seen = set()
-            for key, _ in node.value:
-                # YAML readers keep the last of two equal keys without a word.
-                if str(key.value) in seen:
-                    raise InputError(
-                        f"{source}, line {key.start_mark.line + 1}: `{key.value}` is given twice. "
-                        "Keep one."
-                    )
-                seen.add(str(key.value))
+        return json.loads(text) if re.fullmatch("0|-?[1-9][0-9]*|true|false", text) else text
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        """PyYAML keeps the last of two equal keys without a word."""
+        node = super().compose_mapping_node(anchor)
+        seen: dict[Any, yaml.Node] = {}
+        for key, _ in node.value:
+            if seen.setdefault(key.value, key) is not key:
+                line = key.start_mark.line + 1
+                raise InputError(f"line {line}: `{key.value}` is given twice. Keep one.")
+        return node
+
+
+for _tag in ("bool", "int", "float", "timestamp", "value"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.as_written)
 
 
 def _parse_yaml(content: bytes | str, source: str) -> Any:
     try:
-        if root := yaml.compose(content, yaml.SafeLoader):
-            _check_structure(root, source)
-        return yaml.load(content, _PlainLoader)
+        values = yaml.load(content, _Loader)
+        # Aliases can make a few lines stand for billions of values, or for a circle.
+        text = json.JSONEncoder(check_circular=False, default=str).iterencode(values)
+        if any(islice(text, MAX_YAML_TOKENS, None)):
+            raise InputError(
+                f"aliases included: more than the limit of {MAX_YAML_TOKENS:,} tokens."
+            )
+        return values
+    except InputError as error:
+        raise InputError(f"{source}, {error}") from None
     except RecursionError:
-        raise InputError(f"{source}: nested deeper than the limit of {MAX_YAML_DEPTH}.") from None
-    except (yaml.YAMLError, ValueError) as error:
+        raise InputError(f"{source}: nested deeper than can be read. Flatten it.") from None
+    except (yaml.YAMLError, ValueError, TypeError) as error:
         cause = " ".join(str(error).replace('in "<byte string>",', "at").split())
         raise InputError(
             f"{source}: not valid YAML ({cause}). Save it as UTF-8, indent with spaces and retype "

@@ -28,8 +28,10 @@ def test_files_as_editors_save_them(tmp_path, encoding):
 
 
 def test_numbers_and_names_stay_as_written(tmp_path):
-    config = load(tmp_path, "names: [007, 1.10, no, 2024-01-02]\ntrain: {steps: 0100}")
-    assert config.names == ("007", "1.10", "no", "2024-01-02")
+    config = load(
+        tmp_path, "names: [007, 1.10, no, 2024-01-02, 1:30, True, =]\ntrain: {steps: 0100}"
+    )
+    assert config.names == ("007", "1.10", "no", "2024-01-02", "1:30", "True", "=")
     assert config.train.steps == 100
 
 
@@ -62,6 +64,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
     [
         ("train: {lrr: 1}", "unknown key `train.lrr`; did you mean `lr`"),
         ("train: {lr: 1}\ntrain: {steps: 2}", "line 2: `train` is given twice"),
+        ("train: {<<: {lr: 1}, steps: 2, steps: 3}", "line 1: `steps` is given twice"),
         ("train:\n  lr: 0,001", "`train.lr` is '0,001'"),
         ("train:\n  steps: 1,000", "`train.steps` is '1,000'"),
         ("train:\n  steps: 20.000", "line 2: 20.000 .* Write 20000 or 20"),
@@ -74,12 +77,12 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
         ("train:\n\tlr: 1", "indent with spaces"),
         ("", "expected `key: value` lines"),
         ("names: !!python/object/apply:os.getcwd []", "not valid YAML"),
-        ("names: " + "[" * 5000 + "]" * 5000, "nested deeper"),
+        ("names: " + "[" * 600 + "]" * 600, "nested deeper"),
         ("names: &a [*a]", "nested deeper"),
         (BOMB, "more than the limit"),
         ("#" * (2 << 20), "larger than the limit"),
     ],
-    ids=range(18),
+    ids=range(19),
 )
 def test_faults_name_their_cause(tmp_path, content, message):
     with pytest.raises(InputError, match=f"train.yaml.*{message}"):

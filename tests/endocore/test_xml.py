@@ -22,12 +22,13 @@ def test_text_and_attributes_are_read(tmp_path):
     [
         ('<!DOCTYPE a [<!ENTITY x "xx"><!ENTITY y "&x;&x;">]><a>&y;</a>', "DOCTYPE"),
         ('<!DOCTYPE a [<!ENTITY x SYSTEM "other.txt">]><a>&x;</a>', "DOCTYPE"),
-        ("<a>" * 33 + "</a>" * 33, "32 levels"),
+        ("<a>" * 300 + "</a>" * 300, "500 tags"),
         ("<a><b></a>", "not valid XML"),
         ("", "not valid XML"),
     ],
 )
-def test_entities_depth_and_damage_are_refused(tmp_path, content, message):
+def test_entities_excess_and_damage_are_refused(tmp_path, monkeypatch, content, message):
+    monkeypatch.setattr(xml, "MAX_XML_TAGS", 500)
     assert message in refusal(xml.read_xml, put(tmp_path / "a.xml", content))
 
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
+from ipaddress import ip_address
 from typing import Any, TypeVar
 from unittest import mock
 
@@ -17,8 +18,10 @@ from endocore.parallel.lanes import usable_cores
 ResultT = TypeVar("ResultT")
 
 RETRIES = 3
+# Ray reads it once, on import. Despite its name, 0 means loopback only on any system.
+_MANY_MACHINES = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
 _LOCAL_SETTINGS = {
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name: loopback only, on any system
+    _MANY_MACHINES: "0",
     # Without a token, any user of this machine could run code through Ray's ports.
     "RAY_AUTH_MODE": "token",
     "RAY_AUTH_TOKEN": secrets.token_hex(32),
@@ -59,23 +62,25 @@ class Cluster:
                 ray.cancel(unwanted)
 
 
-def _join(address: str) -> None:
+def _start_local() -> None:
     import ray
 
-    if address != "local":
-        ray.init(address, logging_level=logging.ERROR)
-        return
-    # Even with the dashboard and usage statistics off, Ray starts the dashboard's process, which
-    # asks three cloud metadata addresses what kind of machine this is.
-    no_dashboard = mock.patch("ray._private.node.Node.start_api_server")
+    if not ip_address(ray.util.get_node_ip_address()).is_loopback:
+        raise InputError(
+            "Ray was imported earlier, so a `local` cluster would listen on the network. Set "
+            f"{_MANY_MACHINES}=0 before importing it, or call `ray.init` yourself."
+        )
     cores = usable_cores()
-    with no_dashboard, mock.patch.dict(os.environ, OMP_NUM_THREADS="1"):  # workers inherit it
+    with mock.patch.dict(os.environ, OMP_NUM_THREADS="1"):  # workers inherit it
+        # Even with the dashboard and usage statistics off, Ray starts the dashboard's process,
+        # which asks cloud metadata addresses what machine this is. Given a port that cannot be
+        # bound, it logs an error and goes on without that process.
         ray.init(
             "local",
             num_cpus=cores,
             include_dashboard=False,
-            logging_level=logging.ERROR,
-            _node_ip_address="127.0.0.1",
+            dashboard_port=-1,
+            logging_level=logging.CRITICAL,
         )
 
 
@@ -94,7 +99,12 @@ def open_cluster(address: str | None, runtime: str = "auto") -> Iterator[Cluster
         joined_before = ray.is_initialized()
         if not joined_before:
             try:
-                _join(address)
+                if address == "local":
+                    _start_local()
+                else:
+                    ray.init(address, logging_level=logging.ERROR)
+            except InputError:
+                raise
             except Exception as error:  # Ray raises the bare class when it times out
                 ray.shutdown()
                 raise InputError(

@@ -9,7 +9,6 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pandas.api.types import infer_dtype
@@ -23,6 +22,7 @@ MAX_CELLS = 400_000_000
 
 _HEAD_BYTES = 1 << 20
 _HEADER_SEARCH_LINES = 50
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252")
 # From 3.1 on, pandas reads floats exactly without being asked.
 _EXACT_FLOATS = {"float_precision": "round_trip"} if pd.__version__[:3] < "3.1" else {}
 
@@ -63,32 +63,21 @@ def _column_names(
     return names
 
 
-def _first_lines(path: Path) -> tuple[list[str], str]:
-    from charset_normalizer import from_bytes
+def _encoding(path: Path) -> str:
+    import chardet
 
     with path.open("rb") as file:
-        head = file.read(_HEAD_BYTES)
-    if len(head) == _HEAD_BYTES:
-        head = head[: max(head.rfind(b"\n"), head.rfind(b"\r"))]
-    # Valid UTF-8 is never guessed at: on a short table, Windows-1252 can look likelier.
-    is_utf8 = head.decode(errors="ignore").encode() == head
-    text = from_bytes(head, cp_isolation=["utf_8"] if is_utf8 else ["utf_16", "cp1252"]).best()
-    if text is None:
-        raise InputError(f"{path}: not text in a known encoding. Save it as CSV UTF-8.")
-    if not str(text).strip():
-        raise InputError(f"{path}: the file is empty, without even a header. Export it again.")
-    return re.split(r"\r\n|\r|\n", str(text))[:_HEADER_SEARCH_LINES], text.encoding
+        found = chardet.detect(
+            file.read(_HEAD_BYTES), max_bytes=_HEAD_BYTES, include_encodings=_ENCODINGS
+        )
+    return "utf-8" if found["encoding"] in (None, "ascii") else str(found["encoding"])
 
 
 def _line_counts(path: Path) -> list[int]:
     """Lines in each MiB, so that a table past the limits is refused before it is parsed."""
-
-    def count(block: bytes, mark: str) -> int:
-        return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(mark)))
-
     with path.open("rb") as file:
-        blocks = iter(lambda: file.read(_HEAD_BYTES), b"")
-        return [count(block, "\n") or count(block, "\r") for block in blocks]
+        blocks = iter(partial(file.read, _HEAD_BYTES), b"")
+        return [block.count(b"\n") or block.count(b"\r") for block in blocks]
 
 
 def _find_header(lines: Sequence[str], known: Columns) -> int:
@@ -132,7 +121,10 @@ def _read_csv(path: Path, known: Columns, required: Columns) -> tuple[pd.DataFra
     """Rows, indexed as a spreadsheet numbers them, with the separator."""
     from clevercsv import Sniffer
 
-    lines, encoding = _first_lines(path)
+    with path.open(encoding=(encoding := _encoding(path))) as file:
+        lines = file.read(_HEAD_BYTES).split("\n")[:_HEADER_SEARCH_LINES]
+    if not any(map(str.strip, lines)):
+        raise InputError(f"{path}: the file is empty, without even a header. Export it again.")
     above = _find_header(lines, known)
     dialect = Sniffer().sniff(lines[above][:2000], delimiters=[",", ";", "\t", "|"])
     separator = (dialect and dialect.delimiter) or ","
@@ -237,7 +229,9 @@ def read_table(
     try:
         rows, separator = read(path, known, required)
     except UnicodeError as error:
-        raise InputError(f"{path}: mixes text encodings. Save it as CSV UTF-8.") from error
+        raise InputError(
+            f"{path}: not text in one known encoding. Save it as CSV UTF-8."
+        ) from error
     except (pd.errors.ParserError, csv.Error, pa.ArrowException) as error:
         raise InputError(
             f"{path}: not a readable table ({str(error).strip()}). Look for an unclosed quote or a "
