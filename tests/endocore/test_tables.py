@@ -1,5 +1,6 @@
 import csv
 import unicodedata
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -123,9 +124,14 @@ LONG = {"id": str, "value": float}
 LONG_ROWS = 600_000
 
 
+@cache
+def long_rows():
+    ids = [f"{number % 1000:07d}" for number in range(LONG_ROWS)]
+    return ids, [f"{name},{number}.25" for number, name in enumerate(ids)]
+
+
 def long_table(path, top, last, newline="\n"):
-    rows = [f"{number:07d},{number}.25" for number in range(LONG_ROWS)]
-    path.write_bytes(newline.join([*top, *rows, last, ""]).encode())
+    path.write_bytes(newline.join([*top, *long_rows()[1], last, ""]).encode())
     return path
 
 
@@ -140,8 +146,8 @@ def long_table(path, top, last, newline="\n"):
 )
 def test_a_long_table_keeps_every_row(tmp_path, top, newline):
     table = read_table(long_table(tmp_path / "t.csv", top, f'"a{newline}b",1', newline), LONG)
-    assert table["id"].tolist() == [*(f"{number:07d}" for number in range(LONG_ROWS)), "a\nb"]
-    assert table["value"].tolist() == [*(number + 0.25 for number in range(LONG_ROWS)), 1]
+    assert table["id"].tolist() == [*long_rows()[0], "a\nb"]
+    assert np.array_equal(table["value"], np.append(np.arange(LONG_ROWS) + 0.25, 1))
 
 
 @pytest.mark.parametrize(

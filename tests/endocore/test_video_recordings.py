@@ -61,6 +61,7 @@ RECORDINGS = {
     "bt709.mp4": {"colour": ("ITU709", 1, False)},
     "bt709-full.mp4": {"colour": ("ITU709", 1, True)},
     "bt601-full.mkv": {"codec": "ffv1", "colour": ("ITU601", 6, True)},
+    "rare-matrix.mkv": {"codec": "ffv1", "colour": ("ITU601", 10, False)},
     "444.mp4": {"pixel_format": "yuv444p"},
     "mjpeg.avi": {"codec": "mjpeg", "pixel_format": "yuvj422p", "colour": ("ITU601", 5, True)},
     "raw-rgb.avi": {"codec": "rawvideo", "pixel_format": "bgr24"},
@@ -109,6 +110,8 @@ def test_recording(tmp_path, monkeypatch, name):
     monkeypatch.setattr(file, "_PACKETS_WORTH_A_SEEK", 10)
     recipe = RECORDINGS[name]
     video = check(write_clip(tmp_path / name, **recipe), times=recipe.get("times", STEADY))
+    stored = recipe.get("stored_size", SIZE)
+    assert video.stored_size == (stored[::-1] if recipe.get("turns", 0) % 2 else stored)
     if "times" not in recipe:
         assert (video.fps, video.frame_edges()[-1]) == (25, 2.4)
 

@@ -107,7 +107,7 @@ def test_stills_are_turned_as_displayed(tmp_path, kind):
 @pytest.mark.parametrize("is_large", [False, True])
 @pytest.mark.parametrize("name", ["0.bmp", "clip.avi", "."])
 def test_the_fingerprint_follows_the_content_alone(tmp_path, monkeypatch, name, is_large):
-    monkeypatch.setattr("endocore.video.file._QUICK_TO_HASH_BYTES", 0 if is_large else 1 << 30)
+    monkeypatch.setattr("endocore.video.base.QUICK_TO_HASH_BYTES", 0 if is_large else 1 << 30)
     here, there = tmp_path / "here", tmp_path / "there"
     here.mkdir()
     Image.fromarray(PICTURE).save(here / "0.bmp")

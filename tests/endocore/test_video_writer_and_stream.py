@@ -1,8 +1,11 @@
+import errno
 import socket
 import subprocess
 import sys
 import threading
 from contextlib import contextmanager
+from itertools import islice
+from unittest import mock
 
 import av
 import numpy as np
@@ -95,8 +98,39 @@ def test_a_stream_cannot_point_at_a_file(tmp_path, transport_stream):
         list(open_stream(f"file:{tmp_path / 'clip.ts'}"))
 
 
+@pytest.mark.parametrize("falls_silent", [False, True])
+def test_a_mac_camera_that_offers_one_rate_and_does_not_wait(tmp_path, monkeypatch, falls_silent):
+    with av.open(write_clip(tmp_path / "clip.avi", "rawvideo", numbers=range(3))) as clip:
+        packets = list(clip.demux())
+
+        def demux(_):
+            if not packets:
+                return
+            if packets[1:] or not falls_silent:
+                yield packets.pop(0)
+            raise av.BlockingIOError(errno.EAGAIN, "Resource temporarily unavailable")
+
+        def open_camera(*_, container_options, **__):
+            if container_options["framerate"] != "25":
+                raise av.FFmpegError(errno.EIO, "Input/output error")
+            return camera
+
+        camera = mock.MagicMock(streams=clip.streams, demux=demux)
+        camera.__enter__.return_value = camera
+        monkeypatch.setattr(av, "formats_available", {"avfoundation"})
+        monkeypatch.setattr(av, "open", open_camera)
+        frames = open_stream("avfoundation:0", timeout_s=0.05)
+        assert [number_in(frame.image()) for frame in islice(frames, 3)] == [0, 1, 2]
+        if falls_silent:
+            with pytest.raises(InputError, match="silent for"):
+                next(frames)
+        else:
+            assert list(frames) == []
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="v4l2 is Linux's driver")
 def test_a_missing_capture_device_is_named(tmp_path):
-    with pytest.raises(InputError, match="absent"):
+    with pytest.raises(InputError, match="absent: no video arrives"):
         list(open_stream(f"v4l2:{tmp_path / 'absent'}"))
 
 

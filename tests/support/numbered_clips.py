@@ -104,8 +104,8 @@ def remux(sources, path, edit=lambda number, packet: packet):
             with av.open(str(source)) as container:
                 stream = stream or target.add_stream_from_template(container.streams.video[0])
                 for packet in container.demux(video=0):
-                    if packet.size and edit(number, packet) is not None:
-                        packet.stream = stream
-                        target.mux(packet)
+                    if packet.size and (edited := edit(number, packet)) is not None:
+                        edited.stream = stream
+                        target.mux(edited)
                     number += bool(packet.size)
     return path

@@ -10,11 +10,14 @@ from typing import Self
 import numpy as np
 
 from endocore.errors import InputError
+from endocore.io.files import file_digest, key_of
+from endocore.video.fingerprint import content_key, file_stamp
 from endocore.video.frame import Frame
 from endocore.video.rectangle import Crop, CropLike, parse_crop
 
 # Containers such as Matroska round timestamps to the millisecond.
 TIME_TOLERANCE_S = 0.001
+QUICK_TO_HASH_BYTES = 16 << 20
 
 
 class Video(ABC):
@@ -34,13 +37,17 @@ class Video(ABC):
     @abstractmethod
     def frame_count(self) -> int: ...
 
-    @abstractmethod
     def fingerprint(self) -> str:
         """A hash of all the content. Copies have the same, wherever they lie."""
+        if self.path.stat().st_size <= QUICK_TO_HASH_BYTES:
+            return self.local_key()
+        return content_key([self.path], self.local_key())
 
     def local_key(self) -> str:
         """Changes when the content does, and may when a file is moved or touched. Always quick."""
-        return self.fingerprint()
+        if self.path.stat().st_size <= QUICK_TO_HASH_BYTES:
+            return key_of(file_digest(self.path))
+        return key_of(self.path.resolve(), file_stamp(self.path))
 
     @abstractmethod
     def _read(self, indices: np.ndarray) -> Iterator[Frame]:

@@ -1,23 +1,27 @@
 """Opening a video file so that FFmpeg reads that file and nothing else."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain, dropwhile
 from pathlib import Path
+from typing import BinaryIO
 
 import av
 from av.container import InputContainer
 from av.stream import Disposition
 
 from endocore.errors import InputError
+from endocore.video.dicom_file import is_dicom, open_video_bytes
 from endocore.video.frame import MAX_PIXELS, Orientation, check_picture_size
 
 VIDEO_SUFFIXES = frozenset(
     {".asf", ".avi", ".dv", ".flv", ".m2ts", ".m2v", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg"}
-    | {".mpg", ".mts", ".mxf", ".ts", ".vob", ".webm", ".wmv"}
+    | {".mpg", ".mts", ".mxf", ".ts", ".vob", ".webm", ".wmv", ".dcm", ".dicom"}
 )
 # Containers that hold their own pictures. Playlists and scripts, which name others, are left out.
 CONTAINERS = "mov,matroska,avi,mpegts,mpeg,mpegvideo,asf,flv,mxf,dv,ogg,nut,yuv4mpegpipe"
+# These have no timestamps, so they are read only inside DICOM, which states their rate.
+BARE_STREAMS = ("h264", "hevc")
 _PIXELS_WORTH_THREADS = 640 * 360
 
 
@@ -33,19 +37,27 @@ def open_container(
     path: Path, threads: bool = True
 ) -> Iterator[tuple[InputContainer, av.VideoStream]]:
     """Yield the container and its video stream, with FFmpeg's errors turned into InputError."""
-    try:
-        container = av.open(
-            f"file:{path}",
-            container_options={"format_whitelist": CONTAINERS, "protocol_whitelist": "file"},
-            options={"max_pixels": str(MAX_PIXELS)},
-            metadata_errors="replace",
-        )
-    except av.FFmpegError as error:
-        raise InputError(
-            f"{path}: cannot be read as a video ({error.strerror}). It may be truncated, or a "
-            "playlist or other kind of file. Give a whole MP4, MOV, MKV, AVI, MPEG or WMV file."
-        ) from error
-    with container:
+    with ExitStack() as stack:
+        source: str | BinaryIO = f"file:{path}"
+        formats = CONTAINERS
+        if is_dicom(path):
+            source = stack.enter_context(open_video_bytes(path))
+            formats = ",".join([CONTAINERS, *BARE_STREAMS])
+        try:
+            container = av.open(
+                source,
+                "r",
+                container_options={"format_whitelist": formats, "protocol_whitelist": "file"},
+                options={"max_pixels": str(MAX_PIXELS)},
+                metadata_errors="replace",
+            )
+        except av.FFmpegError as error:
+            raise InputError(
+                f"{path}: cannot be read as a video ({error.strerror}). It may be truncated, or a "
+                "playlist or other kind of file. Give a whole MP4, MOV, MKV, AVI, MPEG, WMV or "
+                "DICOM file."
+            ) from error
+        stack.enter_context(container)
         stream = video_stream(container, path)
         pixels = stream.width * stream.height
         if threads and pixels > _PIXELS_WORTH_THREADS:
@@ -73,7 +85,7 @@ def video_stream(container: InputContainer, source: object) -> av.VideoStream:
     check_picture_size((stream.width, stream.height), source)
     # H.264 marks the frames that it patches up. If strict, it would also refuse recorders' harmless
     # side messages, whereas other decoders hide damage unless they are strict.
-    strictness = "0" if stream.codec_context.name == "h264" else "explode"
+    strictness = "0" if stream.codec_context.name == "h264" else "explode+crccheck"
     stream.codec_context.options = {"max_pixels": str(MAX_PIXELS), "err_detect": strictness}
     return stream
 
@@ -84,6 +96,12 @@ def displayed_size(stream: av.VideoStream, first: av.VideoFrame) -> tuple[int, i
     return (first.height, width) if Orientation.of(first).transposed else (width, first.height)
 
 
+def packets_of(container: InputContainer, stream: av.VideoStream) -> Iterator[av.Packet]:
+    # After the last packet, PyAV may trip over a stream that first appeared midway.
+    with suppress(IndexError):
+        yield from container.demux(stream)
+
+
 def numbered_packets(
     container: InputContainer, stream: av.VideoStream, first: int = 0, position: int | None = None
 ) -> Iterator[tuple[int, av.Packet]]:
@@ -92,7 +110,7 @@ def numbered_packets(
     def is_before(packet: av.Packet) -> bool:
         return not packet.is_keyframe if position is None else packet.pos != position
 
-    filled = (packet for packet in container.demux(stream) if packet.size)
+    filled = (packet for packet in packets_of(container, stream) if packet.size)
     return enumerate(dropwhile(is_before, filled), first)
 
 

@@ -1,7 +1,9 @@
 """Reading video files, and decoding no more of them than the wanted frames need."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 
@@ -10,7 +12,6 @@ import numpy as np
 from av.container import InputContainer
 
 from endocore.errors import InputError
-from endocore.io.files import file_digest, key_of
 from endocore.video.base import Video, spread
 from endocore.video.container import (
     damaged,
@@ -19,13 +20,12 @@ from endocore.video.container import (
     numbered_packets,
     open_container,
 )
-from endocore.video.fingerprint import content_key, file_stamp
 from endocore.video.frame import Frame, Orientation, check_picture_size
-from endocore.video.timeline import Timeline, scan
+from endocore.video.timeline import MOST_REORDERING, Timeline, scan
 
-_QUICK_TO_HASH_BYTES = 16 << 20
+logger = logging.getLogger(__name__)
+
 _SEEKABLE = ("mov", "matroska")
-_WITHOUT_STATED_LENGTH = ("mpegts", "mpeg", "mpegvideo")
 # Codecs in which a frame marked as no reference is certain to affect no other.
 _DROPPABLE = ("h264", "mpeg1video", "mpeg2video")
 _PACKETS_WORTH_A_SEEK = 100
@@ -35,6 +35,14 @@ _PACKETS_WORTH_A_SEEK = 100
 def _scan_once(path: Path, local_key: str, interlaced: bool) -> Timeline:
     """Checking a dataset, predicting and reporting each open the same video."""
     return scan(path, interlaced)
+
+
+@lru_cache(maxsize=1024)
+def _note_cut_picture(path: Path, index: int) -> None:
+    """Once a video, however often it is read."""
+    logger.warning(
+        "%s: its last picture is incomplete, so frame %d repeats the one before it.", path, index
+    )
 
 
 class VideoFile(Video):
@@ -53,7 +61,7 @@ class VideoFile(Video):
     @cached_property
     def _timeline(self) -> Timeline:
         timeline = _scan_once(self.path, self.local_key(), self._interlaced)
-        if timeline.container in _WITHOUT_STATED_LENGTH and not timeline.was_decoded:
+        if not timeline.ends_whole and not timeline.was_decoded:
             # Only an incomplete last frame shows that such a file was cut short.
             list(self._checked(timeline, timeline.packet_of_frame.argmax(0, keepdims=True)))
         return timeline
@@ -68,16 +76,6 @@ class VideoFile(Video):
     def frame_edges(self) -> np.ndarray:
         return self._timeline.edges.copy()
 
-    def fingerprint(self) -> str:
-        if self.path.stat().st_size <= _QUICK_TO_HASH_BYTES:
-            return self.local_key()
-        return content_key([self.path], self.local_key())
-
-    def local_key(self) -> str:
-        if self.path.stat().st_size <= _QUICK_TO_HASH_BYTES:
-            return key_of(file_digest(self.path))
-        return key_of(self.path.resolve(), file_stamp(self.path))
-
     def overview(self, count: int) -> Iterator[Frame]:
         entries = self._timeline.entries
         if 2 * len(entries) < count:
@@ -85,7 +83,31 @@ class VideoFile(Video):
         return self._read(entries[spread(len(entries), count)])
 
     def _read(self, indices: np.ndarray) -> Iterator[Frame]:
-        return self._checked(self._timeline, indices)
+        timeline, given = self._timeline, -1
+        cut = int(timeline.packet_of_frame.argmax())
+        hoped_whole = indices[indices < cut] if timeline.last_is_cut else indices
+        try:
+            for frame in self._checked(timeline, hoped_whole):
+                given = frame.index
+                yield frame
+        except InputError:
+            is_near_the_end = (indices[indices > given] > cut - 2 * MOST_REORDERING).all()
+            if not timeline.ends_whole or not is_near_the_end:
+                raise
+        if len(rest := indices[indices > given]):
+            yield from self._around_cut_picture(rest, cut)
+
+    def _around_cut_picture(self, indices: np.ndarray, cut: int) -> Iterator[Frame]:
+        """The frame before stands in for the file's last picture, so no frame number shifts."""
+        if not cut:
+            raise damaged(self.path, "its only picture is incomplete")
+        # If all the others decode, the fault lay in the last picture alone.
+        others = np.setdiff1d(np.union1d(indices, np.arange(cut - 1, self.frame_count())), cut)
+        frames = {frame.index: frame for frame in self._checked(self._timeline, others)}
+        if cut in indices:
+            _note_cut_picture(self.path, cut)
+        frames[cut] = replace(frames[cut - 1], index=cut, time_s=float(self._timeline.edges[cut]))
+        return (frames[index] for index in indices)
 
     def _checked(self, timeline: Timeline, indices: np.ndarray) -> Iterator[Frame]:
         """Take shortcuts while they work. Only decoding from the start can prove damage."""

@@ -1,13 +1,15 @@
 """One frame, and the quick way from a decoder's planes to a small RGB picture."""
 
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 
 import av
 import cv2
 import numpy as np
+from av.video.reformatter import ColorPrimaries, ColorRange
 
 from endocore.errors import InputError
+from endocore.video.hdr import HLG, PQ, to_ordinary
 from endocore.video.rectangle import Crop
 
 MAX_PIXELS = 8192 * 8192
@@ -18,9 +20,11 @@ _PLANAR_BITS = {
     for family, suffix, bits in [("yuv", "", 8), ("yuvj", "", 8), ("yuv", "10le", 10)]
 }
 # Red's and blue's share of luma, by FFmpeg's colour space number. Untagged video is BT.601.
-_LUMA_SHARES = {1: (0.2126, 0.0722), 7: (0.212, 0.087), 9: (0.2627, 0.0593)}
+_LUMA_SHARES = {1: (0.2126, 0.0722), 4: (0.3, 0.11), 7: (0.212, 0.087), 9: (0.2627, 0.0593)}
 _BT601_SHARES = (0.299, 0.114)
-_FULL_RANGE = 2
+_BT2020_COLOUR_SPACE = 9
+# swscale fails on any other, such as the reserved 3 that some recorders write.
+_CONVERTIBLE_COLOUR_SPACES = (0, 1, 2, 4, 5, 6, 7, 9)
 
 
 def check_picture_size(size: tuple[int, int], source: object) -> None:
@@ -101,29 +105,52 @@ class Frame:
 
     def image(self) -> np.ndarray:
         """The whole frame as displayed: a new RGB uint8 array."""
+        if self._wide_colour:
+            return self.region(Crop(0, 0, *self.size), self.size)
         return self._cut(self._rgb(), (0, 0, *self.size), self.size)
 
     def region(self, crop: Crop, size: tuple[int, int]) -> np.ndarray:
         """`crop` of the displayed frame, scaled to (width, height): a new RGB uint8 array."""
         edges = (crop.x1, crop.y1, crop.x2, crop.y2)
-        pixels = self.pixels
+        pixels, wide = self.pixels, self._wide_colour
         if isinstance(pixels, np.ndarray) or pixels.format.name not in _PLANAR_BITS:
-            return self._cut(self._rgb(), edges, size)
+            rgb = self._cut(self._rgb("rgb48le" if wide else "rgb24"), edges, size)
+            return to_ordinary(rgb / np.float32(65535), *wide) if wide else rgb
         bits = _PLANAR_BITS[pixels.format.name]
         planes = []
         for plane in pixels.planes:
             rows = np.frombuffer(memoryview(plane), "u1" if bits == 8 else "<u2")
             planes.append(self._cut(rows.reshape(plane.height, -1)[:, : plane.width], edges, size))
         yuv = cv2.merge(planes)
+        full_range = pixels.color_range == ColorRange.JPEG or pixels.format.name.startswith("yuvj")
+        is_untagged = wide and wide[1] and pixels.colorspace not in _LUMA_SHARES
+        matrix = _yuv_to_rgb(_BT2020_COLOUR_SPACE if is_untagged else pixels.colorspace, full_range)
+        if wide:
+            return to_ordinary(cv2.transform(yuv / np.float32(1 << bits - 8), matrix / 255), *wide)
         if bits > 8:
             yuv = cv2.convertScaleAbs(yuv, alpha=2.0 ** (8 - bits))
-        full_range = pixels.color_range == _FULL_RANGE or pixels.format.name.startswith("yuvj")
-        return cv2.transform(yuv, _yuv_to_rgb(pixels.colorspace, full_range))
+        return cv2.transform(yuv, matrix)
 
-    def _rgb(self) -> np.ndarray:
+    @cached_property
+    def _wide_colour(self) -> tuple[int, bool] | None:
+        """The transfer curve, and whether the primaries are BT.2020. None for ordinary video.
+
+        It is kept because PyAV blanks these tags while another thread converts the frame.
+        """
         if isinstance(self.pixels, np.ndarray):
-            return self.pixels
-        return self.pixels.to_ndarray(format="rgb24", src_color_range=self.pixels.color_range)
+            return None
+        transfer, primaries = self.pixels.color_trc, self.pixels.color_primaries
+        if transfer in (PQ, HLG):
+            return transfer, primaries != ColorPrimaries.BT709
+        return (transfer, True) if primaries == ColorPrimaries.BT2020 else None
+
+    def _rgb(self, layout: str = "rgb24") -> np.ndarray:
+        pixels = self.pixels
+        if isinstance(pixels, np.ndarray):
+            return pixels
+        space = None if pixels.colorspace in _CONVERTIBLE_COLOUR_SPACES else "ITU601"
+        spaces = {"src_colorspace": space, "dst_colorspace": space}
+        return pixels.to_ndarray(format=layout, src_color_range=pixels.color_range, **spaces)
 
     def _cut(
         self, stored: np.ndarray, edges: tuple[int, int, int, int], size: tuple[int, int]

@@ -1,8 +1,4 @@
-"""Signs of truncation and damage that show without decoding.
-
-FFmpeg reads what it can of a broken file and ends as if at its end. A header's frame count is no
-evidence, since recorders often get it wrong, so these checks rest on lengths in bytes.
-"""
+"""Damage that shows without decoding: in FFmpeg's log, and inside packets."""
 
 import threading
 from collections.abc import Iterator
@@ -14,55 +10,14 @@ import av.logging
 
 from endocore.video.container import damaged
 
-_ASF_FILE_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
-_UNKNOWN_LENGTH = 0xFFFFFFFF
 # These skip to the next intact block, log it and carry on.
 _RESYNCING_DEMUXERS = ("matroska,webm", "asf", "flv", "nut", "mxf")
 _LOG_LOCK = threading.Lock()
 _PLACE_OF_PREFIX_SIZE = {"h264": 4, "hevc": 21}
 _HOLE = bytes(64)
-
-
-def check_length(path: Path, container: str) -> None:
-    """Refuse a file that is shorter than its own structure says."""
-    size = path.stat().st_size
-    with path.open("rb") as file:
-        head = file.read(1 << 16)
-        declared = 0
-        if container == "mpegts":
-            declared = min(size + -size % packet for packet in _transport_packet_sizes(head))
-        elif container == "asf" and (start := head.find(_ASF_FILE_PROPERTIES)) >= 0:
-            is_broadcast = int.from_bytes(head[start + 88 : start + 89]) & 1
-            declared = (
-                0 if is_broadcast else int.from_bytes(head[start + 40 : start + 48], "little")
-            )
-        while container in ("avi", "mov") and declared + 8 <= size:
-            file.seek(declared)
-            if not (length := _block_length(file.read(16), container)):
-                # Padding may follow a whole movie, but a fragment is followed by the next.
-                if container == "mov" and b"mvex" in head and any(file.read(1 << 12)):
-                    raise damaged(path, f"bad data near byte {declared}")
-                break
-            declared += length
-    if declared > size:
-        raise damaged(path, f"it has {size:,} bytes of at least {declared:,}")
-
-
-def _transport_packet_sizes(head: bytes) -> list[int]:
-    """The sizes at which sync bytes recur from the file's start, or else 1, which any file fits."""
-    layouts = [(188, 0), (192, 4), (204, 0)]
-    return [size for size, first in layouts if set(head[first::size][:8]) == {0x47}] or [1]
-
-
-def _block_length(header: bytes, container: str) -> int:
-    """The length of a top-level RIFF chunk or MP4 box; 0 for padding or an open-ended one."""
-    if container == "avi":
-        length = int.from_bytes(header[4:8], "little")
-        return length + 8 if header[:4] == b"RIFF" and length != _UNKNOWN_LENGTH else 0
-    length = int.from_bytes(header[:4])
-    if not header[4:8].isalnum():
-        return 0
-    return int.from_bytes(header[8:]) if length == 1 else length
+# Not even a black or frozen picture gives a long run of zeros in these.
+_NEVER_BLANK = ("vp8", "vp9", "wmv1", "wmv2", "msmpeg4", "msmpeg4v2")
+_JPEG_TABLES, _JPEG_SCAN, _JPEG_END = b"\xff\xc4", b"\xff\xda", b"\xff\xd9"
 
 
 @contextmanager
@@ -87,7 +42,7 @@ def check_log(path: Path, log: list[tuple[int, str, str]]) -> None:
 
 
 class UnitChecker:
-    """Follows the units that H.264 and HEVC packets consist of. Other codecs pass unchecked."""
+    """Looks inside the packets of the codecs in which damage shows without decoding."""
 
     def __init__(self, path: Path, stream: av.VideoStream) -> None:
         self._path = path
@@ -99,17 +54,32 @@ class UnitChecker:
         self._prefix = (self._header[place] & 3) + 1 if is_prefixed else 0
         # Once settings arrive in a packet, only a keyframe that repeats them is a place to begin.
         self._header_is_stale = False
+        self._padded_packets, self._last_is_padded = 0, False
 
     def is_entry(self, packet: av.Packet) -> bool:
         """Whether decoding can begin at this packet. Refuses one that is malformed."""
+        if (self._codec == "mjpeg" and _jpeg_has_hole(bytes(packet))) or (
+            self._codec in _NEVER_BLANK and 2 * _HOLE in bytes(packet).rstrip(b"\0")
+        ):
+            raise damaged(self._path, f"bad data near byte {packet.pos}")
         parameters = self._parameter_sets(packet) if self._codec in _PLACE_OF_PREFIX_SIZE else []
         is_news = packet.has_sidedata("new_extradata") or packet.has_sidedata("palette")
         if is_news or any(unit not in self._header for unit in parameters):
             self._header_is_stale = True
         return packet.is_keyframe and (len(parameters) >= 2 or not self._header_is_stale)
 
+    def begins_soundly(self, packet: av.Packet) -> bool:
+        """If not, it is no picture cut short, and the damage may have begun before it."""
+        return not self._prefix or 0 < int.from_bytes(bytes(packet)[: self._prefix]) < 1 << 24
+
+    def last_ends_in_a_hole(self) -> bool:
+        """Zeros at the end of the last packet are no padding where no other packet has them."""
+        return self._last_is_padded and self._padded_packets == 1
+
     def _parameter_sets(self, packet: av.Packet) -> list[bytes]:
         content = bytes(packet)
+        self._last_is_padded = bool(self._prefix) and content.endswith(_HOLE)
+        self._padded_packets += self._last_is_padded
         found, end = [], 0
         while end + self._prefix < len(content):
             start = end + self._prefix
@@ -129,3 +99,19 @@ def _has_hole(content: bytes, start: int, end: int) -> bool:
     """Zeros, as a failed copy leaves them. They are legal only at an end or before a start code."""
     hole = content.find(_HOLE, start, end)
     return hole >= 0 and content[hole:end].lstrip(b"\0")[:1] not in (b"", b"\1")
+
+
+def _jpeg_has_hole(content: bytes) -> bool:
+    """Zeros are a flat area only where every AC table gives the end of a block the code of 0s."""
+    scan = content.find(_JPEG_SCAN)
+    if content.find(_HOLE, scan, content.find(_JPEG_END, scan)) < 0:
+        return False
+    first_symbols = []
+    for segment in content[:scan].split(_JPEG_TABLES)[1:]:
+        tables = segment[2 : int.from_bytes(segment[:2])]
+        while len(tables) > 17:
+            if tables[0] >> 4:
+                first_symbols.append(tables[17])
+            tables = tables[17 + sum(tables[1:17]) :]
+    has_standard_tables = _JPEG_TABLES not in content[:scan]
+    return has_standard_tables or any(first_symbols)

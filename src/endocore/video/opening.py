@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 import re
 from collections.abc import Sequence
 from itertools import pairwise
@@ -9,6 +10,8 @@ from pathlib import Path
 
 from endocore.errors import InputError, some_of
 from endocore.video.base import Video
+from endocore.video.dicom_file import is_dicom, read_layout
+from endocore.video.dicom_pictures import DicomPictures
 from endocore.video.file import VideoFile
 from endocore.video.stills import IMAGE_SUFFIXES, FrameFolder, Still, list_images
 
@@ -16,7 +19,7 @@ logger = logging.getLogger(__name__)
 
 
 def open_video(path: str | Path, fps: float | None = None) -> Video:
-    """Open a video file, a folder of frames or a still.
+    """Open a video file, a DICOM file, a folder of frames or a still.
 
     `fps` gives a folder its frame rate. A video file's own timestamps always win.
     """
@@ -25,14 +28,24 @@ def open_video(path: str | Path, fps: float | None = None) -> Video:
         return open_frames(_frame_files(path), fps)
     if not path.is_file():
         raise InputError(f"{path}: no such file or folder. Check the path.")
-    return Still(path) if path.suffix.lower() in IMAGE_SUFFIXES else VideoFile(path)
+    if path.suffix.lower() in IMAGE_SUFFIXES:
+        return Still(path)
+    if not os.access(path, os.R_OK):
+        raise InputError(f"{path}: may not be read. Check its permissions.")
+    if is_dicom(path) and not (layout := read_layout(path)).holds_mpeg:
+        return DicomPictures(path, layout, _checked_rate(path, fps))
+    return VideoFile(path)
 
 
 def open_frames(files: Sequence[Path], fps: float | None = None) -> Video:
     """A video whose frames are one or more pictures, in the order given."""
+    return FrameFolder(files, _checked_rate(files[0].parent, fps))
+
+
+def _checked_rate(path: Path, fps: float | None) -> float | None:
     if fps is not None and not 0 < fps < math.inf:
-        raise InputError(f"{files[0].parent}: the frame rate is {fps}. Give a number above 0.")
-    return FrameFolder(files, fps)
+        raise InputError(f"{path}: the frame rate is {fps}. Give a number above 0.")
+    return fps
 
 
 def _frame_files(folder: Path) -> list[Path]:

@@ -98,6 +98,8 @@ class Still(Video):
     def fingerprint(self) -> str:
         return key_of(file_digest(self.path))
 
+    local_key = fingerprint
+
     def _read(self, indices: np.ndarray) -> Iterator[Frame]:
         return (Frame.from_image(read_image(self.path)) for _ in indices)
 

@@ -7,12 +7,16 @@ packets' timestamps where those settle it, and otherwise from decoding the whole
 import math
 from array import array
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
-from endocore.video.container import damaged, decode, numbered_packets, open_container
-from endocore.video.integrity import UnitChecker, check_length, check_log, ffmpeg_log
+from endocore.errors import InputError
+from endocore.video.container import BARE_STREAMS, damaged, decode, numbered_packets, open_container
+from endocore.video.dicom_file import read_layout
+from endocore.video.integrity import UnitChecker, check_log, ffmpeg_log
+from endocore.video.structure import check_structure
 
 _ONE_FRAME_A_PACKET = {
     *("h264", "hevc", "vp9", "libdav1d", "mpeg1video", "mpeg2video", "mjpeg", "prores"),
@@ -21,7 +25,7 @@ _ONE_FRAME_A_PACKET = {
 _WITHOUT_DISPLAY_TIMES = ("avi", "asf")
 _WITH_GAPS_IN_DISPLAY_TIMES = ("mpeg", "mpegvideo")
 # No codec moves a frame further than this from its place in the file.
-_MOST_REORDERING = 32
+MOST_REORDERING = 32
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,9 @@ class Timeline:
     entry_positions: np.ndarray
     entry_stamps: np.ndarray
     was_decoded: bool
+    #: The file ends where its writer ended it, so a cut last picture is no sign of a partial copy.
+    ends_whole: bool
+    last_is_cut: bool
 
 
 @dataclass
@@ -49,6 +56,8 @@ class _Packets:
     reorders: bool
     needs_decoding: bool
     stream_index: int
+    ends_whole: bool = False
+    last_is_cut: bool = False
     last_duration: int = 0
     stamps: array = field(default_factory=lambda: array("d"))
     hidden: list[int] = field(default_factory=list)
@@ -65,7 +74,7 @@ def scan(path: Path, interlaced: bool) -> Timeline:
     order = _order_by_stamps(packets)
     was_decoded = order is None
     if order is None:
-        order = _order_by_decoding(path)
+        order = _order_by_decoding(path, packets)
     if not len(order):
         raise damaged(path, "it has no frames")
     edges, fps = _edges(stamps[order], packets, path)
@@ -87,13 +96,14 @@ def scan(path: Path, interlaced: bool) -> Timeline:
         positions,
         stamps[order[entries]],
         was_decoded,
+        packets.ends_whole,
+        packets.last_is_cut,
     )
 
 
 def _read_packets(path: Path, interlaced: bool) -> _Packets:
     with open_container(path) as (container, stream):
         kind, codec = container.format.name.split(",")[0], stream.codec_context
-        check_length(path, kind)
         # MPEG-4 has empty frames in AVI, and H.264 may give each field a packet of its own.
         is_plain = codec.name in _ONE_FRAME_A_PACKET or (codec.name, kind) == ("mpeg4", "mov")
         packets = _Packets(
@@ -104,18 +114,32 @@ def _read_packets(path: Path, interlaced: bool) -> _Packets:
             needs_decoding=not is_plain or (interlaced and codec.name == "h264"),
             stream_index=stream.index,
         )
-        units = UnitChecker(path, stream)
+        if kind in BARE_STREAMS:
+            packets.stated_fps = read_layout(path).fps or packets.stated_fps
+        units, fault = UnitChecker(path, stream), None
         for number, packet in numbered_packets(container, stream):
+            if fault:
+                raise fault
             stamp = packet.dts if kind in _WITHOUT_DISPLAY_TIMES else packet.pts
-            packets.stamps.append(math.nan if stamp is None else stamp)
+            packets.stamps.append(math.nan if stamp is None or kind in BARE_STREAMS else stamp)
             packets.last_duration = packet.duration or 0
             if packet.is_discard:
                 packets.hidden.append(number)
             if packet.is_corrupt:
                 packets.broken.append(number)
-            if units.is_entry(packet):
-                packets.entries.append(number)
-                packets.entry_positions.append(packet.pos or -1)
+            try:
+                if units.is_entry(packet):
+                    packets.entries.append(number)
+                    packets.entry_positions.append(packet.pos or -1)
+            except InputError as error:
+                if not units.begins_soundly(packet):
+                    raise
+                fault, packets.last_is_cut = error, True
+        packets.last_is_cut |= len(packets.stamps) > 1 and units.last_ends_in_a_hole()
+        lacks_frames = stream.frames > len(packets.stamps)
+        packets.ends_whole = check_structure(path, kind, stream.id, lacks_frames)
+        if fault and not packets.ends_whole:
+            raise fault
         if kind in ("mov", "avi") and len(stream.index_entries) > len(packets.stamps):
             listed = [entry for entry in stream.index_entries if entry.size]
             first_key = next((n for n, entry in enumerate(listed) if entry.is_keyframe), 0)
@@ -149,14 +173,27 @@ def _order_by_stamps(packets: _Packets) -> np.ndarray | None:
 def _local_sorting(stamps: np.ndarray) -> np.ndarray | None:
     """The order of `stamps`, if none is missing, repeated or far from its place."""
     order = np.argsort(stamps, kind="stable")
-    is_local = (np.abs(order - np.arange(len(order))) <= _MOST_REORDERING).all()
+    is_local = (np.abs(order - np.arange(len(order))) <= MOST_REORDERING).all()
     return order if is_local and (np.diff(stamps[order]) > 0).all() else None
 
 
-def _order_by_decoding(path: Path) -> np.ndarray:
-    with open_container(path) as (container, stream):
-        frames = decode(path, stream, numbered_packets(container, stream))
-        return np.fromiter((frame.pts for frame in frames), np.int64)
+def _order_by_decoding(path: Path, packets: _Packets) -> np.ndarray:
+    def order_of(count: int) -> np.ndarray:
+        with open_container(path) as (container, stream):
+            frames = decode(path, stream, islice(numbered_packets(container, stream), count))
+            return np.fromiter((frame.pts for frame in frames), np.int64)
+
+    last = len(packets.stamps) - 1
+    if not packets.last_is_cut:
+        try:
+            return order_of(last + 1)
+        except InputError:
+            if not packets.ends_whole:
+                raise
+    order, packets.last_is_cut = order_of(last), True
+    stamps = np.asarray(packets.stamps)
+    shown_later = (stamps[order[-MOST_REORDERING:]] > stamps[last]).sum()
+    return np.insert(order, len(order) - shown_later, last)
 
 
 def _edges(stamps: np.ndarray, packets: _Packets, path: Path) -> tuple[np.ndarray, float]:
