@@ -38,7 +38,7 @@ def _scan_once(path: Path, local_key: str, interlaced: bool) -> Timeline:
 
 
 @lru_cache(maxsize=1024)
-def _note_cut_picture(path: Path, index: int) -> None:
+def _note_cut_picture(path: Path, local_key: str, index: int) -> None:
     """Once a video, however often it is read."""
     logger.warning(
         "%s: its last picture is incomplete, so frame %d repeats the one before it.", path, index
@@ -105,7 +105,7 @@ class VideoFile(Video):
         others = np.setdiff1d(np.union1d(indices, np.arange(cut - 1, self.frame_count())), cut)
         frames = {frame.index: frame for frame in self._checked(self._timeline, others)}
         if cut in indices:
-            _note_cut_picture(self.path, cut)
+            _note_cut_picture(self.path, self.local_key(), cut)
         frames[cut] = replace(frames[cut - 1], index=cut, time_s=float(self._timeline.edges[cut]))
         return (frames[index] for index in indices)
 

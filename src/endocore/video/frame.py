@@ -149,8 +149,12 @@ class Frame:
         if isinstance(pixels, np.ndarray):
             return pixels
         space = None if pixels.colorspace in _CONVERTIBLE_COLOUR_SPACES else "ITU601"
-        spaces = {"src_colorspace": space, "dst_colorspace": space}
-        return pixels.to_ndarray(format=layout, src_color_range=pixels.color_range, **spaces)
+        return pixels.to_ndarray(
+            format=layout,
+            src_colorspace=space,
+            dst_colorspace=space,
+            src_color_range=pixels.color_range,
+        )
 
     def _cut(
         self, stored: np.ndarray, edges: tuple[int, int, int, int], size: tuple[int, int]

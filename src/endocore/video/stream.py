@@ -86,7 +86,7 @@ def _open_device(driver: str, device: str, timeout_s: float) -> InputContainer:
             refusal = error
         else:
             # DirectShow heeds no timeout while it waits for a frame.
-            container.flags |= Flags.non_block.value
+            container.flags |= Flags.non_block.value  # type: ignore[operator]
             return container
     raise refusal
 

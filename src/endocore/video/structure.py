@@ -173,10 +173,10 @@ def _transport_stream_end(file: BinaryIO, size: int, stream_id: int) -> int:
         )
         ids = (high & 31).astype(int) << 8 | low
         own = np.flatnonzero((ids == stream_id) & (flags & 16 > 0))
-        # Where streams were joined, a picture marks a fresh start, or counts anew after tables.
+        # Where streams were joined, a picture begins after new tables or marks a fresh start.
         is_marked = (flags & 32 > 0) & (extra > 0) & (marks & 0xC0 > 0)
-        counts_anew = (np.diff(np.cumsum(ids == 0)[own]) > 0) & (flags[own[1:]] & 15 < 2)
-        is_join = (high[own[1:]] & 64 > 0) & (is_marked[own[1:]] | counts_anew)
+        follows_tables = np.diff(np.cumsum(ids == 0)[own]) > 0
+        is_join = (high[own[1:]] & 64 > 0) & (is_marked[own[1:]] | follows_tables)
         skips = own[1:][(np.diff(flags[own]) & 15 > 1) & ~is_join]
         if bad := [*skips[:1], *np.flatnonzero(sync != _SYNC_BYTE)[:1]]:
             raise _BrokenAtError(place + step * int(min(bad)))
