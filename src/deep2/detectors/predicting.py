@@ -12,10 +12,11 @@ import numpy as np
 import pandas as pd
 
 from deep2.data import Dataset
+from deep2.data.labels import names_another_thing
 from deep2.detections import Detections
 from deep2.detectors.base import Detector
 from deep2.predictions import Predictions
-from deep2.predictions.fingerprints import fingerprints_of
+from deep2.predictions.fingerprints import fingerprints_of, untimed
 from endocore.errors import InputError
 from endocore.parallel.jobs import Cluster, Job, open_cluster, run_jobs
 from endocore.video import Video, parse_crop
@@ -24,7 +25,7 @@ FRAMES_IN_A_PART = 500
 
 
 def boxes_table(found: Iterable[tuple[int, Detections]], classes: Sequence[str]) -> pd.DataFrame:
-    """A row per box, with a `label` column only for a model of several classes."""
+    """A row per box, with a `label` column unless the model's one class is the polyp."""
     rows = [np.zeros((0, 7))]
     rows += [
         np.c_[np.full(len(d), index), d.boxes, d.scores, d.labels] for index, d in found if len(d)
@@ -34,7 +35,8 @@ def boxes_table(found: Iterable[tuple[int, Detections]], classes: Sequence[str])
     )
     table = table.astype({"frame": int})
     labels = np.array(classes)[table.pop("label").astype(int)]
-    return table.assign(label=labels) if len(classes) > 1 else table
+    is_plain = len(classes) == 1 and not names_another_thing(classes[0])
+    return table if is_plain else table.assign(label=labels)
 
 
 def _parts(detector: Detector, video: Video) -> Iterator[pd.DataFrame]:
@@ -46,7 +48,8 @@ def _parts(detector: Detector, video: Video) -> Iterator[pd.DataFrame]:
 
 def video_jobs(detector: Detector, dataset: Dataset) -> dict[str, Job]:
     """A job for each video, in the dataset's order, under the key of its result."""
-    videos = ((video_id, dataset.open(video_id)) for video_id in dataset.videos["video_id"])
+    video_ids = dataset.videos["video_id"]
+    videos = zip(video_ids, map(untimed(dataset).open, video_ids), strict=True)
     return {detector.result_key(video, i): partial(_parts, detector, video) for i, video in videos}
 
 

@@ -16,7 +16,5 @@ def polyp_classes(
     classes = list(classes)
     if not set(map(folded, classes)).isdisjoint(map(folded, chosen)):
         return polyp_labels(source, classes, chosen)
-    possible = [name for name in classes if not names_another_thing(name)]
-    return (
-        possible if possible and not foreign else polyp_labels(source, possible or classes, chosen)
-    )
+    possible = [name for name in classes if not names_another_thing(name)] or classes
+    return polyp_labels(source, possible, chosen) if foreign else possible

@@ -7,13 +7,19 @@ import numpy as np
 
 from deep2.data import Dataset
 from endocore.errors import InputError, some_of
+from endocore.progress import progress
+
+
+def untimed(dataset: Dataset) -> Dataset:
+    """A stated frame rate changes no box, so it must not change a fingerprint."""
+    return replace(dataset, videos=dataset.videos.assign(fps=np.nan))
 
 
 def fingerprints_of(dataset: Dataset, among: Collection[str] | None = None) -> dict[str, str]:
-    """Of the videos that are at hand. A stated frame rate changes no box, and is left out."""
-    untimed = replace(dataset, videos=dataset.videos.assign(fps=np.nan))
-    video_ids = (i for i in dataset.videos["video_id"] if among is None or i in among)
-    return {i: untimed.open(i).fingerprint() for i in video_ids if untimed.has_pictures(i)}
+    """Of the videos that are at hand."""
+    video_ids = [i for i in dataset.videos["video_id"] if among is None or i in among]
+    present, videos = list(filter(dataset.has_pictures, video_ids)), untimed(dataset)
+    return {i: videos.open(i).fingerprint() for i in progress(present, "Reading the videos")}
 
 
 def check_unchanged(name: object, predicted: Mapping[str, str], dataset: Dataset) -> None:
