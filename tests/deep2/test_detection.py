@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from support.detectors import write_config
+from support.flashes import write_flash
 
 import deep2
 from deep2.detectors.network import FrameScorer
@@ -75,9 +76,10 @@ def test_another_detectors_predictions_are_never_replaced(video, tmp_path):
         deep2.detect(video, tmp_path)
 
 
-def test_another_videos_result_is_set_aside_and_a_failed_run_leaves_none(video, tmp_path):
+def test_another_videos_result_is_set_aside_and_a_failed_run_leaves_none(tmp_path):
     def detect(name, model=lambda picture: [[5, 5, 30, 30, 0.9]]):
-        deep2.detect(shutil.copy(video, tmp_path / name), out, model=model, threshold=0.5)
+        write_flash(tmp_path / name)
+        deep2.detect(tmp_path / name, out, model=model, threshold=0.5)
 
     out = tmp_path / "out"
     with pytest.raises(InputError, match="not finite"):

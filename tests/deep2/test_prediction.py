@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 from onnx.reference import ReferenceEvaluator
 from PIL import Image
+from support.flashes import write_flash, write_flashes
 from support.untrained import untrained_detector
 from typer.testing import CliRunner
 
@@ -87,23 +88,23 @@ def test_nothing_found_still_gives_a_table(plain, video, tmp_path, monkeypatch, 
     assert read_table(out, {"video_id": str, "score": float}).empty
 
 
-def test_a_rerun_skips_finished_videos_unless_anything_changed(plain, val, tmp_path, monkeypatch):
+def test_a_rerun_skips_finished_videos_unless_anything_changed(plain, tmp_path, monkeypatch):
+    study = write_flashes(tmp_path / "study", {"a": "", "b": ""})
     streamed, stream = [], inference.Detector.stream
     monkeypatch.setattr(inference.Detector, "stream", lambda *a: streamed.append(1) or stream(*a))
-    other = untrained_detector(tmp_path / "other", seed=1)
-    for options, expected in [
-        ({"model": plain}, 2),
-        ({"model": plain}, 2),
-        ({"model": other}, 4),
-        ({"model": other, "runtime": "torch"}, 6),
-    ]:
-        deep2.predict_to_file(val, tmp_path / "boxes.csv", **options)
-        assert len(streamed) == expected
-    deep2.predict_to_file(val, tmp_path / "boxes.csv", model=plain, crop="0,0,64,64")
-    assert len(streamed) == 8
+
+    def videos_run(model=plain, **options):
+        streamed.clear()
+        deep2.predict_to_file(study, tmp_path / "boxes.csv", model=model, **options)
+        return len(streamed)
+
+    assert [videos_run(), videos_run()] == [2, 0]
+    assert videos_run(untrained_detector(tmp_path / "other", seed=1)) == 2
+    assert videos_run(runtime="torch") == videos_run(crop="0,0,48,48") == 2
+    write_flash(study / "b.mp4", red_frames=[1])
+    assert videos_run() == 1
     monkeypatch.setattr("deep2.detectors.base.code_key", lambda package: "edited")
-    deep2.predict_to_file(val, tmp_path / "boxes.csv", model=plain)
-    assert len(streamed) == 10
+    assert videos_run() == 2
 
 
 def test_annotations_are_never_replaced(plain, phantom, tmp_path):

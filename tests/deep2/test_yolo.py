@@ -123,6 +123,8 @@ def test_instruments_are_no_polyps_in_any_command(tmp_path):
         deep2.mine(study, tmp_path, model=model)
     chosen = deep2.detect(study / "a.mp4", tmp_path, model=model, threshold=0.5, labels=["b"])
     assert len(chosen.alerts) == 1
+    with pytest.raises(deep2.InputError, match="no class c"):
+        deep2.detect(study / "a.mp4", tmp_path, model=model, threshold=0.5, labels=["b", "c"])
 
 
 def test_kept_results_follow_the_files_content(tmp_path):

@@ -9,7 +9,7 @@ import pandas as pd
 
 from deep2.data import load_video
 from deep2.detectors import Detections, Model, load_detector
-from deep2.detectors.alerts import alerting_point, alerts_table
+from deep2.detectors.alerts import alerting_classes, alerting_point, alerts_table
 from deep2.detectors.predicting import boxes_table, provenance_of
 from deep2.operating_point import OperatingPoint
 from deep2.predictions import Predictions, write_predictions
@@ -69,7 +69,7 @@ def detect(
         raise InputError(f"{video}: a still has no alerts. Use `deep2 predict` for its boxes.")
     dataset.frame_edges(video_id)  # refuses a video without a frame rate
     detector = load_detector(model, runtime=runtime, precision=precision)
-    point, is_polyp = alerting_point(detector, threshold, k, n), detector.is_polyp(labels)
+    point, is_polyp = alerting_point(detector, threshold, k, n), alerting_classes(detector, labels)
     synthetic, notes = detector.synthetic, point.cautions(source.fps)
     if synthetic:
         notes.append("The model was trained on synthetic video, so these alerts are synthetic too.")

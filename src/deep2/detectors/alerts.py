@@ -1,11 +1,15 @@
 """From a detector's boxes to the alerts that an endoscopist would get."""
 
+from collections.abc import Sequence
+
+import numpy as np
 import pandas as pd
 
 from deep2.detectors.base import Detector
 from deep2.operating_point import OperatingPoint, point_to_apply
 from deep2.temporal import alerting_boxes
-from endocore.errors import InputError
+from endocore.errors import InputError, some_of
+from endocore.patients import folded
 from endocore.video import Video
 
 
@@ -18,6 +22,17 @@ def alerting_point(
         f"{detector.name}: this model has no operating point. Give --threshold, and optionally "
         "--k and --n. `deep2 eval DATASET --model MODEL` chooses them on your annotated videos."
     )
+
+
+def alerting_classes(detector: Detector, labels: Sequence[str] | None) -> np.ndarray:
+    """`Detector.is_polyp`, where there are no annotations that a label could be meant for."""
+    known = set(map(folded, detector.classes))
+    if unknown := [label for label in labels or () if folded(label) not in known]:
+        raise InputError(
+            f"{detector.name}: this model has no class {some_of(unknown)}. "
+            f"Choose from {some_of(detector.classes, 20)}."
+        )
+    return detector.is_polyp(labels)
 
 
 def alerts_table(boxes: pd.DataFrame, point: OperatingPoint, video: Video) -> pd.DataFrame:

@@ -13,6 +13,7 @@ import numpy as np
 
 from deep2 import temporal
 from deep2.detectors import Detections, Detector, Scorer
+from deep2.detectors.alerts import alerting_classes
 from deep2.live.feed import Arrival
 from deep2.live.framing import Framing
 from deep2.operating_point import OperatingPoint
@@ -70,7 +71,10 @@ class Watcher:
     ) -> None:
         self.detector, self.point, self._rate = detector, point, fps
         self.stall_s = max(STALL_S, STALL_FRAMES / fps if fps else 0)
-        self.framing, self._is_polyp = Framing(*[crop] if crop else []), detector.is_polyp(labels)
+        self.framing, self._is_polyp = (
+            Framing(*[crop] if crop else []),
+            alerting_classes(detector, labels),
+        )
         self.alerts: list[dict[str, Any]] = []
         self.gaps: list[dict[str, Any]] = []
         self.delays: Counter[int] = Counter()  # by tenths of a millisecond

@@ -51,7 +51,6 @@ def finish_jobs(
     Only their owner may read them, so they are never less private than a table made from them.
     """
     folder.mkdir(0o700, parents=True, exist_ok=True)
-    folder.chmod(0o700)
     paths = {folder.resolve() / f"{key}.parquet": job for key, job in jobs.items()}
     todo = {
         path: partial(keep_table, path, job) for path, job in paths.items() if not path.exists()
