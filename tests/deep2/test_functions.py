@@ -172,6 +172,11 @@ def test_a_wrong_name_is_explained(file, name, message):
         deep2.load_detector(f"{file}{name}")
 
 
+def test_a_loaded_detector_in_a_file_stays_what_it_is(file):
+    file.write_text(f"{MODEL_FILE}\nimport deep2\nd = deep2.load_detector(finder)\nd.synthetic = 1")
+    assert deep2.load_detector(f"{file}:d").synthetic
+
+
 def test_a_file_that_fails_is_named_with_its_line(file):
     file.write_text("\nimport absent_library")
     with pytest.raises(deep2.InputError, match=r"json.py, line 2: ModuleNotFoundError"):

@@ -1,5 +1,7 @@
 """ONNX files laid out as Ultralytics exports them."""
 
+import pickle
+
 import cv2
 import numpy as np
 import onnx
@@ -125,6 +127,11 @@ def test_instruments_are_no_polyps_in_any_command(tmp_path):
     assert len(chosen.alerts) == 1
     with pytest.raises(deep2.InputError, match="no class c"):
         deep2.detect(study / "a.mp4", tmp_path, model=model, threshold=0.5, labels=["b", "c"])
+
+
+def test_it_can_be_sent_to_a_clusters_workers(tmp_path):
+    sent = pickle.dumps(deep2.load_detector(write_graph(tmp_path / "m.onnx", FINISHED)))
+    assert pickle.loads(sent)(np.zeros((64, 128, 3), np.uint8)).boxes.tolist() == IN_THE_PICTURE
 
 
 def test_kept_results_follow_the_files_content(tmp_path):

@@ -1,49 +1,21 @@
 """`deep2 mine`: the polyp-free training frames that a model scores highest, listed and shown."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from deep2.data import Dataset, load_dataset
-from deep2.detectors import Detector, Model, load_detector
+from deep2.detectors import Model, load_detector
 from deep2.detectors.mining import hardest_negatives
 from deep2.detectors.predicting import cluster_for
 from deep2.reports.mining import write_mined_sheet
 from endocore.errors import InputError
 from endocore.io.outputs import writing_result
 from endocore.io.tables import write_table
-from endocore.parallel.jobs import Cluster
 from endocore.video import CropLike
 
 TABLE, SHEET = "mined.csv", "mined.html"
-
-
-def mine_negatives(
-    detector: Detector,
-    dataset: Dataset,
-    out: Path,
-    *,
-    count: int,
-    spacing_s: float = 0.0,
-    used: Mapping[str, np.ndarray] | None = None,
-    cluster: Cluster | None = None,
-) -> pd.DataFrame:
-    """`hardest_negatives`, written into `out` as a table and a sheet."""
-    with writing_result(out, [TABLE, SHEET], dataset.files()) as staging:
-        picks = hardest_negatives(
-            detector,
-            dataset,
-            out / "scores",
-            count=count,
-            spacing_s=spacing_s,
-            used=used,
-            cluster=cluster,
-        )
-        write_table(staging / TABLE, picks.round(5))
-        write_mined_sheet(staging / SHEET, dataset, picks, detector.synthetic or dataset.synthetic)
-    return picks
 
 
 def mine(
@@ -67,11 +39,13 @@ def mine(
     pool = dataset if isinstance(dataset, Dataset) else load_dataset(dataset, format, fps, labels)
     if (pool.videos["split"] != "").any():
         pool = pool.split("train")
-    detector, pool = (
-        load_detector(model, runtime=runtime, precision=precision),
-        pool.with_crop(crop),
-    )
-    with cluster_for(detector, ray) as cluster:
-        return mine_negatives(
-            detector, pool, Path(out), count=count, spacing_s=spacing_s, cluster=cluster
-        )
+    pool, out = pool.with_crop(crop), Path(out)
+    detector = load_detector(model, runtime=runtime, precision=precision)
+    with writing_result(out, [TABLE, SHEET], pool.files()) as staging:
+        with cluster_for(detector, ray) as cluster:
+            picks = hardest_negatives(
+                detector, pool, out / "scores", count=count, spacing_s=spacing_s, cluster=cluster
+            )
+        write_table(staging / TABLE, picks.round(5))
+        write_mined_sheet(staging / SHEET, pool, picks, detector.synthetic or pool.synthetic)
+    return picks

@@ -9,6 +9,7 @@ from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
 
+from deep2.detectors.base import Detector
 from deep2.detectors.function import FunctionDetector
 from endocore.errors import InputError, did_you_mean, some_of
 from endocore.io.files import key_of
@@ -37,7 +38,7 @@ def _run(file: Path) -> ModuleType:
     return module
 
 
-def load_function(path: str, name: str | None) -> FunctionDetector:
+def load_function(path: str, name: str | None) -> Detector:
     file = Path(path).expanduser().resolve()
     if not file.is_file():
         raise InputError(f"{path}: no such file. Check the path.")
@@ -50,6 +51,8 @@ def load_function(path: str, name: str | None) -> FunctionDetector:
         known = [n for n, value in vars(module).items() if callable(value) and n[0] != "_"]
         hint = did_you_mean(name, known) or f". It has {some_of(known) or 'no function'}."
         raise InputError(f"{path}: defines no `{name}`{hint}") from None
+    if isinstance(function, Detector):  # It keeps its operating point, training videos and memory.
+        return function
     if not callable(function):
         raise InputError(f"{path}: `{name}` cannot be called. Name a function of a picture.")
     return FunctionDetector(function, f"{file.name}:{name}", file)
