@@ -17,6 +17,7 @@ from deep2.detectors.alerts import alerting_classes
 from deep2.live.feed import Arrival
 from deep2.live.framing import Framing
 from deep2.operating_point import OperatingPoint
+from endocore.errors import InputError
 from endocore.image import view
 from endocore.image.drawing import with_boxes
 from endocore.preprocess import Letterbox
@@ -148,6 +149,11 @@ class Watcher:
         if not self.framing.fits(frame):
             self.framing.look(frame, clock)
         crop = self.framing.crop or Crop(0, 0, *frame.size)
+        if crop.x2 > frame.size[0] or crop.y2 > frame.size[1]:
+            raise InputError(
+                f"The source is {frame.size[0]}x{frame.size[1]}, so the crop {crop} reaches "
+                "outside it. Give the left, top, right and bottom edge, not a width and height."
+            )
         self._score = self._score or self.detector.scorer("The live source")
         found = self._score(frame, crop)
         raised = found[self._is_polyp[found.labels] & (found.scores >= self.point.threshold)]
