@@ -67,7 +67,7 @@ def crop_of(frames: Iterable[Frame]) -> Crop | None:
     return Crop(*np.round(edges).astype(int).tolist())
 
 
-def _largest_channel(image: np.ndarray) -> np.ndarray:
+def largest_channel(image: np.ndarray) -> np.ndarray:
     red, green, blue = cv2.split(image)
     return cv2.max(cv2.max(red, green), blue)
 
@@ -76,11 +76,11 @@ def _foreground(image: np.ndarray) -> np.ndarray:
     """Where a frame shows something solid that is neither black nor its panel's colour."""
     sides = [image[0], image[-1], image[:, 0], image[:, -1]]
     black = min(np.percentile(np.concatenate(sides).max(axis=1), 10), _BRIGHTEST_BLACK)
-    lit = _largest_channel(image) > black + _CONTRAST
+    lit = largest_channel(image) > black + _CONTRAST
     # Lumen can be as dark as the border, but it is redder.
     lit |= cv2.subtract(image[..., 0], image[..., 2]) > _REDNESS
     for panel in filter(None, set(map(_panel_colour, sides))):
-        lit &= _largest_channel(cv2.absdiff(image, np.array([*panel, 0.0]))) > _CONTRAST / 2
+        lit &= largest_channel(cv2.absdiff(image, np.array([*panel, 0.0]))) > _CONTRAST / 2
     stroke = 2 * round(_STROKE * min(lit.shape) / 2) + 1
     return cv2.morphologyEx(lit.view(np.uint8), cv2.MORPH_OPEN, np.ones((stroke, stroke), np.uint8))
 

@@ -8,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from endocore.crop import crop_of, find_crop
-from endocore.image.view import view_of
 from endocore.preprocess import Letterbox
 from endocore.video import Crop, Frame, open_video, resize, write_video
 
@@ -31,14 +30,6 @@ def screen(panel=(0, 0, 0), shape="octagon", thumbnail=None, lumen=None, place=P
     if thumbnail:
         cv2.rectangle(image, thumbnail[:2], thumbnail[2:], (190, 110, 90), cv2.FILLED)
     return image
-
-
-def test_a_frame_with_no_picture_is_shown_without_its_lettering(tmp_path):
-    cv2.imwrite(str(tmp_path / "dark.png"), screen(lit=False))
-    video = open_video(tmp_path / "dark.png")
-    shown = view_of(video).picture(next(video.frames()))
-    assert shown.shape == (*SCREEN[::-1], 3)
-    assert np.abs(np.diff(shown.astype(int), axis=1)).max() < 8
 
 
 def edges(crop):

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from endocore.phantom import smooth_noise, sprites
-from endocore.phantom.sprites import SIDE, X, highlight, inside, layers, outline
+from endocore.image import sprites
+from endocore.image.noise import smooth_noise
+from endocore.image.sprites import SIDE, X, highlight, inside, layers, outline
 
 
 def _dome(

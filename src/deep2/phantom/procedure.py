@@ -11,7 +11,9 @@ from pydantic import Field
 
 from deep2.phantom import looks
 from endocore.config import Settings
-from endocore.phantom import Scene, defocus, make_wall, motion_blur, sprites
+from endocore.image import sprites
+from endocore.image.effects import defocus, motion_blur
+from endocore.phantom import Scene, make_wall
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Side = Annotated[int, Field(ge=64, le=4096)]

@@ -12,7 +12,7 @@ from deep2.data.dataset import CORNERS
 from endocore.errors import InputError
 from endocore.image.drawing import with_boxes
 from endocore.image.view import view_of
-from endocore.io.files import atomic_path
+from endocore.io.outputs import check_result, writing_result
 
 MAX_PICTURES = 400
 
@@ -34,12 +34,13 @@ def _sample(dataset: Dataset, count: int, seed: int) -> pd.DataFrame:
 def _tiles(dataset: Dataset, sample: pd.DataFrame) -> Iterator[tuple[np.ndarray, str]]:
     for video_id, frames in sample.groupby("video_id")["frame"]:
         video, boxes = dataset.open(video_id), dataset.boxes[dataset.boxes["video_id"] == video_id]
-        letterbox = view_of(video, _SIDE)
+        view = view_of(video, _SIDE)
         for frame in video.frames_at(frames):
             own = boxes[boxes["frame"] == frame.index]
-            corners = letterbox.from_source(own[CORNERS].to_numpy())
+            corners = view.from_source(own[CORNERS].to_numpy())
             caption = video_id[-26:] + ("" if video.still else f", frame {frame.index}")
-            picture = with_boxes(letterbox.apply(frame), corners, list(own["polyp_id"]))
+            caption += "" if view.shows(frame) else ": hidden"
+            picture = with_boxes(view.apply(frame), corners, list(own["polyp_id"]))
             yield picture, "synthetic: " * dataset.synthetic + caption
 
 
@@ -50,6 +51,7 @@ def show_dataset(dataset: Dataset, out: str | Path, count: int = 24, seed: int =
         raise InputError(f"{out}: a contact sheet is a .jpg or .png file. Change the name.")
     if not 0 < count <= MAX_PICTURES:
         raise InputError(f"A contact sheet holds 1 to {MAX_PICTURES} pictures. Change --count.")
+    check_result(out.parent, [out.name], dataset.files())
     tiles = list(_tiles(dataset, _sample(dataset, count, seed)))
     columns, height = min(_COLUMNS, len(tiles)), _SIDE + _CAPTION
     sheet = Image.new("RGB", (columns * _SIDE, -(-len(tiles) // columns) * height))
@@ -57,6 +59,6 @@ def show_dataset(dataset: Dataset, out: str | Path, count: int = 24, seed: int =
         left, top = number % columns * _SIDE, number // columns * height
         sheet.paste(Image.fromarray(picture), (left, top))
         ImageDraw.Draw(sheet).text((left + 4, top + _SIDE + 2), caption, "white", font_size=14)
-    with atomic_path(out) as partial:
-        sheet.save(partial, quality=90)
+    with writing_result(out.parent, [out.name], dataset.files()) as staging:
+        sheet.save(staging / out.name, quality=90)
     return out

@@ -26,17 +26,17 @@ def _shown_frames(edges: np.ndarray, alarm: Alarm) -> range:
 
 
 def write_clips(video: Video, edges: np.ndarray, alarms: Mapping[Path, Alarm]) -> None:
-    letterbox = view_of(video, SIDE)
+    view = view_of(video, SIDE)
     for path, alarm in alarms.items():
         shown, boxes = _shown_frames(edges, alarm), {box[0]: box[1:] for box in alarm.boxes}
         fps = len(shown) / (edges[shown.stop] - edges[shown.start])
-        with write_video(path, fps, letterbox.size) as writer:
+        with write_video(path, fps, view.size) as writer:
             for frame in video.frames_at(shown):
-                picture = np.ascontiguousarray(letterbox.picture(frame))
+                picture = view.picture(frame)
                 if frame.index in boxes:
-                    corners = letterbox.from_source([boxes[frame.index]]).reshape(2, 2)
+                    corners = view.from_source([boxes[frame.index]]).reshape(2, 2)
                     # The line goes outside the box, so that it hides none of the finding.
-                    corners = corners - letterbox.offset + [[-BOX_MARGIN], [BOX_MARGIN]]
+                    corners = corners - view.offset + [[-BOX_MARGIN], [BOX_MARGIN]]
                     top_left, bottom_right = corners.round().astype(int).tolist()
                     cv2.rectangle(picture, top_left, bottom_right, BOX_COLOUR, 2)
                 writer.write(picture, edges[frame.index] - edges[shown.start])

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from endocore.phantom import defocus, motion_blur
+from endocore.image.effects import compressed, defocus, motion_blur
 
 LUMA = np.array([0.299, 0.587, 0.114])
 # The cross product with the grey axis: adding a little of it turns every hue.
@@ -34,10 +34,7 @@ def _sharpened(picture: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def _compressed(picture: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    _, encoded = cv2.imencode(
-        ".jpg", picture, (cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(30, 85)))
-    )
-    return np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR))
+    return compressed(picture, int(rng.integers(30, 85)))
 
 
 def degraded(picture: np.ndarray, rng: np.random.Generator) -> np.ndarray:

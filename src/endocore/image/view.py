@@ -1,40 +1,146 @@
-"""What people may be shown of a recording."""
+"""What people may be shown of a recording: only the endoscope's picture, inside the body."""
 
-from dataclasses import dataclass
+import dataclasses
+from collections.abc import Iterable, Sequence
+from dataclasses import astuple, dataclass
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import cv2
 import numpy as np
 
 from endocore.crop import find_picture
+from endocore.image.body import SURELY_OUTSIDE, is_inside, tissue_score
+from endocore.image.field import field_of
+from endocore.image.lettering import lettering_on
+from endocore.image.references import Neighbours, Past
+from endocore.image.sample import sample_of, stretched
 from endocore.preprocess import Letterbox
 from endocore.video import Crop, Frame, Video
 
-# Too few pixels along a frame's long edge to hold any lettering.
-_VEILED_SIDE = 16
+# Of the frame's width. Rectangles that differ by less are the same one.
+_CROP_NOISE = 0.02
+# Of the picture's width: how coarse the colour is that fills a bar.
+_FILL_CELLS = 16
+# Of the frame's area. Fields that differ by more belong to different layouts.
+_FIELD_NOISE = 0.04
+_NO_OTHER_FRAMES = Past()
+
+
+class _Cover(NamedTuple):
+    field: np.ndarray
+    bars: np.ndarray
+
+
+def _filled(picture: np.ndarray, bars: np.ndarray, shown: np.ndarray) -> np.ndarray:
+    """The picture with its bars in the colour around them. Nothing from under a bar is used."""
+    colours, clear = (
+        cv2.resize(layer, (4 * _FILL_CELLS,) * 2, interpolation=cv2.INTER_NEAREST)
+        for layer in (picture, shown & ~bars)
+    )
+    known = np.dstack([colours, np.ones_like(clear)]) * clear[..., None].astype(np.float32)
+    sums = cv2.resize(known, (_FILL_CELLS,) * 2, interpolation=cv2.INTER_AREA)
+    sums += cv2.GaussianBlur(sums, (0, 0), 1.5) / 20
+    fill = cv2.convertScaleAbs(sums[..., :3] / (sums[..., 3:] + 1e-6))
+    return cv2.copyTo(cv2.resize(fill, picture.shape[1::-1]), bars.view(np.uint8), picture)
 
 
 @dataclass(frozen=True)
 class View(Letterbox):
-    found: bool = True
+    """Cuts `crop` from frames, and covers all in it that is not the endoscope's picture."""
+
+    references: Neighbours | Past = _NO_OTHER_FRAMES
+    is_given: bool = False  # whether the user chose `crop`
+    is_ready: bool = True
+    _examined: WeakKeyDictionary[Frame, _Cover | None] = dataclasses.field(
+        default_factory=WeakKeyDictionary, init=False, repr=False, compare=False
+    )
+
+    def _examine(self, frame: Frame) -> _Cover | None:
+        if frame not in self._examined:
+            sample = sample_of(frame, self.crop)
+            near, far = (
+                [sample_of(other, self.crop) for other in frames]
+                for frames in (self.references.near(frame), self.references.far)
+            )
+            # Past frames cannot vouch for a layout that has just begun.
+            around = () if isinstance(self.references, Past) else near
+            field = field_of(sample, around, far, self.is_given)
+            bars = lettering_on(sample, field, sample.moved(near, field), sample.moved(far, field))
+            tissue = field & (stretched(bars, field.shape[::-1]) == 0)
+            self._examined[frame] = _Cover(field, bars) if is_inside(sample, tissue, near) else None
+        return self._examined[frame]
+
+    def _cover(self, frame: Frame) -> _Cover | None:
+        """None if the frame is hidden. One that is like its two neighbours takes their covers."""
+        if not self.is_ready:
+            return None
+        brackets = self.references.brackets(frame)
+        first, last = self._examine(brackets[0]), self._examine(brackets[-1])
+        if len(brackets) == 1:
+            return first
+        if first and last and (first.field ^ last.field).mean() < _FIELD_NOISE:
+            before, after = (sample_of(other, self.crop) for other in brackets)
+            if before.leads_to(after, frame.region(self.crop, first.field.shape[::-1])):
+                return _Cover(first.field & last.field, first.bars | last.bars)
+        return self._examine(frame)
 
     def shows(self, frame: Frame) -> bool:
-        return self.found
+        """Whether the frame is known to have been filmed inside the body."""
+        return self._cover(frame) is not None
 
     def picture(self, frame: Frame) -> np.ndarray:
-        if self.found:
-            return super().picture(frame)
-        return cv2.resize(Letterbox(self.crop, _VEILED_SIDE).picture(frame), self.size)
+        """The covered picture, which is black if the frame is not shown."""
+        cover = self._cover(frame)
+        if cover is None:
+            return np.zeros((*self.size[::-1], 3), np.uint8)
+        field, bars = cover
+        shown = (stretched(field, self.size) > 127).view(np.uint8)
+        picture = super().picture(frame)
+        if bars.any():
+            picture = _filled(picture, stretched(bars, self.size) > 0, shown)
+        return cv2.copyTo(picture, shown)
 
 
-def covered(picture: np.ndarray) -> np.ndarray:
-    return picture.copy()
+def field_rectangle(frame: Frame, others: Sequence[Frame]) -> Crop | None:
+    """The rectangle around the endoscope's picture, unless the frame is from outside the body."""
+    whole = Crop(0, 0, *frame.size)
+    sample = sample_of(frame, whole)
+    field = field_of(sample, (), [sample_of(other, whole) for other in others])
+    if tissue_score(sample, field) <= SURELY_OUTSIDE:
+        return None
+    x, y, width, height = cv2.boundingRect(field.view(np.uint8))
+    edges = np.reshape([x, y, x + width, y + height], (2, 2)) / field.shape[::-1] * frame.size
+    return Crop(*edges.round().astype(int).ravel().tolist())
+
+
+def enclosing(rectangles: Iterable[Crop | None]) -> Crop | None:
+    edges = np.array([astuple(rectangle) for rectangle in rectangles if rectangle])
+    return Crop(*edges.min(0)[:2].tolist(), *edges.max(0)[2:].tolist()) if len(edges) else None
+
+
+def settled(old: Crop | None, new: Crop | None, frame_width: int) -> Crop | None:
+    """`new`, unless it is missing or hardly differs from `old`."""
+    if (
+        old
+        and new
+        and np.abs(np.subtract(astuple(new), astuple(old))).max() <= _CROP_NOISE * frame_width
+    ):
+        return old
+    return new or old
 
 
 def view_of(video: Video, side: int | None = None) -> View:
-    """What people may be shown of a video, by default at its own scale.
+    """What people may be shown of a video, by default at its own scale."""
+    references = Neighbours(video)
+    crop = video.crop
+    if crop is None:
+        seen = enclosing(field_rectangle(frame, references.far) for frame in references.far)
+        crop = settled(find_picture(video), seen, video.size[0]) or Crop(0, 0, *video.size)
+    return View(crop, side or max(crop.width, crop.height), references, bool(video.crop))
 
-    Side panels carry patients' names, so where no picture is found the whole frame is blurred.
-    """
-    found = find_picture(video)
-    crop = found or Crop(0, 0, *video.size)
-    return View(crop, side or max(crop.width, crop.height), bool(found))
+
+def covered(picture: np.ndarray) -> np.ndarray:
+    """What people may be shown of a lone RGB uint8 picture, at the same size."""
+    frame = Frame.from_image(picture)
+    return View(Crop(0, 0, *frame.size), max(frame.size)).picture(frame)

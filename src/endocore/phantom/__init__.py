@@ -6,9 +6,10 @@ scene = Scene(rng, frames=300, fps=10, size=(160, 128), wall=wall)
 picture = scene.mask(defocus(scene.render(0), 2))
 """
 
-from endocore.phantom.effects import add_bubbles, add_stool, defocus, motion_blur
+from endocore.image.effects import add_bubbles, add_stool, defocus, motion_blur
+from endocore.image.noise import smooth_noise
 from endocore.phantom.scene import Scene
-from endocore.phantom.textures import make_wall, smooth_noise
+from endocore.phantom.textures import make_wall
 
 __all__ = [
     "Scene",

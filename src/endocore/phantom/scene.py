@@ -7,7 +7,7 @@ things shrink with distance as they do in perspective, and costs one table look-
 import cv2
 import numpy as np
 
-from endocore.phantom import sprites
+from endocore.image import sprites
 from endocore.phantom.textures import WALL_SHAPE, make_relief, make_wall
 
 _TEXELS_PER_RADIAN = WALL_SHAPE[1] / (2 * np.pi)

@@ -88,9 +88,7 @@ class CudaGraph:
 
 
 def _without_gpu(*_inputs: np.ndarray) -> list[np.ndarray]:
-    raise InputError(
-        "Runtime `cuda`: no GPU that torch can run. Use `auto` or `openvino`."
-    )
+    raise InputError("Runtime `cuda`: no GPU that torch can run. Use `auto` or `openvino`.")
 
 
 def run_on_gpu(stored: StoredNetwork, precision: str) -> tuple[Run, str]:

@@ -2,7 +2,8 @@
 
 Each function takes and returns a float RGB picture in 0..1, and sizes its effect by the picture,
 so that it is the same at any resolution. Both classes then go through `film`, so that noise,
-compression and the field stop never tell them apart.
+compression and the field stop never tell them apart. Streaks, stool and foam are drawn otherwise
+than the phantom's, so that a classifier cannot pass its test videos by knowing the drawing.
 """
 
 from collections.abc import Callable
@@ -11,16 +12,18 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
+from endocore.image import effects
+
 FIELD_STOP_LEVEL = 24
 
 
 def _blur(picture: np.ndarray, sigma: float) -> np.ndarray:
-    """Gaussian blur, with `sigma` as a share of the long edge."""
+    """Defocus, with `sigma` as a share of the long edge."""
     height, width = picture.shape[:2]
     pixels = sigma * max(height, width)
     shrink = max(1.0, pixels / 3)
     small = cv2.resize(picture, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA)
-    return cv2.resize(cv2.GaussianBlur(small, (0, 0), pixels / shrink), (width, height))
+    return cv2.resize(effects.defocus(small, pixels / shrink), (width, height))
 
 
 def _clouds(picture: np.ndarray, cells: int, rng: Generator) -> np.ndarray:
@@ -221,11 +224,8 @@ def film(still: np.ndarray, degradation: str | None, rng: Generator) -> np.ndarr
     picture[stop] = 0
     if rng.random() < 0.3:
         _add_lettering(picture, rng)
-    quality = [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(45, 96))]
-    _, encoded = cv2.imencode(
-        ".jpg", (picture[..., ::-1].clip(0, 1) * 255).astype(np.uint8), quality
-    )
-    return np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR_RGB))
+    bgr = (picture[..., ::-1].clip(0, 1) * 255).astype(np.uint8)
+    return cv2.cvtColor(effects.compressed(bgr, int(rng.integers(45, 96))), cv2.COLOR_BGR2RGB)
 
 
 def draw_degradation(rng: Generator) -> str:

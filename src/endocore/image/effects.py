@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from endocore.phantom import sprites
-from endocore.phantom.textures import smooth_noise
+from endocore.image import sprites
+from endocore.image.noise import smooth_noise
 
 
 def motion_blur(picture: np.ndarray, length: float, angle: float) -> np.ndarray:
@@ -19,6 +19,12 @@ def motion_blur(picture: np.ndarray, length: float, angle: float) -> np.ndarray:
 def defocus(picture: np.ndarray, sigma: float) -> np.ndarray:
     """Blur with a Gaussian of `sigma` pixels."""
     return cv2.GaussianBlur(picture, (0, 0), max(sigma, 0.1))
+
+
+def compressed(picture: np.ndarray, quality: int) -> np.ndarray:
+    """Through JPEG and back, with the channels taken in OpenCV's order."""
+    _, encoded = cv2.imencode(".jpg", picture, (cv2.IMWRITE_JPEG_QUALITY, quality))
+    return np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR))
 
 
 def add_bubbles(picture: np.ndarray, rng: np.random.Generator, count: int) -> np.ndarray:

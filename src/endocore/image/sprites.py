@@ -6,7 +6,7 @@ A sprite's body has radius 1 in coordinates that run to `REACH`; x points away f
 import cv2
 import numpy as np
 
-from endocore.phantom.textures import smooth_noise
+from endocore.image.noise import smooth_noise
 
 REACH = 1.6
 SIDE = 80
