@@ -13,10 +13,7 @@ import numpy as np
 
 import deep2
 from deep2.api.demo import CONFIG
-from deep2.metrics.boxes import PlacedBoxes, average_precision, rank_boxes
-from deep2.metrics.timeline import Timeline
 
-RESAMPLES = 1000
 UNSEEN = ("data/cvc-clinicdb", "data/polypgen-clips")
 # Validation comes only after the last step, so it selects nothing.
 SMALL = [
@@ -36,24 +33,14 @@ ARMS = {
 
 def resampled_ap50(dataset: deep2.Dataset, model: Path) -> np.ndarray:
     """AP50, and then its value in resamples of the patients, which are alike for all models."""
-    timeline = Timeline(dataset)
-    boxes = deep2.predict(dataset, model=model, precision="fp32").boxes
-    ranking = rank_boxes(timeline, PlacedBoxes.on(timeline, boxes))
-    patient, names = dataset.videos["patient_id"].factorize()
-    evenly = np.full(len(names), 1 / len(names))
-    draws = np.random.default_rng(0).multinomial(len(names), evenly, RESAMPLES)
-    figures = []
-    for weights in np.vstack([np.ones(len(names)), draws])[:, patient]:
-        tried, wanted = weights[ranking.video], weights[ranking.truth_video].sum()
-        figures.append(
-            average_precision((tried * ranking.matched).cumsum(), tried.cumsum(), wanted)
-        )
-    return np.array(figures)
+    predictions = deep2.predict(dataset, model=model, precision="fp32")
+    ap50 = deep2.evaluate_predictions(dataset, predictions).resampled["ap50"]
+    return np.append(ap50.value, ap50.draws)
 
 
 def described(values: np.ndarray) -> str:
     return "{:+.3f} ({:+.3f} to {:+.3f})".format(
-        values[0], *np.quantile(values[1:], [0.025, 0.975])
+        values[0], *np.nanquantile(values[1:], [0.025, 0.975])
     )
 
 

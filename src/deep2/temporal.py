@@ -5,6 +5,7 @@ The n frames include the frame itself, and frames before a video's start are not
 
 import math
 from collections import deque
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -70,20 +71,20 @@ def alerting_boxes(boxes: "pd.DataFrame", threshold: float, k: int, n: int) -> "
     return raised[alerting(places, k, n)[row_place]]
 
 
-def alert_levels(frames: np.ndarray, levels: np.ndarray, n: int, most_k: int) -> np.ndarray:
-    """A row for each k = 1 … `most_k`: the highest threshold at which each frame alerts.
+def alert_levels(frames: np.ndarray, levels: np.ndarray, n: int, ks: Sequence[int]) -> np.ndarray:
+    """A row for each k of `ks`: the highest threshold at which each frame alerts.
 
     `frames` ascend, and `levels` are their best scores as positive numbers; 0 means never. The
     answer is the lesser of a frame's own level and the k-th best in its window.
     """
-    alerts = np.zeros((most_k, len(levels)), levels.dtype)
+    alerts = np.zeros((len(ks), len(levels)), levels.dtype)
     for start in range(0, len(levels), FRAMES_AT_ONCE):
         lead, stop = min(start, n - 1), start + FRAMES_AT_ONCE
         part = slice(start - lead, stop)
-        for row, kth in zip(
-            alerts, _best_in_window(frames[part], levels[part], n, most_k), strict=False
-        ):
-            np.minimum(kth[lead:], levels[start:stop], out=row[start:stop])
+        best = _best_in_window(frames[part], levels[part], n, max(ks))
+        for row, k in zip(alerts, ks, strict=True):
+            if k <= len(best):
+                np.minimum(best[k - 1][lead:], levels[start:stop], out=row[start:stop])
     return alerts
 
 

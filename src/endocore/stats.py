@@ -145,14 +145,34 @@ def _kept_draws(count: int, resamples: int, seed: int) -> list[np.ndarray]:
     return [block.astype(float) for block in _draws(count, resamples, seed)]
 
 
-def _percentiles(value: float, resampled: np.ndarray, count: int) -> Estimate:
-    """Plain percentiles are too narrow with few patients, so widen them as Student's t would."""
-    resampled = resampled[np.isfinite(resampled)]
-    if not len(resampled):
-        return Estimate(value)
-    tail = math.erfc(math.sqrt(count / (count - 1) / 2) * _student(count - 1)) / 2
-    low, high = np.quantile(resampled, [tail, 1 - tail])
-    return Estimate(value, float(low), float(high))
+@dataclass(frozen=True, eq=False)
+class Resampled:
+    """A value, NaN if undefined, and what it is in each draw of `patients`.
+
+    The draws depend only on how many the patients are, so a difference of two is paired.
+    """
+
+    value: float
+    draws: np.ndarray
+    patients: int
+
+    def __sub__(self, other: "Resampled") -> "Resampled":
+        return Resampled(self.value - other.value, self.draws - other.draws, self.patients)
+
+    def moved_to(self, exact: float) -> "Resampled":
+        """For a share that was resampled in a quicker, coarser form."""
+        return Resampled(exact, np.clip(self.draws + (exact - self.value), 0, 1), self.patients)
+
+    @property
+    def estimate(self) -> Estimate:
+        """Percentiles are too narrow with few patients, so widen them as Student's t would."""
+        draws, count = self.draws[np.isfinite(self.draws)], self.patients
+        if not math.isfinite(self.value):
+            return Estimate()
+        if count < 2 or not len(draws):
+            return Estimate(float(self.value))
+        tail = math.erfc(math.sqrt(count / (count - 1) / 2) * _student(count - 1)) / 2
+        return Estimate(float(self.value), *np.quantile(draws, [tail, 1 - tail]).tolist())
 
 
 def patient_bootstrap(
@@ -174,7 +194,28 @@ def patient_bootstrap(
         for block in _draws(len(names), resamples, seed)
         for times in block
     ]
-    return _percentiles(float(value), np.array(resampled, float), len(names))
+    return Resampled(value, np.array(resampled, float), len(names)).estimate
+
+
+def resample_sums(
+    statistic: Callable[[np.ndarray], np.ndarray],
+    sums: np.ndarray,
+    resamples: int = RESAMPLES,
+    seed: int = 0,
+) -> list[Resampled]:
+    """Resample `sums`, a row per patient, for a statistic of their totals.
+
+    `statistic` maps totals, a row per draw, to a value or a row of values per draw.
+    """
+    draws = _kept_draws if len(sums) * resamples <= MOST_KEPT_DRAWS else _draws
+    with np.errstate(divide="ignore", invalid="ignore"):
+        parts = [statistic(sums.sum(axis=0, keepdims=True))]
+        for block in draws(len(sums), resamples, seed) if len(sums) > 1 else ():
+            parts.append(
+                statistic(block.astype(np.result_type(sums, np.float32), copy=False) @ sums)
+            )
+    columns = np.atleast_2d(np.concatenate(parts).astype(float).T)
+    return [Resampled(float(column[0]), column[1:], len(sums)) for column in columns]
 
 
 def bootstrap_sums(
@@ -188,16 +229,7 @@ def bootstrap_sums(
 
     `statistic` maps an array of sums, a row per resample, to a value per resample.
     """
-    sums = sum_by_patient(counts, patients)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        value = float(statistic(sums.sum(axis=0, keepdims=True))[0])
-        if not math.isfinite(value):
-            return Estimate()
-        if len(sums) < 2:
-            return Estimate(value)
-        draws = _kept_draws if len(sums) * resamples <= MOST_KEPT_DRAWS else _draws
-        resampled = [statistic(block @ sums) for block in draws(len(sums), resamples, seed)]
-    return _percentiles(value, np.concatenate(resampled), len(sums))
+    return resample_sums(statistic, sum_by_patient(counts, patients), resamples, seed)[0].estimate
 
 
 def bootstrap_rate(events: ArrayLike, patients: ArrayLike, exposure: ArrayLike = 1) -> Estimate:

@@ -104,7 +104,7 @@ def test_an_always_on_detector_has_few_alarms_and_no_operating_point():
 def test_stills_enter_frame_metrics_only():
     dataset = dataset_of({"a": 1, "b": 1}, [("a", "p", 0, 0)])
     summary = summary_of(dataset, boxes_at("a", [0]) + boxes_at("b", [0], 0.6), threshold=0.5)
-    assert picked(summary, "polyps sensitivity false_alarms false_frame_rate") == [0, None, 0, None]
+    assert picked(summary, "polyps sensitivity false_alarms false_frame_rate") == [0, *[None] * 3]
     assert picked(summary, "ap50 frame_auc frame_sensitivity frame_specificity") == [1, 1, 1, 0]
 
 
@@ -154,8 +154,80 @@ def test_a_stored_point_knows_its_videos_and_its_limits(two_splits):
     point = choose_point(val, predictions)
     faster = replace(val, videos=val.videos.assign(fps=30))
     notes = " ".join(evaluate_predictions(faster, predictions, point).summary["notes"])
-    for words in ("data that it scores", "0.4 minutes of polyp-free", "10 frames a second, not 30"):
-        assert words in notes
+    assert "data that it scores" in notes and "0.4 minutes of polyp-free" in notes
+    assert "frames a second" not in notes
+
+
+def test_a_point_in_frames_is_provisional_if_any_video_has_another_rate():
+    dataset = dataset_of(dict.fromkeys("abc", 9), fps=[10, 10, 30])
+    point = OperatingPoint(threshold=0.5, k=2, n=3, fps=10)
+    notes = evaluate_predictions(dataset, predictions_of([]), point).summary["notes"]
+    assert "10 frames a second, not 30" in notes[0]
+
+
+def flickering(splits, times, flicker=2):
+    """The same 20 s at `times` × 25 a second: a polyp, 2 false bursts of 0.4 s and 9 flickers."""
+    raised = [*range(10, 40), *range(100, 110), *range(140, 150)]
+    raised += [start + i for start in range(200, 470, 30) for i in range(flicker)]
+    videos = {f"v{number}": each for number, each in enumerate(times)}
+    dataset = dataset_of(
+        {video: 4000 * each for video, each in videos.items()},
+        [(video, "p", 10 * each, 40 * each - 1) for video, each in videos.items()],
+        fps=[25 * each for each in times],
+        split=splits,
+    )
+    frames = {v: [f * each + i for f in raised for i in range(each)] for v, each in videos.items()}
+    return dataset, [row for video in videos for row in boxes_at(video, frames[video])]
+
+
+@pytest.mark.parametrize(
+    ("val", "flicker"), [([1], 2), ([2], 2), ([1, 2], 2), ([1, 2, 2], 2), ([2], 6)]
+)
+def test_a_chosen_filter_spans_the_same_time_at_any_frame_rate(val, flicker):
+    dataset, rows = flickering(["val"] * len(val) + ["test"] * 3, [*val, 1, 2, 4], flicker)
+    result = evaluate(dataset, predictions=predictions_of(rows))
+    assert result.point.filter_at(25) == (flicker + 1, flicker + 1)
+    assert result.videos["false_alarms"].tolist() == [2, 2, 2]
+    assert result.polyps["latency_s"].tolist() == pytest.approx([flicker / 25] * 3)
+    on_curve = result.curve.query(f"k == {result.point.k} and n == {result.point.n}")
+    assert on_curve["false_alarms"].tolist() == [6]
+
+
+def test_a_given_filter_means_frames():
+    dataset, rows = flickering("", [1, 2])
+    result = evaluate(dataset, predictions=predictions_of(rows), threshold=0.5, k=3, n=3)
+    assert result.videos["false_alarms"].tolist() == [2, 11]
+
+
+def test_a_stretched_window_may_pass_the_limit_but_never_joins_two_videos():
+    dataset = dataset_of({"a": 999, "b": 999}, fps=100)
+    point = OperatingPoint(threshold=0.5, k=2, n=200, filter_fps=25)
+    rows = boxes_at("a", [994, 995, 996, 997]) + boxes_at("b", [0, 1, 2, 3, 700])
+    result = evaluate_predictions(dataset, predictions_of(rows), point)
+    assert result.alarms[["video_id", "first_frame"]].to_numpy().tolist() == [["b", 700]]
+    assert result.curve.query("n == 200")["false_frames"].tolist() == [1]
+
+
+def test_without_polyp_free_frames_false_alarms_are_unknown(tmp_path):
+    dataset = dataset_of({"v": 20}, [("v", "p", 0, 19)], site="north")
+    found = predictions_of(boxes_at("v", range(20), box=OFF))
+    result = evaluate(dataset, predictions=found, threshold=0.5, out=tmp_path)
+    summary, keys = result.summary, "false_alarms false_alarms_per_video false_alarms_per_minute"
+    for row in (summary, *summary["subgroups"], *summary["protocols"]):
+        assert picked(row, f"{keys} false_frame_rate false_alarms_per_video_high") == [None] * 5
+    assert summary["within_budget"] is None and "without polyp-free" in summary["notes"][0]
+    assert (
+        pd.read_csv(tmp_path / "curve.csv")[[*keys.split(), "within_budget"]].isna().all(axis=None)
+    )
+    assert result.frontier.empty and "false alarms nan" not in result.report.read_text("utf-8")
+    assert evaluate(dataset, predictions=found).point is None
+
+    val = dataset_of(
+        {"v": 20, "w": 99}, [("v", "p", 0, 19), ("w", "p", 0, 0)], split=["test", "val"]
+    )
+    found = predictions_of(boxes_at("v", [1]) + boxes_at("w", [0]))
+    rows = {row["measure"]: row for row in compare(val, {"a": found, "b": found}).differences}
+    assert rows["false_alarms_per_video"]["difference"] is None
 
 
 def test_videos_that_were_never_predicted_are_not_misses(two_splits):
@@ -240,7 +312,6 @@ def test_comparison_is_paired(sixteen):
     [
         ({"protocol": "urbna"}, "did you mean `urban`"),
         ({"merge_gap": -1}, "merge_gap_s"),
-        ({"threshold": 0.5, "k": 2}, "both k and n"),
         ({"threshold": 0.5, "k": 4, "n": 3}, "k ≤ n"),
         ({"threshold": 50}, "between 0 and 1"),
         ({"threshold": float("nan")}, "between 0 and 1"),

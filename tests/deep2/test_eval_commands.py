@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 from deep2.cli.evaluation import app
 from deep2.data import load_dataset
-from deep2.evaluation import evaluate
+from deep2.evaluation import compare, evaluate
 from deep2.reports import evaluation as report
 from endocore.errors import InputError
 from endocore.io.tables import read_table
@@ -54,6 +54,64 @@ def test_results_are_saved_with_names_kept_as_text(study):
     assert (folder / "curve.pdf").exists() and (folder / "time_in_view.svg").exists()
 
 
+def test_another_evaluation_sets_the_first_aside_and_the_same_one_does_not(tmp_path):
+    options = {"predictions": predictions_of(boxes_at("v", [1], 0.6)), "out": tmp_path}
+    for threshold in (0.5, 0.5, 0.7):
+        evaluate(dataset_of({"v": 9}), threshold=threshold, **options)
+        modes = [(tmp_path / "per_video.csv").stat().st_mode]
+        (tmp_path / "per_video.csv").chmod(0o600)
+    assert modes == [(tmp_path / "earlier/per_video.csv").stat().st_mode]
+    alarms = {
+        path.parent.name: json.loads(path.read_text())["false_alarms"]
+        for path in tmp_path.rglob("metrics.json")
+    }
+    assert alarms == {tmp_path.name: 0, "earlier": 1}
+
+
+def test_columns_that_identify_someone_reach_no_result(tmp_path):
+    dataset = dataset_of(
+        {"a": 99, "b": 99},
+        [("a", "p", 0, 1)],
+        site=["north", "south"],
+        patient_name=["TEST PATIENT A", "TEST PATIENT B"],
+        seen_on=["1900-01-01", "1900-01-02"],
+    )
+    dataset = replace(dataset, polyps=dataset.polyps.assign(kto="TEST PATIENT A"))
+    options = {"predictions": predictions_of([]), "threshold": 0.5}
+    result = evaluate(dataset, out=tmp_path, **options)
+    written = b"".join(path.read_bytes() for path in tmp_path.glob("[!.]*"))
+    assert b"TEST PATIENT" not in written and b"1900-01" not in written
+    assert result.table("subgroups")["value"].tolist() == ["north", "south"]
+    assert len(evaluate(dataset, by=["seen_on"], **options).table("subgroups")) == 2
+    with pytest.raises(InputError, match="identifies patients"):
+        evaluate(dataset, by=["patient_name"], **options)
+
+
+def test_results_show_in_a_notebook_and_names_stay_text():
+    dataset = dataset_of({"v": 99}, [("v", "p", 0, 1)])
+    found = predictions_of(boxes_at("v", [0]), notes=["<i>"])
+    both = compare(dataset, {"<b>|50%": found, "other": found})
+    assert "&lt;b&gt;|50%" in both._repr_html_() and "&lt;i&gt;" in both.first._repr_html_()
+    assert r"| \<b\>\|50% |" in both.markdown() and r"\textbar{}50\% &" in both.latex()
+    assert "Recall & 0.500" in both.first.latex()
+    line = both.first.figure("precision_recall").axes[0].lines[0]
+    assert line.get_ydata().tolist() == [1] * 51 + [0] * 50
+    with pytest.raises(InputError, match="They have: curve, precision_recall"):
+        both.figure("endoscopist")
+
+
+def test_compare_takes_any_model_beside_stored_boxes(flashes, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        f"def red(image):\n    return [[*{ON}, 0.9]] if image[0, 0, 0] > 100 else []"
+    )
+    predictions_of(boxes_at("v", [3])).boxes.to_csv(tmp_path / "stored.csv", index=False)
+    result = compare(flashes, [f"{tmp_path / 'mine.py'}:red", tmp_path / "stored.csv"])
+    assert result.detectors.set_index("detector")["ap50"].to_dict() == {
+        "red": 1,
+        "stored": 51 / 101,
+    }
+
+
 def test_terminal_states_the_data_the_point_and_the_protocol(study):
     folder, predictions = study
     options = ["--threshold", 0.5, "--k", 2, "--n", 3, "--protocol", "urban", "--merge-gap", 0.2]
@@ -64,7 +122,6 @@ def test_terminal_states_the_data_the_point_and_the_protocol(study):
 
 @pytest.mark.parametrize("frames", [1, 50])
 def test_a_report_is_written_even_with_nothing_to_show(tmp_path, frames):
-    (tmp_path / "curve.svg").write_text("from an earlier run")
     predictions = predictions_of([], synthetic=True)
     result = evaluate(dataset_of({"v": frames}), predictions=predictions, out=tmp_path)
     assert "Synthetic." in result.report.read_text("utf-8")
@@ -94,7 +151,8 @@ def test_compare_writes_its_tables_and_figures(study):
     assert disputed[["by predictions", "by _rival"]].to_numpy().tolist() == [
         ["localised", "missed"]
     ]
-    assert pd.read_csv(folder / "out/differences.csv")["difference"].tolist() == [1, 1, 1]
+    assert pd.read_csv(folder / "out/differences.csv")["difference"][:3].tolist() == [1, 1, 1]
+    assert r"\_rival" in (folder / "out/comparison.tex").read_text("utf-8")
     assert (folder / "out/curves.pdf").exists()
 
 

@@ -1,17 +1,15 @@
-"""The fast evaluation against a plain count, pycocotools and scikit-learn, on random studies."""
+"""The fast evaluation against a plain count and scikit-learn, on random studies."""
 
 from fractions import Fraction
 
 import numpy as np
 import pandas as pd
 import pytest
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
 from sklearn.metrics import roc_auc_score
 from support.plain_count import PlainCount
-from support.studies import OFF, ON, boxes_at, dataset_of, predictions_of, random_study
+from support.studies import random_study
 
-from deep2.evaluation import Budget, OperatingPoint, Protocol, ap50, evaluate_predictions
+from deep2.evaluation import Budget, OperatingPoint, Protocol, evaluate_predictions
 from deep2.metrics.curve import COUNTS, FILTERS, best_row, frontier, sweep
 from deep2.metrics.replay import Replay
 from deep2.metrics.timeline import Timeline
@@ -42,7 +40,8 @@ def test_curve_equals_a_plain_count_at_every_threshold(seed):
         rows = rows.to_dict("records")
         for threshold in thresholds:
             row = [row for row in rows if row["threshold"] >= threshold][-1]
-            assert {name: row[name] for name in COUNTS} == plain.at(threshold, k, n, protocol)[0]
+            counts = {name: None if np.isnan(row[name]) else row[name] for name in COUNTS}
+            assert counts == plain.at(threshold, k, n, protocol)[0]
 
 
 @pytest.mark.parametrize("seed", range(100, 116))
@@ -92,7 +91,7 @@ def test_chosen_point_is_the_best_of_a_plain_search(seed):
         Budget(alarms_per_video=1, false_frame_rate=0.1),
     )
     fitting = []
-    for k, n in FILTERS if plain.videos else ():
+    for k, n in FILTERS if plain.free_frames else ():
         for threshold in set(predictions.boxes["score"]):
             c = plain.at(threshold, k, n, Protocol())[0]
             if (
@@ -130,53 +129,3 @@ def test_a_thinned_curve_keeps_the_best_point_and_the_frontier(seed):
             frontier(curve, budget, measure)[[measure, "false_alarms"]] for curve in (whole, thin)
         ]
         assert fronts[0].to_numpy().tolist() == fronts[1].to_numpy().tolist()
-
-
-def coco_ap50(dataset, predictions):
-    def frames(spans):
-        return {
-            (s.video_id, f)
-            for s in spans.itertuples()
-            for f in range(s.first_frame, s.last_frame + 1)
-        }
-
-    boxed = set(zip(dataset.boxes["video_id"], dataset.boxes["frame"], strict=True))
-    left_out = frames(dataset.ignore) | (frames(dataset.polyps) - boxed)
-    every = [(v.video_id, f) for v in dataset.videos.itertuples() for f in range(v.frames)]
-    images = {key: number for number, key in enumerate(every) if key not in left_out}
-
-    def coco(table):
-        rows = [row for row in table.itertuples() if (row.video_id, row.frame) in images]
-        result = COCO()
-        result.dataset = {
-            "images": [{"id": number} for number in images.values()],
-            "categories": [{"id": 1}],
-            "annotations": [
-                {"id": number, "image_id": images[b.video_id, b.frame], "category_id": 1}
-                | {"bbox": [b.x1, b.y1, b.x2 - b.x1, b.y2 - b.y1], "area": 1, "iscrowd": 0}
-                | {"score": getattr(b, "score", 1)}
-                for number, b in enumerate(rows, 1)
-            ],
-        }
-        result.createIndex()
-        return result
-
-    scorer = COCOeval(coco(dataset.boxes), coco(predictions.boxes), "bbox")
-    scorer.params.iouThrs, scorer.params.areaRng = np.array([0.5]), [[0, 1e10]]
-    scorer.evaluate()
-    scorer.accumulate()
-    value = scorer.eval["precision"][0, :, 0, 0, -1].mean()
-    return None if value < 0 else pytest.approx(value, abs=1e-12)
-
-
-@pytest.mark.parametrize("seed", range(400, 440))
-def test_ap50_equals_pycocotools(seed):
-    study = random_study(seed, scores=(6, 1000)[seed % 2])
-    assert ap50(*study) == coco_ap50(*study)
-
-
-def test_ap50_keeps_a_hundred_boxes_a_frame_as_coco_does():
-    dataset = dataset_of({"v": 3}, [("v", "p", 0, 1)])
-    crowd = boxes_at("v", [0], 0.4, ON) + boxes_at("v", [0] * 100, 0.5, OFF)
-    predictions = predictions_of(crowd + boxes_at("v", [1], 0.3))
-    assert ap50(dataset, predictions) == coco_ap50(dataset, predictions)

@@ -10,8 +10,8 @@ from typer.testing import CliRunner
 from deep2.cli.evaluation import app
 from deep2.data import load_dataset
 from deep2.evaluation import evaluate
+from deep2.metrics.review.record import Alarm
 from deep2.review import Review, make_review, read_review
-from deep2.review.record import Alarm
 from endocore.errors import InputError
 from endocore.io.files import write_json
 from endocore.io.tables import read_table
@@ -72,7 +72,9 @@ def test_from_the_first_key_to_csv_and_back(study, tmp_path):
         driver.get((study / "review/review.html").as_uri())
         wait.until(lambda _: driver.execute_script("return clip.loop && clip.currentTime > 0"))
         assert driver.find_element("id", "place").text.startswith(NAMES[0])
-        press("9", "1", "9", "5")  # a video's first alarm cannot repeat an earlier one
+        press("9")  # a video's first alarm cannot repeat an earlier one
+        ActionChains(driver).double_click(driver.find_element("class name", "answer")).perform()
+        press("9", "5")
         driver.refresh()
         assert driver.find_element("id", "count").text == "3 of 5 answered"
         assert driver.find_element("id", "number").text == "Alarm 4 of 5"
@@ -147,6 +149,14 @@ def answered(folder, classes, key=None):
     )
     table[::-1].to_csv(folder / "answers.csv", sep=";", index=False)
     return folder, folder / "answers.csv"
+
+
+def test_a_second_readers_answers_leave_the_firsts(tmp_path):
+    for answer in ("adenoma", "bubble"):
+        findings = read_review(*answered(tmp_path, [answer]))
+    assert findings.polyps.empty and "<td" in findings._repr_html_()
+    first = pd.read_csv(findings.report.parent / "earlier/new_polyps.csv")
+    assert first["review_class"].tolist() == ["adenoma"]
 
 
 def test_the_papers_figure_4(tmp_path):

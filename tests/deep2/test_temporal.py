@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.studies import boxes_at, predictions_of
 
-from deep2.temporal import KofN, alert_levels, alerting_boxes, check_filter
+from deep2.temporal import KofN, alert_levels, alerting_boxes, check_filter, stretched
 from endocore.errors import InputError
 
 filters = st.tuples(st.integers(1, 9), st.integers(1, 9)).map(sorted)
@@ -40,7 +40,7 @@ def test_alert_levels_equal_streaming_at_every_threshold(frame_levels, window):
     k, n = window
     frames = np.flatnonzero(frame_levels)
     with mock.patch("deep2.temporal.FRAMES_AT_ONCE", 5):
-        highest = alert_levels(frames, np.array(frame_levels, int)[frames], n, k)[k - 1]
+        highest = alert_levels(frames, np.array(frame_levels, int)[frames], n, [k])[0]
     for threshold in range(1, 5):
         assert frames[highest >= threshold].tolist() == streamed(frame_levels, threshold, k, n)
 
@@ -49,3 +49,11 @@ def test_alert_levels_equal_streaming_at_every_threshold(frame_levels, window):
 def test_impossible_filters_are_refused(window):
     with pytest.raises(InputError, match="1 ≤ k ≤ n"):
         check_filter(*window)
+
+
+@given(levels, filters, st.integers(2, 4))
+def test_a_stretched_filter_alerts_alike_on_repeated_frames(frame_levels, window, times):
+    faster = streamed(np.repeat(frame_levels, times), 2, *(stretched(f, 1, times) for f in window))
+    assert faster == [
+        f * times + i for f in streamed(frame_levels, 2, *window) for i in range(times)
+    ]

@@ -145,7 +145,7 @@ class PlainCount:
             alarms += [(video.id, a, b) for a, b in runs if (b - a + 1) / video.fps >= min_alarm]
         counts = {name: len(found) for name, found in latencies.items()} | {
             "localised_frames": localised_frames,
-            "false_alarms": len(alarms),
-            "false_frames": false_frames,
+            "false_alarms": len(alarms) if self.free_frames else None,
+            "false_frames": false_frames if self.free_frames else None,
         }
         return counts, latencies, alarms

@@ -11,9 +11,11 @@ from deep2.cli.options import (
     FormatOption,
     FpsOption,
     LabelsOption,
+    ModelOption,
     PredictionFormatOption,
     with_options,
 )
+from endocore.cli.options import CropOption, JsonOption
 from endocore.cli.terminal import print_json, print_table, stderr, stdout
 from endocore.errors import InputError
 
@@ -26,11 +28,9 @@ def _option(text: str, panel: str | None = None) -> typer.models.OptionInfo:
     return typer.Option(help=text, rich_help_panel=panel)
 
 
-Model = Annotated[Path | None, _option("A model folder; by default the starter model.")]
 Stored = Annotated[Path | None, _option("Any detector's stored boxes, in place of a model.")]
 Split = Annotated[str | None, _option("A split, or all. By default test, else val, else all.")]
 Out = Annotated[Path | None, _option("A folder for the report, tables and figures.")]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 Threshold = Annotated[float | None, _option("A box at this score or above raises a frame.", _POINT)]
 K = Annotated[int | None, _option("A raised frame alerts if k of the last n are raised.", _POINT)]
 N = Annotated[int | None, _option("The filter's window, in frames.", _POINT)]
@@ -58,12 +58,13 @@ def _reading(
     fps: FpsOption = None,
     labels: LabelsOption = None,
     prediction_format: PredictionFormatOption = None,
+    crop: CropOption = None,
 ) -> dict[str, Any]:
     return locals()
 
 
 def _detector(
-    model: Model = None,
+    model: ModelOption = None,
     predictions: Stored = None,
     threshold: Threshold = None,
     k: K = None,
@@ -115,7 +116,7 @@ def _close(notes: Iterable[str], synthetic: bool, report: Path | None, as_json: 
 def evaluate_command(
     dataset: DatasetArgument,
     out: Out = None,
-    as_json: Json = False,
+    as_json: JsonOption = False,
     intervals: IntervalMethod = "patient",
     by: Annotated[list[str] | None, _option("A subgroup column. Repeatable.", _COUNTING)] = None,
     significant: Annotated[
@@ -123,7 +124,7 @@ def evaluate_command(
     ] = None,
     **shared: Any,
 ) -> None:
-    """Score a model or stored predictions: polyps found, false alarms, latency and AP50."""
+    """Score a model or stored predictions: polyps found, false alarms, latency and AP."""
     from deep2.evaluation import evaluate
     from deep2.reports import tables
 
@@ -150,10 +151,13 @@ def evaluate_command(
 def compare_command(
     dataset: DatasetArgument,
     detectors: Annotated[
-        list[Path], typer.Argument(help="Two or more predictions files or model folders.")
+        list[str],
+        typer.Argument(
+            help="Two or more: predictions, starter, a model folder, FILE.onnx or FILE.py:NAME."
+        ),
     ],
     out: Out = None,
-    as_json: Json = False,
+    as_json: JsonOption = False,
     **shared: Any,
 ) -> None:
     """Compare detectors on the same videos at a matched alarm budget."""
@@ -183,14 +187,14 @@ def review_command(
     answers: Annotated[Path | None, _option("The CSV saved from the page, to count.")] = None,
     procedures: Annotated[int, _option("How many polyp-free procedures to sample.")] = 200,
     seed: Annotated[int, _option("The sample's seed.")] = 0,
-    as_json: Json = False,
+    as_json: JsonOption = False,
     intervals: IntervalMethod = "patient",
     **shared: Any,
 ) -> None:
     """Look for subtle polyps among the false alarms of polyp-free procedures."""
     from deep2.reports import tables
+    from deep2.reports.review import PAGE_FILE
     from deep2.review import make_review, read_review
-    from deep2.review.record import PAGE_FILE
 
     if answers and not out:
         findings = read_review(dataset, answers, intervals)

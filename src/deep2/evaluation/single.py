@@ -3,39 +3,85 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from deep2.data import Dataset
 from deep2.detectors import Model
-from deep2.evaluation.sources import (
-    Source,
-    filters_for,
-    open_dataset,
-    videos_to_score,
-)
+from deep2.evaluation.sources import Source, open_dataset, videos_to_score
+from deep2.metrics.curve import Filters, filters_for
 from deep2.metrics.intervals import Intervals
 from deep2.metrics.protocols import Protocol, find_protocol
 from deep2.metrics.summary import Results, summarise
-from deep2.operating_point import Budget
+from deep2.operating_point import Budget, OperatingPoint
 from deep2.predictions import Predictions
-from deep2.reports.evaluation import write_evaluation
+from deep2.reports import evaluation as reports
+from deep2.reports import figures, tables
 from endocore.errors import InputError
 from endocore.io.outputs import check_result, writing_result
+from endocore.report import latex_table, markdown_table, notebook_table
+from endocore.video import CropLike
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, repr=False)
 class Evaluation(Results):
+    """One detector's results, and the ways to show and keep them."""
+
     report: Path | None = None
+
+    def _repr_html_(self) -> str:
+        summary = self.summary
+        title = f"{tables.describe_data(summary)}. Point: {tables.describe_point(summary)}"
+        table = tables.headline(summary)
+        return notebook_table(title, *table, summary["notes"], synthetic=summary["synthetic"])
+
+    def figure(self, name: str = "curve") -> "Figure":
+        """`curve`, `precision_recall`, `time_in_view` or `endoscopist`, as a matplotlib figure."""
+        return figures.draw(name, {"": self})
+
+    def latex(self) -> str:
+        """The results as a table for a paper."""
+        return reports.paper_table(self, latex_table)
+
+    def markdown(self) -> str:
+        return reports.paper_table(self, markdown_table)
 
     def save(self, folder: str | Path) -> Path:
         """Write the metrics, tables, figures and report, and return the report's path."""
         with writing_result(folder) as staging:
-            write_evaluation(self, staging)
-        return Path(folder) / "report.html"
+            reports.write_evaluation(self, staging)
+        return Path(folder) / reports.PAGE_FILE
 
 
-def evaluate_predictions(*arguments: Any, **options: Any) -> Evaluation:
-    return Evaluation(**vars(summarise(*arguments, **options)))
+def evaluate_predictions(
+    dataset: Dataset,
+    predictions: Predictions,
+    point: OperatingPoint | None = None,
+    protocol: str | Protocol = "deep2",
+    budget: Budget | None = None,
+    *,
+    choose_among: Filters = None,
+    intervals: str = "patient",
+    by: Sequence[str] = (),
+    significant: Sequence[str] = (),
+    notes: Sequence[str] = (),
+) -> Evaluation:
+    """Score every video of `dataset`, at `point` or else at the best one on this very data."""
+    results = summarise(
+        dataset,
+        predictions,
+        point,
+        protocol,
+        budget,
+        choose_among=choose_among,
+        intervals=intervals,
+        by=by,
+        significant=significant,
+        notes=notes,
+    )
+    return Evaluation(**vars(results))
 
 
 def evaluate(
@@ -55,35 +101,41 @@ def evaluate(
     by: Sequence[str] = (),
     significant: Sequence[str] = (),
     prediction_format: str | None = None,
+    crop: CropLike | None = None,
     out: str | Path | None = None,
     **reading: Any,
 ) -> Evaluation:
     """Score a detector on a dataset's `split` (by default test, else val, else all).
 
-    model: a model folder, or a function from an RGB frame to rows of x1, y1, x2, y2, score.
+    model: whatever `load_detector` takes, such as a model folder or a function of a frame.
         With neither it nor `predictions`, the starter model is scored.
     threshold, k, n: the operating point. Without a threshold, a model's stored point applies.
         Failing that, one is chosen within `budget`: on the split `choose_on`, else on val when
         test is scored, else on the scored videos themselves.
+    crop: the endoscope's picture as x1, y1, x2, y2, where the layout is known.
     out: a folder for the metrics, tables, figures and report.
     reading: `format`, `fps` and `labels`, as `load_dataset` takes them.
     """
     protocol, budget = find_protocol(protocol).changed(merge_gap_s=merge_gap), budget or Budget()
-    filters, method = filters_for(k, n), Intervals(intervals).method
+    method = Intervals(intervals).method
     if choose_on and threshold is not None:
         raise InputError("Both a threshold and a split to choose one on were given. Give one.")
-    if out is not None:
-        check_result(out, ())
-    whole = open_dataset(dataset, **reading)
+    whole = open_dataset(dataset, **reading).with_crop(crop)
     scored = videos_to_score(whole, split)
     source = Source(whole, model, predictions, prediction_format)
+    if out is not None:
+        check_result(out, reports.FILES, source.inputs)
     notes = source.check_unseen(scored, asked_by_split=bool(split))
 
     point = source.given_point(threshold, k, n)
+    filters = None if point and not choose_on else filters_for(k, n)
     if choose_on := choose_on or (None if point else source.choosing_split(scored)):
         point = source.choose_on(choose_on, budget, protocol, filters)
         if not point:
-            notes.append(f"The operating point was sought on the split `{choose_on}`.")
+            notes.append(
+                f"The operating point was sought on the split `{choose_on}`, "
+                "which needs polyps and polyp-free footage."
+            )
     evaluation = evaluate_predictions(
         scored,
         source.predictions(scored),

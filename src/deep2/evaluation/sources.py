@@ -11,14 +11,13 @@ from deep2.data.seen import seen_videos
 from deep2.detectors import Model, load_detector
 from deep2.detectors.predicting import predict_dataset
 from deep2.metrics.best_point import choose_point
-from deep2.metrics.curve import FILTERS, Filters
+from deep2.metrics.curve import Filters
 from deep2.metrics.protocols import Protocol
 from deep2.operating_point import Budget, OperatingPoint, point_to_apply
 from deep2.predictions import Predictions
 from deep2.predictions.fingerprints import check_unchanged
 from deep2.predictions.reading import check_predictions, read_every_class
 from deep2.predictions.stored import provenance_path
-from deep2.temporal import check_filter
 from endocore.errors import InputError, some_of
 
 
@@ -142,10 +141,3 @@ class Source:
                 "there are no predictions."
             ]
         return choose_point(videos, self.predictions(videos), budget, protocol, filters)
-
-
-def filters_for(k: int | None, n: int | None) -> Filters:
-    if k is None or n is None:
-        return FILTERS
-    check_filter(k, n)
-    return [(k, n)]

@@ -4,7 +4,7 @@ import pandas as pd
 
 from deep2.data import Dataset
 from deep2.data.dataset import CORNERS
-from deep2.metrics.curve import FILTERS, Filters, best_row, sweep
+from deep2.metrics.curve import Filters, best_row, standard_filters, sweep
 from deep2.metrics.protocols import Protocol, find_protocol
 from deep2.metrics.replay import Replay
 from deep2.metrics.timeline import Timeline
@@ -20,15 +20,18 @@ def data_name(dataset: Dataset) -> str:
     return f"{which}videos of {dataset.source.resolve().name}"
 
 
-def _annotation_keys(timeline: Timeline) -> tuple[str, ...]:
-    """A hash per video with boxes. It holds no name, and survives a change of name."""
+def annotation_keys(timeline: Timeline) -> tuple[str, ...]:
+    """A hash per video with boxes, or else per still. It holds no name, and survives renaming."""
     boxes = timeline.dataset.boxes
-    boxes = boxes[boxes["video_id"].isin(timeline.counted["video_id"])]
+    in_videos = boxes["video_id"].isin(timeline.counted["video_id"])
+    boxes = boxes[in_videos] if in_videos.any() else boxes
     sums = boxes[["frame", *CORNERS]].round().groupby(boxes["video_id"]).agg(["sum", "max"])
     return tuple(sorted(key_of(row)[:10] for row in sums.to_numpy(int)))
 
 
-def point_from(curve: pd.DataFrame, timeline: Timeline) -> OperatingPoint | None:
+def point_from(
+    curve: pd.DataFrame, timeline: Timeline, filter_fps: float | None
+) -> OperatingPoint | None:
     row = best_row(curve)
     if row is None:
         return None
@@ -36,15 +39,22 @@ def point_from(curve: pd.DataFrame, timeline: Timeline) -> OperatingPoint | None
         threshold=float(row["threshold"]),
         k=int(row["k"]),
         n=int(row["n"]),
+        filter_fps=filter_fps,
         chosen_on=data_name(timeline.dataset),
         fps=timeline.fps,
         polyp_free_minutes=round(float(timeline.counted["polyp_free_minutes"].sum()), 4),
-        annotation_keys=_annotation_keys(timeline),
+        annotation_keys=annotation_keys(timeline),
     )
 
 
 def was_chosen_on(point: OperatingPoint, timeline: Timeline) -> bool:
-    return not set(point.annotation_keys).isdisjoint(_annotation_keys(timeline))
+    return not set(point.annotation_keys).isdisjoint(annotation_keys(timeline))
+
+
+def cautions_on(point: OperatingPoint, timeline: Timeline) -> list[str]:
+    """For the video whose rate is furthest from the one that the point was chosen at."""
+    rates = timeline.rates[timeline.counted.index].tolist()
+    return point.cautions(max(rates, key=lambda fps: abs(fps - (point.fps or 0)), default=None))
 
 
 def choose_point(
@@ -52,14 +62,17 @@ def choose_point(
     predictions: Predictions,
     budget: Budget | None = None,
     protocol: str | Protocol = "deep2",
-    filters: Filters = FILTERS,
+    filters: Filters = None,
 ) -> OperatingPoint | None:
     """The best point within the budgets, to apply to other videos.
 
     It is `None` if nothing fits, or if nothing that fits localises a polyp: that would be a point
-    chosen only for its silence.
+    chosen only for its silence. Nothing fits without polyp-free video to measure the budgets on.
+    Its filter means durations, unless it is one of the given `filters`.
     """
     timeline = Timeline(dataset)
-    replay = Replay(timeline, predictions.boxes)
-    curve = sweep(replay, find_protocol(protocol), budget or Budget(), filters)
-    return point_from(curve[curve["localised"] > 0], timeline)
+    replay = Replay(timeline, predictions.of_polyps(dataset.labels).boxes)
+    fps = timeline.fps if filters is None else None
+    filters = standard_filters(fps) if filters is None else filters
+    curve = sweep(replay, find_protocol(protocol), budget or Budget(), filters, filter_fps=fps)
+    return point_from(curve[curve["localised"] > 0], timeline, fps)

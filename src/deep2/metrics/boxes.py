@@ -1,4 +1,4 @@
-"""Predicted boxes on the timeline, their overlap with true ones, and AP50."""
+"""Predicted boxes on the timeline, and their ranking by score."""
 
 from dataclasses import dataclass
 
@@ -6,10 +6,7 @@ import numpy as np
 import pandas as pd
 
 from deep2.data.dataset import CORNERS
-from deep2.metrics.timeline import FREE, IN_VIEW, Timeline, expand
-
-COCO_BOXES_PER_FRAME = 100
-COCO_RECALLS = np.linspace(0, 1, 101)
+from deep2.metrics.timeline import Timeline, expand
 
 
 def _best_first(scores: np.ndarray) -> np.ndarray:
@@ -64,77 +61,26 @@ class PlacedBoxes:
         rows = self.rows[boxes]
         return np.array([column[rows] for column in self.columns], float).T
 
+    def areas(self) -> np.ndarray:
+        x1, y1, x2, y2 = self.columns
+        return (np.subtract(x2, x1, dtype=float) * np.subtract(y2, y1, dtype=float))[self.rows]
+
+    def level_of(self, threshold: float) -> int:
+        """The lowest level that reaches `threshold`, compared at the scores' own precision."""
+        with np.errstate(over="ignore"):
+            return int(np.searchsorted(self.thresholds, self.thresholds.dtype.type(threshold))) + 1
+
+    def thresholds_of(self, levels: np.ndarray) -> np.ndarray:
+        """As the shortest decimals that name the scores, so a float32 0.7 reads 0.7."""
+        scores = self.thresholds[levels - 1]
+        return scores.astype(str).astype(float) if scores.dtype == np.float32 else scores
+
     def at(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Every box at each position, as (index into `positions`, box)."""
         first = np.searchsorted(self.positions, positions)
         return expand(first, np.searchsorted(self.positions, positions, "right"))
 
 
-def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Intersection over union, row by row."""
-    (a1, b1, a2, b2), (x1, y1, x2, y2) = first.T, second.T
-    across, down = np.minimum(a2, x2) - np.maximum(a1, x1), np.minimum(b2, y2) - np.maximum(b1, y1)
-    shared = across.clip(0) * down.clip(0)
-    union = (a2 - a1) * (b2 - b1) + (x2 - x1) * (y2 - y1) - shared
-    return shared / np.maximum(union, np.finfo(float).tiny)
-
-
 def centred_in(found: np.ndarray, truth: np.ndarray) -> np.ndarray:
     centre = (found[:, :2] + found[:, 2:]) / 2
     return ((truth[:, :2] <= centre) & (centre <= truth[:, 2:])).all(axis=1)
-
-
-@dataclass(frozen=True)
-class Ranking:
-    """The boxes that AP counts, best first: each one's video and whether it matched."""
-
-    video: np.ndarray
-    matched: np.ndarray
-    truth_video: np.ndarray
-
-    @property
-    def ap50(self) -> float | None:
-        if not len(self.truth_video):
-            return None
-        ranks = np.flatnonzero(self.matched) + 1
-        found = np.arange(1, len(ranks) + 1)
-        return average_precision(found, ranks, len(self.truth_video))
-
-
-def average_precision(found: np.ndarray, tried: np.ndarray, wanted: float) -> float:
-    """COCO's 101-point AP, from running totals of matched boxes and of all boxes."""
-    precision = np.append(found / np.maximum(tried, 1), 0)
-    best_from_here = np.maximum.accumulate(precision[::-1])[::-1]
-    return float(best_from_here[np.searchsorted(found / wanted, COCO_RECALLS)].mean())
-
-
-def _within_coco_limit(boxes: PlacedBoxes) -> np.ndarray:
-    kept, limit = np.ones(len(boxes.rows), bool), COCO_BOXES_PER_FRAME
-    crowded = boxes.positions[limit:][boxes.positions[limit:] == boxes.positions[:-limit]]
-    frame, box = boxes.at(np.unique(crowded))
-    place = pd.Series(-boxes.levels[box]).groupby(frame).rank(method="first")
-    kept[box] = place.to_numpy() <= limit
-    return kept
-
-
-def rank_boxes(timeline: Timeline, boxes: PlacedBoxes) -> Ranking:
-    """Match as COCO does at IoU 0.5: each box, best first, takes the closest free true box."""
-    truth = timeline.dataset.boxes
-    truth_positions = timeline.positions(truth)
-    annotated = timeline.state[truth_positions] == IN_VIEW
-    truth_positions, corners = truth_positions[annotated], truth[CORNERS].to_numpy(float)[annotated]
-    target, box = boxes.at(truth_positions)
-    counted = timeline.state[boxes.positions] == FREE
-    counted[box] = True
-    counted &= _within_coco_limit(boxes)
-
-    overlap = iou(boxes.corners(box), corners[target])
-    pairs = np.lexsort((-target, -overlap, box, -boxes.levels[box]))
-    pairs = pairs[(overlap[pairs] >= 0.5) & counted[box[pairs]]]
-    matched, taken = np.zeros(len(counted), bool), set()
-    for candidate, true_box in zip(box[pairs].tolist(), target[pairs].tolist(), strict=True):
-        if true_box not in taken and not matched[candidate]:
-            matched[candidate] = True
-            taken.add(true_box)
-    order = boxes.best_first[counted[boxes.best_first]]
-    return Ranking(boxes.video[order], matched[order], timeline.video_at(truth_positions))

@@ -13,11 +13,14 @@ from numpy.typing import ArrayLike
 from deep2.metrics.protocols import Protocol
 from deep2.metrics.replay import Hits, Replay
 from deep2.metrics.runs import Runs
-from deep2.operating_point import Budget
-from deep2.temporal import alert_levels
+from deep2.operating_point import Budget, whole_filter
+from deep2.temporal import MAX_WINDOW, stretched
 
-Filters = Sequence[tuple[int, int]]
+# Filters that are given mean frames. `None` asks for the standard ones, which mean durations.
+Filters = Sequence[tuple[int, int]] | None
 FILTERS = tuple((k, n) for n in (1, 3, 5, 7, 9) for k in range(1, n + 1))
+# Above this rate, the standard filters are stretched to last as long as at half of it.
+FASTEST_PLAIN_FPS = 35
 ROWS_PER_FILTER = 2000
 THREADS = 2
 COUNTS = ["detected", "localised", "localised_frames", "false_alarms", "false_frames"]
@@ -31,6 +34,20 @@ PREFERENCE = {
     "k": True,
     "threshold": False,
 }
+
+
+def standard_filters(fps: float | None) -> list[tuple[int, int]]:
+    """In frames at `fps`. Footage at 50 or 60 a second is searched as it is at 25 or 30."""
+    plain = fps
+    while plain and plain > FASTEST_PLAIN_FPS:
+        plain /= 2
+    filters = [(stretched(k, plain, fps), stretched(n, plain, fps)) for k, n in FILTERS]
+    return [(k, n) for k, n in filters if n <= MAX_WINDOW]
+
+
+def filters_for(k: int | None, n: int | None) -> Filters:
+    given = whole_filter(k, n)
+    return [given] if given else None
 
 
 def _distinct(parts: Iterable[ArrayLike]) -> np.ndarray:
@@ -76,7 +93,7 @@ class _Counter:
         self.spread = max(1, most_rows // 20)
         self.stride = max(1, self.top // self.spread)
         self.videos = len(timeline.counted)
-        self.free_frames = max(1, timeline.counted["polyp_free_frames"].sum())
+        self.free_frames = max(1, timeline.free_frames)
         self.hits = Hits(replay, protocol)
         self.adjacent, self.runs = np.diff(free) == 1, None
         if protocol.merge_gap_s or protocol.min_alarm_s:
@@ -88,9 +105,11 @@ class _Counter:
         self.on_polyp = np.flatnonzero(on_polyp)
         self.on_polyp_levels = on_polyp[self.on_polyp]
 
-    def tables(self, n: int, ks: list[int]) -> dict[tuple[int, int], pd.DataFrame]:
-        alerts = alert_levels(self.replay.positions, self.replay.video_levels, n, max(ks))
-        return {(k, n): self.rows(alerts[k - 1]) for k in ks}
+    def tables(
+        self, n: int, ks: list[int], fps: float | None
+    ) -> dict[tuple[int, int], pd.DataFrame]:
+        alerts = self.replay.alert_levels(n, ks, fps)
+        return {(k, n): self.rows(levels) for k, levels in zip(ks, alerts, strict=True)}
 
     def _tallies(self, alerts: np.ndarray) -> dict[str, _Tally]:
         false, floor, coarse = alerts[self.replay.free], 1, None
@@ -162,14 +181,17 @@ def sweep(
     replay: Replay,
     protocol: Protocol,
     budget: Budget,
-    filters: Filters = FILTERS,
+    filters: Sequence[tuple[int, int]] = FILTERS,
     most_rows: int = ROWS_PER_FILTER,
+    filter_fps: float | None = None,
 ) -> pd.DataFrame:
     """The curve: for each (k, n), a row of exact counts at each threshold where one changes.
 
     With over `most_rows` distinct scores, a filter keeps a spread of thresholds and, inside the
     false-frame budget, each one that gains a polyp, the one with the fewest alarms at each
     sensitivity and its best point.
+
+    With `filter_fps`, k and n are frames at that rate, and each video gets the same durations.
     """
     videos, polyps = replay.timeline.counted, len(replay.timeline.polyps)
     parts = []
@@ -182,19 +204,22 @@ def sweep(
         windows = sorted({n for _, n in same_as.values()}, reverse=True)  # the slowest starts first
         ks = [[k for k, n in set(same_as.values()) if n == window] for window in windows]
         with ThreadPoolExecutor(THREADS) as pool:
-            tables = ChainMap(*pool.map(counter.tables, windows, ks))
+            tables = ChainMap(*pool.map(partial(counter.tables, fps=filter_fps), windows, ks))
         parts = [tables[same].assign(k=k, n=n) for (k, n), same in same_as.items()]
     empty = pd.DataFrame(columns=["level", "k", "n", *COUNTS, "within_budget"], dtype=int)
     rows = pd.concat(parts, ignore_index=True) if parts else empty
+    rows = rows.astype({"within_budget": bool})
+    if not replay.timeline.free_frames:
+        unknown = pd.array([None] * len(rows), "boolean")
+        rows = rows.assign(false_alarms=np.nan, false_frames=np.nan, within_budget=unknown)
     return rows[["k", "n"]].assign(
-        threshold=replay.thresholds_of(rows["level"].to_numpy()),
+        threshold=replay.boxes.thresholds_of(rows["level"].to_numpy()),
         sensitivity=rows["detected"] / (polyps or np.nan),
         localised_sensitivity=rows["localised"] / (polyps or np.nan),
         false_alarms_per_video=rows["false_alarms"] / len(videos),
         false_alarms_per_minute=rows["false_alarms"] / videos["minutes"].sum(),
-        false_frame_rate=rows["false_frames"] / (videos["polyp_free_frames"].sum() or np.nan),
-        **rows[COUNTS],
-        within_budget=rows["within_budget"].astype(bool),
+        false_frame_rate=rows["false_frames"] / replay.timeline.free_frames,
+        **rows[[*COUNTS, "within_budget"]],
     )
 
 
@@ -209,7 +234,7 @@ def frontier(curve: pd.DataFrame, budget: Budget, measure: str = "detected") -> 
 
     Without that budget, a detector that is always on would top the curve with a few long alarms.
     """
-    fair = curve[~(curve["false_frame_rate"] > budget.false_frame_rate) & (curve[measure] > 0)]
+    fair = curve[(curve["false_frame_rate"] <= budget.false_frame_rate) & (curve[measure] > 0)]
     order = {"false_alarms": True, measure: False, **PREFERENCE}
     ranked = fair.sort_values(list(order), ascending=list(order.values()))
     return ranked[ranked[measure] > ranked[measure].cummax().shift(fill_value=0)]

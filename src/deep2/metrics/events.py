@@ -1,18 +1,12 @@
 """What happens at one operating point: each polyp's fate and each false alarm."""
 
-import re
-
 import numpy as np
 import pandas as pd
 
-from deep2.data.dataset import POLYP_KEY, SPAN, VIDEO_COLUMNS
 from deep2.metrics.protocols import Protocol
 from deep2.metrics.replay import Hits, Replay
 from deep2.metrics.timeline import FREE, Timeline, expand, run_bounds, seconds
 from deep2.operating_point import OperatingPoint
-from deep2.temporal import alerting
-
-_USUAL_NAMES = {"histology": "histology", "sizemm": "size_mm"}
 
 
 def _whereabouts(timeline: Timeline, first: np.ndarray, last: np.ndarray) -> pd.DataFrame:
@@ -35,38 +29,13 @@ def describe_polyps(timeline: Timeline) -> pd.DataFrame:
     return table.assign(appearances=polyps["appearances"], time_in_view_s=time_in_view)
 
 
-def own_columns(timeline: Timeline, taken: set[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The user's columns for each polyp, its video's included, and for each video.
-
-    Blank cells are missing, `Size (mm)` becomes `size_mm`, and a `taken` name gains a suffix.
-    """
-
-    def cleaned(table: pd.DataFrame, standard: list[str], suffix: str) -> pd.DataFrame:
-        table = table.drop(columns=standard).replace("", None)
-        usual = {re.sub(r"[\W_]", "", name.lower()): name for name in table}
-        table = table.rename(columns={usual.get(key): name for key, name in _USUAL_NAMES.items()})
-        return table.rename(columns=lambda name: name + suffix * (name in taken))
-
-    given = timeline.dataset.polyps
-    of_polyps = cleaned(given, [*POLYP_KEY, *SPAN], "_given")
-    taken = {*taken, *of_polyps, "endoscopist_detected"}
-    of_videos = cleaned(timeline.videos, VIDEO_COLUMNS, "_of_video")
-    if "endoscopist_detected" in of_polyps:  # a yes in any appearance counts
-        of_polyps = of_polyps.sort_values("endoscopist_detected", ascending=False, kind="stable")
-    of_polyps = given[POLYP_KEY].join(of_polyps, how="right").groupby(POLYP_KEY).first()
-    of_polyps = of_polyps.reindex(timeline.polyps.set_index(POLYP_KEY).index).reset_index(drop=True)
-    home = of_videos.iloc[timeline.video_at(timeline.polyps["start"].to_numpy())]
-    return of_polyps.join(home.reset_index(drop=True)), of_videos
-
-
 class Events:
     """The frames that alert at one point, to be counted under any protocol."""
 
     def __init__(self, replay: Replay, point: OperatingPoint) -> None:
         self.replay, self.timeline = replay, replay.timeline
-        self.level = replay.level_of(point.threshold)
-        raised = np.flatnonzero(replay.video_levels >= self.level)
-        self.alerts = raised[alerting(replay.positions[raised], point.k, point.n)]
+        self.level = replay.boxes.level_of(point.threshold)
+        self.alerts = replay.alerts_at(point)
         self.false = self.alerts[replay.state[self.alerts] == FREE]
         self._levels = np.zeros_like(replay.levels)
         self._levels[self.alerts] = replay.levels[self.alerts]
@@ -106,8 +75,10 @@ class Events:
         )
 
     def videos(self, alarms: pd.DataFrame) -> pd.DataFrame:
-        """The counted videos with their false alarms and false frames."""
+        """The counted videos with their false alarms and false frames, where those can be had."""
         videos = self.timeline.counted
+        if not self.timeline.free_frames:
+            return videos.assign(false_alarms=np.nan, false_frames=np.nan)
         false_frames = np.bincount(
             self.replay.video[self.false], minlength=len(self.timeline.videos)
         )

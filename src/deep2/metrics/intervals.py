@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from endocore.errors import InputError
 from endocore.stats import Estimate, bootstrap_rate, clustered_wilson, normal_ratio
 
+# Resampling millions of scores is too slow, so intervals pool them into this many bins a class.
+BINS = 128
 METHODS = {
     "patient": "by patient: Wilson on the effective sample size for proportions, "
     "a bootstrap for rates",
@@ -31,3 +34,7 @@ class Intervals:
         if self.method == "normal":
             return normal_ratio(events, exposure)
         return bootstrap_rate(events, patients, exposure)
+
+
+def quantile_edges(ascending: np.ndarray, bins: int = BINS) -> np.ndarray:
+    return ascending[np.linspace(0, len(ascending) - 1, min(bins, len(ascending))).astype(int)]

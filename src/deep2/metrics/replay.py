@@ -1,21 +1,19 @@
 """Predictions reduced to what any threshold, filter and protocol can be replayed from."""
 
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from deep2.data.dataset import CORNERS, POLYP_KEY
-from deep2.metrics.boxes import PlacedBoxes, centred_in, iou
+from deep2.geometry import iou
+from deep2.metrics.boxes import PlacedBoxes, centred_in
 from deep2.metrics.protocols import LOCALISED_IOU, Protocol
 from deep2.metrics.runs import Runs
-from deep2.metrics.timeline import (
-    FREE,
-    IN_VIEW,
-    Timeline,
-    expand,
-    seconds,
-)
+from deep2.metrics.timeline import FREE, IN_VIEW, Timeline, expand, seconds
+from deep2.metrics.truth import TrueBoxes
+from deep2.operating_point import OperatingPoint
+from deep2.temporal import MAX_WINDOW, alert_levels, alerting, stretched
 
 IOU_SLACK = 1e-9
 # Few enough frames for their boxes to stay in the processor's cache.
@@ -31,7 +29,7 @@ class Replay:
     """
 
     def __init__(self, timeline: Timeline, predicted: pd.DataFrame) -> None:
-        self.timeline = timeline
+        self.timeline, self.truth = timeline, TrueBoxes(timeline)
         self.boxes = PlacedBoxes.on(timeline, predicted)
         self.thresholds = self.boxes.thresholds
         first = np.flatnonzero(np.diff(self.boxes.positions, prepend=-1))
@@ -42,18 +40,44 @@ class Replay:
         self.video_levels = self.levels * ~timeline.still[self.video]
         self.free = np.flatnonzero((self.state == FREE) & (self.video_levels > 0))
 
-    def level_of(self, threshold: float) -> int:
-        """The lowest level that reaches `threshold`, compared at the scores' own precision."""
-        with np.errstate(over="ignore"):
-            return int(np.searchsorted(self.thresholds, self.thresholds.dtype.type(threshold))) + 1
+    def _by_filter(
+        self, frames: Sequence[int], fps: float | None, rows: np.ndarray | slice
+    ) -> Iterator[tuple[np.ndarray | slice, np.ndarray, list[int]]]:
+        """`rows` in groups of videos in which `frames` at `fps` come to the same numbers.
 
-    def thresholds_of(self, levels: np.ndarray) -> np.ndarray:
-        """As the shortest decimals that name the scores, so a float32 0.7 reads 0.7."""
-        return self.thresholds[levels - 1].astype(str).astype(float)
+        Each is (which of `rows`, their frame numbers for the filter, those numbers).
+        """
+        own = [[stretched(count, fps, rate) for count in frames] for rate in self.timeline.rates]
+        own_numbers = np.array(own, int).reshape(-1, len(frames))
+        kinds, kind = np.unique(own_numbers, axis=0, return_inverse=True)
+        for number, numbers in enumerate(kinds.tolist()):
+            some = slice(None) if len(kinds) == 1 else (kind == number)[self.video[rows]]
+            places = self.positions[rows][some]
+            if max(numbers) > MAX_WINDOW:  # the timeline keeps videos only that far apart
+                places = places + self.video[rows][some].astype(np.int64) * max(numbers)
+            yield some, places, numbers
+
+    def alerts_at(self, point: OperatingPoint) -> np.ndarray:
+        """The frames that alert, as indices into `positions`."""
+        raised = np.flatnonzero(self.video_levels >= self.boxes.level_of(point.threshold))
+        alerts = np.zeros(len(raised), bool)
+        for some, places, (k, n) in self._by_filter([point.k, point.n], point.filter_fps, raised):
+            alerts[some] = alerting(places, k, n)
+        return raised[alerts]
+
+    def alert_levels(self, n: int, ks: Sequence[int], fps: float | None) -> np.ndarray:
+        """A row for each k: the highest level at which each frame alerts."""
+        alerts = np.empty((len(ks), len(self.levels)), self.levels.dtype)
+        for some, places, (window, *needed) in self._by_filter([n, *ks], fps, slice(None)):
+            levels = alert_levels(places, self.video_levels[some], window, needed)
+            if isinstance(some, slice):
+                return levels
+            alerts[:, some] = levels
+        return alerts
 
     @cached_property
     def sightings(self) -> pd.DataFrame:
-        spans, truth = self.timeline.appearances, _TrueBoxes(self.timeline)
+        spans, truth = self.timeline.appearances, self.truth
         bounds = (np.searchsorted(self.positions, spans[edge]) for edge in ("start", "stop"))
         appearance, frame = expand(*bounds)
         annotated = self.state[frame] == IN_VIEW
@@ -72,45 +96,6 @@ class Replay:
                 np.maximum.at(best[rule][part], sighting[pair], self.boxes.levels[box] * hit)
         polyp = spans["polyp"].to_numpy()[appearance]
         return pd.DataFrame({"polyp": polyp, "frame": frame, "any": self.levels[frame], **best})
-
-
-class _TrueBoxes:
-    """Where each polyp is in any frame of an appearance that has a box somewhere.
-
-    A boxed frame has its own boxes. Between two such frames the outline of their boxes moves
-    linearly, and beyond the first and last it stays where it was.
-    """
-
-    def __init__(self, timeline: Timeline) -> None:
-        spans, stride, drawn = timeline.appearances, len(timeline.state), timeline.dataset.boxes
-        drawn = drawn[[*POLYP_KEY, *CORNERS]].assign(position=timeline.positions(drawn))
-        drawn = drawn.merge(spans[[*POLYP_KEY, "polyp"]].drop_duplicates())
-        # One sortable number per polyp and position keeps the polyps of a video apart.
-        keys = (drawn["polyp"] * stride + drawn["position"]).to_numpy(np.int64)
-        self.keys, self.corners = np.sort(keys), drawn[CORNERS].to_numpy(float)[np.argsort(keys)]
-        self.base = spans["polyp"].to_numpy(np.int64) * stride
-        self.knots, first = np.unique(self.keys, return_index=True)
-        top_left = np.minimum.reduceat(self.corners[:, :2], first)
-        self.outlines = np.hstack([top_left, np.maximum.reduceat(self.corners[:, 2:], first)])
-        self.low = np.searchsorted(self.knots, self.base + spans["start"])
-        self.high = np.searchsorted(self.knots, self.base + spans["stop"])
-
-    def at(self, appearance: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The boxes as (index into the arguments, corners)."""
-        wanted, knots = self.base[appearance] + positions, self.knots
-        own, own_box = expand(
-            np.searchsorted(self.keys, wanted), np.searchsorted(self.keys, wanted, "right")
-        )
-        between = self.low[appearance] < self.high[appearance]
-        between[own] = False
-        wanted, appearance = wanted[between], appearance[between]
-        after = np.searchsorted(knots, wanted)
-        before = np.maximum(after - 1, self.low[appearance])
-        after = np.minimum(after, self.high[appearance] - 1)
-        share = (wanted - knots[before]) / np.maximum(knots[after] - knots[before], 1)
-        start, end = self.outlines[before], self.outlines[after]
-        moved = start + share[:, None] * (end - start)
-        return np.append(own, np.flatnonzero(between)), np.vstack([self.corners[own_box], moved])
 
 
 class Hits:

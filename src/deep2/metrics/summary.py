@@ -9,21 +9,25 @@ import pandas as pd
 
 from deep2.data import Dataset
 from deep2.data.dataset import POLYP_KEY, SPAN
-from deep2.metrics import breakdowns, frames
-from deep2.metrics.best_point import data_name, point_from, was_chosen_on
-from deep2.metrics.boxes import PlacedBoxes, rank_boxes
-from deep2.metrics.curve import FILTERS, Filters, frontier, sweep
-from deep2.metrics.events import Events, describe_polyps, own_columns, spans
+from deep2.metrics import box_metrics, event_metrics, frame_metrics
+from deep2.metrics.best_point import cautions_on, data_name, point_from, was_chosen_on
+from deep2.metrics.boxes import PlacedBoxes
+from deep2.metrics.curve import Filters, frontier, standard_filters, sweep
+from deep2.metrics.events import Events, describe_polyps, spans
 from deep2.metrics.intervals import Intervals
+from deep2.metrics.matching import Matching
 from deep2.metrics.protocols import PROTOCOLS, Protocol, find_protocol
 from deep2.metrics.replay import Replay
+from deep2.metrics.subgroups import by_subgroup, own_columns
 from deep2.metrics.timeline import Timeline
+from deep2.metrics.truth import TrueBoxes
 from deep2.operating_point import Budget, OperatingPoint
 from deep2.predictions import Predictions
 from endocore.errors import some_of
+from endocore.stats import Resampled
 
-BREAKDOWNS = ("time_in_view", "latency", "endoscopist", "subgroups", "protocols")
-POINT_KEYS = ("threshold", "k", "n", "chosen_on")
+BREAKDOWNS = ("time_in_view", "latency", "endoscopist", "subgroups", "protocols", "classes")
+POINT_KEYS = ("threshold", "k", "n", "filter_fps", "chosen_on")
 PROVENANCE = ("model", "runtime", "precision", "release")
 # Breakdowns take these as results, even where there is no operating point to fill them.
 OUTCOME_COLUMNS = ["detected", "localised", "false_alarms", "false_frames"]
@@ -35,6 +39,7 @@ class Results:
     """`summary` is what `metrics.json` holds; the tables have a row per item that they name.
 
     `point` is `None` if none fits the budgets. `spans` holds the runs that timelines draw.
+    `resampled` and `resampled_precisions` let a comparison pair the box metrics.
     """
 
     summary: dict[str, Any]
@@ -46,6 +51,9 @@ class Results:
     alarms: pd.DataFrame
     videos: pd.DataFrame
     spans: pd.DataFrame
+    precision_recall: pd.DataFrame
+    resampled: dict[str, Resampled]
+    resampled_precisions: list[Resampled]
 
     def __repr__(self) -> str:
         return (
@@ -58,14 +66,15 @@ class Results:
         return frontier(self.curve, self.budget)
 
     def table(self, name: str) -> pd.DataFrame:
-        """One of `time_in_view`, `latency`, `endoscopist`, `subgroups` and `protocols`."""
+        """One of `time_in_view`, `latency`, `endoscopist`, `subgroups`, `protocols`, `classes`."""
         return pd.DataFrame(self.summary[name])
 
 
 def ap50(dataset: Dataset, predictions: Predictions) -> float | None:
     """COCO's AP at IoU 0.5, or `None` if the dataset has no box."""
-    timeline = Timeline(dataset)
-    return rank_boxes(timeline, PlacedBoxes.on(timeline, predictions.boxes)).ap50
+    timeline, found = Timeline(dataset), predictions.of_polyps(dataset.labels).boxes
+    matching = Matching(timeline, PlacedBoxes.on(timeline, found), TrueBoxes(timeline))
+    return box_metrics.average_precision(matching.outcome(box_metrics.AT_50))
 
 
 def _protocol_rows(
@@ -74,8 +83,8 @@ def _protocol_rows(
     protocols = [named.changed(merge_gap_s=own.merge_gap_s) for named in PROTOCOLS.values()]
     return [
         protocol.model_dump()
-        | breakdowns.found(polyps[["patient_id"]].join(events.polyps(protocol)), intervals)
-        | breakdowns.false_alarms(events.videos(events.alarms(protocol)), intervals)
+        | event_metrics.found(polyps[["patient_id"]].join(events.polyps(protocol)), intervals)
+        | event_metrics.false_alarms(events.videos(events.alarms(protocol)), intervals)
         for protocol in dict.fromkeys([*protocols, own])
     ]
 
@@ -85,7 +94,13 @@ def _notes(
 ) -> list[str]:
     notes = list(timeline.dataset.notes)
     if not summary["videos"]:
-        notes.append("There is no annotated video, so only frame metrics are given.")
+        notes.append("There is no annotated video, so only frame and box metrics are given.")
+    elif not timeline.free_frames:
+        remedy = "" if point else " Add some, or give `deep2 eval` a threshold."
+        notes.append(
+            "False alarms cannot be measured without polyp-free footage, and these videos have "
+            f"none, so no budget can be checked.{remedy}"
+        )
     elif point is None:
         notes.append(
             f"No operating point finds polyps within the budgets of {budget}. "
@@ -103,7 +118,7 @@ def _notes(
                 "No setting within the budgets localises a polyp, so this point was chosen only "
                 "for its few false frames. Check the boxes, or give `deep2 eval` a threshold."
             )
-    notes += point.cautions(timeline.fps) if point else []
+    notes += cautions_on(point, timeline) if point else []
     if silent := summary["videos_without_predictions"]:
         notes.append(
             f"{len(silent)} of {len(timeline.videos)} videos and stills have no prediction, and "
@@ -113,6 +128,11 @@ def _notes(
         notes.append(
             f"{len(unnamed)} videos and stills have no `patient_id`, so each counts as a patient. "
             "If some share one, the intervals are too narrow."
+        )
+    if withheld := summary["withheld_columns"]:
+        notes.append(
+            f"Columns that may identify a person are left out: {some_of(withheld, 20)}. "
+            "If one does not, ask for it with --by."
         )
     boxed = timeline.dataset.boxes[POLYP_KEY].drop_duplicates()
     if unboxed := len(timeline.polyps) - len(timeline.polyps.merge(boxed, on=POLYP_KEY)):
@@ -132,21 +152,31 @@ def _amounts(replay: Replay) -> dict[str, Any]:
         "minutes": float(videos["minutes"].sum()),
         "fps": timeline.fps,
         "in_view_frames": int(footage["in_view_frames"].sum()),
-        "polyp_free_frames": int(videos["polyp_free_frames"].sum()),
+        "polyp_free_frames": timeline.free_frames,
         "videos_without_predictions": timeline.videos["video_id"][silent].tolist(),
     }
 
 
-def _verdict(
-    point: OperatingPoint | None, summary: dict[str, Any], budget: Budget
-) -> dict[str, bool | None]:
+def _within(budget: Budget, summary: dict[str, Any]) -> bool | None:
+    if summary["false_alarms"] is None:
+        return None
+    return bool(
+        summary["false_alarms_per_video"] <= budget.alarms_per_video
+        and summary["false_frame_rate"] <= budget.false_frame_rate
+    )
+
+
+def _curve_and_point(
+    replay: Replay, point: OperatingPoint | None, among: Filters, protocol: Protocol, budget: Budget
+) -> tuple[pd.DataFrame, OperatingPoint | None]:
+    """The curve's filters mean what the point's does: frames, or durations."""
+    fps = point.filter_fps if point else None if among else replay.timeline.fps
+    standard = standard_filters(fps)
+    own = [(point.k, point.n)] if point else standard if among is None else among
+    curve = sweep(replay, protocol, budget, [*standard, *own], filter_fps=fps)
     if point is None:
-        return dict.fromkeys(["provisional", "within_budget"])
-    return {
-        "provisional": bool(point.cautions(summary["fps"])),
-        "within_budget": (summary["false_alarms_per_video"] or 0) <= budget.alarms_per_video
-        and (summary["false_frame_rate"] or 0) <= budget.false_frame_rate,
-    }
+        point = point_from(curve[curve.set_index(["k", "n"]).index.isin(own)], replay.timeline, fps)
+    return curve, point
 
 
 def _outcomes(
@@ -167,7 +197,7 @@ def summarise(
     protocol: str | Protocol = "deep2",
     budget: Budget | None = None,
     *,
-    choose_among: Filters = FILTERS,
+    choose_among: Filters = None,
     intervals: str = "patient",
     by: Sequence[str] = (),
     significant: Sequence[str] = (),
@@ -175,33 +205,36 @@ def summarise(
 ) -> Results:
     """Score every video of `dataset`; predictions for other videos are left aside.
 
-    Without `point`, the best with a (k, n) of `choose_among` is chosen on this data, and the result
-    says so. `by` names subgroup columns, `significant` the `histology` values that are clinically
-    significant, and `notes` further lines for the report.
+    Without `point`, the best is chosen on this data, and the result says so. `choose_among` limits
+    its (k, n). `by` names subgroup columns, `significant` the `histology` values that are
+    clinically significant, and `notes` further lines for the report.
     """
     protocol, budget, method = find_protocol(protocol), budget or Budget(), Intervals(intervals)
+    predictions = predictions.of_polyps(dataset.labels)
     timeline, origin = Timeline(dataset), predictions.provenance
     replay = Replay(timeline, predictions.boxes)
-    filters = [(point.k, point.n)] if point else choose_among
+    given = point
     with ThreadPoolExecutor(1) as pool:
-        over_thresholds = pool.submit(frames.threshold_free, replay, budget, method)
-        curve = sweep(replay, protocol, budget, [*FILTERS, *filters])
-    if point:
-        self_chosen = was_chosen_on(point, timeline)
-    else:
-        point = point_from(curve[curve.set_index(["k", "n"]).index.isin(filters)], timeline)
-        self_chosen = point is not None
+        of_frames = pool.submit(frame_metrics.threshold_free, replay, budget, method)
+        of_boxes = pool.submit(box_metrics.over_thresholds, replay, predictions.boxes)
+        curve, point = _curve_and_point(replay, given, choose_among, protocol, budget)
+    boxes, threshold = of_boxes.result(), point.threshold if point else None
+    shares, resampled = box_metrics.at_threshold(replay, boxes.at_50, threshold, method)
     events = Events(replay, point) if point else None
     polyps, alarms, videos = _outcomes(timeline, events, protocol)
-    of_polyps, of_videos = own_columns(timeline, {*polyps, *videos, *OUTCOME_COLUMNS})
+    of_polyps, of_videos, withheld = own_columns(timeline, {*polyps, *videos, *OUTCOME_COLUMNS}, by)
     polyps, videos = polyps.join(of_polyps), videos.join(of_videos).reset_index(drop=True)
 
-    time_in_view = breakdowns.by_time_in_view(polyps, method)
+    time_in_view = event_metrics.by_time_in_view(polyps, method)
     summary: dict[str, Any] = {name: getattr(point, name, None) for name in POINT_KEYS}
-    summary |= breakdowns.found(polyps, method) | breakdowns.false_alarms(videos, method)
-    summary |= frames.at_point(replay, point, method) | over_thresholds.result() | _amounts(replay)
-    summary |= _verdict(point, summary, budget) | {
-        "chosen_on_scored_data": self_chosen,
+    summary |= event_metrics.found(polyps, method) | event_metrics.false_alarms(videos, method)
+    summary |= frame_metrics.at_point(replay, point, method) | of_frames.result()
+    summary |= boxes.figures | shares | _amounts(replay)
+    summary |= {
+        "provisional": bool(cautions_on(point, timeline)) if point else None,
+        "within_budget": _within(budget, summary),
+        "chosen_on_scored_data": was_chosen_on(given, timeline) if given else point is not None,
+        "withheld_columns": withheld,
         "budget": budget.model_dump(),
         "protocol": protocol.model_dump(),
         "intervals": intervals,
@@ -209,16 +242,16 @@ def summarise(
         "provenance": {name: origin[name] for name in PROVENANCE if name in origin},
         "fleeting": [
             {"under_s": limit, "polyps": row["polyps"], "detected": row["detected"]}
-            for limit, row in zip(breakdowns.FLEETING_S, time_in_view, strict=False)
+            for limit, row in zip(event_metrics.FLEETING_S, time_in_view, strict=False)
         ],
         "time_in_view": time_in_view,
-        "latency": breakdowns.latency(polyps, method),
-        "endoscopist": breakdowns.against_endoscopist(polyps, videos, method),
-        "clinically_significant": breakdowns.clinical_significance(polyps, significant, method),
-        "subgroups": breakdowns.by_subgroup(polyps, videos, list(of_polyps), by, method),
+        "latency": event_metrics.latency(polyps, method),
+        "endoscopist": event_metrics.against_endoscopist(polyps, videos, method),
+        "clinically_significant": event_metrics.clinical_significance(polyps, significant, method),
+        "subgroups": by_subgroup(polyps, videos, list(of_polyps), by, method),
         "protocols": _protocol_rows(events, polyps, protocol, method) if events else [],
     }
     summary["notes"] = [*notes, *_notes(timeline, point, summary, budget), *origin.get("notes", [])]
-    return Results(
-        summary, point, protocol, budget, curve, polyps, alarms, videos, spans(timeline, events)
-    )
+    tables = curve, polyps, alarms, videos, spans(timeline, events), boxes.curve
+    resampled = boxes.resampled | resampled
+    return Results(summary, point, protocol, budget, *tables, resampled, boxes.precisions)

@@ -35,6 +35,7 @@ class Timeline:
     """The videos laid end to end, with unknown frames between them so that no window spans two.
 
     videos: the dataset's rows. Elsewhere a `video` is a row number here.
+    patient_of: each video's patient, as a number.
     state: `FREE`, `IN_VIEW` or `UNKNOWN` at each position.
     """
 
@@ -44,6 +45,8 @@ class Timeline:
         self.still = self.videos["still"].to_numpy(bool)
         self.lengths = self.videos["frames"].to_numpy(np.int64)
         self.patients = self.videos["patient_id"].to_numpy(str)
+        names, self.patient_of = np.unique(self.patients, return_inverse=True)
+        self.patient_count = len(names)
         self.offsets = np.append(0, np.cumsum(self.lengths + MAX_WINDOW * ~self.still))
         self.state = np.full(self.offsets[-1], UNKNOWN, np.uint8)
         starts = self.offsets[:-1]
@@ -178,9 +181,20 @@ class Timeline:
         )
         return table.reset_index(drop=True).astype({"start": np.int64, "stop": np.int64})
 
+    @cached_property
+    def rates(self) -> np.ndarray:
+        """Each video's mean frames a second; NaN for a still."""
+        starts = self.offsets[:-1]
+        durations = self.clock(starts + self.lengths) - self.clock(starts)
+        return (self.lengths / np.where(self.still, np.nan, durations)).round(3)
+
     @property
     def fps(self) -> float | None:
-        """The median frame rate of the videos."""
-        videos = self.counted[self.counted["minutes"] > 0]
-        rates = (videos["polyp_free_frames"] + videos["in_view_frames"]) / videos["minutes"] / 60
-        return round(float(rates.median()), 3) if len(rates) else None
+        """The median rate of the counted videos; of two in the middle, the lower."""
+        rates = np.sort(self.rates[self.counted.index])
+        return float(rates[(len(rates) - 1) // 2]) if len(rates) else None
+
+    @property
+    def free_frames(self) -> int:
+        """Of the counted videos. Without any, false alarms cannot be measured."""
+        return int(self.counted["polyp_free_frames"].sum())

@@ -1,37 +1,69 @@
 """The report that sets detectors side by side."""
 
+from collections.abc import Callable
 from pathlib import Path
 
-from deep2.evaluation.comparison import Comparison
-from deep2.reports import figures, tables
-from deep2.reports.evaluation import settings_of
-from endocore.report import write_report
+import pandas as pd
 
+from deep2.metrics.comparison import Compared
+from deep2.metrics.summary import Results
+from deep2.reports import figures, tables
+from deep2.reports.evaluation import paper_caption, settings_of
+from deep2.reports.files import file_names, write_tables
+from endocore.io.files import write_json, write_text
+from endocore.report import latex_table, markdown_table, write_report
+
+PAGE_FILE = "comparison.html"
+TABLES = ("frontiers", "detectors", "differences", "precision_differences", "disputed_polyps")
+FIGURES = {"curve": "curves", "precision_recall": "precision_recall_curves"}
+FILES = file_names(
+    TABLES, FIGURES.values(), PAGE_FILE, "comparison.json", "comparison.tex", "comparison.md"
+)
 MOST_POLYPS = 500
 
 
-def write_comparison_report(comparison: Comparison, folder: Path) -> Path:
+def paper_tables(comparison: Compared[Results], form: Callable[..., str]) -> str:
+    first, synthetic = comparison.first, comparison.synthetic
+    origins = {one.point.chosen_on for one in comparison.evaluations.values() if one.point}
+    points = [f"Points chosen within {first.budget} on {origin}" for origin in origins]
+    each = tables.detectors(comparison.summary["detectors"])
+    pairs = tables.differences(comparison.differences)
+    return "\n".join(
+        [
+            form(paper_caption(first, synthetic, *points), *each),
+            form(paper_caption(first, synthetic, "Paired differences"), *pairs),
+        ]
+    )
+
+
+def write_comparison(comparison: Compared[Results], folder: Path) -> None:
     summaries, first = comparison.summary["detectors"], comparison.first
-    synthetic = comparison.synthetic
-    curve = None
-    if first.summary["polyps"]:
-        curve = figures.publish(
-            figures.curves(comparison.evaluations), folder / "curves", synthetic
-        )
+    fronts = {name: one.frontier for name, one in comparison.evaluations.items()}
+    contents = (
+        pd.concat(fronts, names=["detector"]).reset_index(0),
+        comparison.detectors,
+        pd.DataFrame(comparison.differences),
+        comparison.precision_differences,
+        comparison.polyps,
+    )
+    write_tables(folder, dict(zip(TABLES, contents, strict=True)), comparison.synthetic)
+    write_json(folder / "comparison.json", comparison.summary)
+    write_text(folder / "comparison.tex", paper_tables(comparison, latex_table))
+    write_text(folder / "comparison.md", paper_tables(comparison, markdown_table))
     polyps = comparison.polyps.head(MOST_POLYPS).round(2)
     header = ["Video", "Polyp", "First frame", "Last frame", "In view, s", *polyps.columns[5:]]
-    return write_report(
-        folder / "comparison.html",
+    write_report(
+        folder / PAGE_FILE,
         "deep2",
         "comparison.html",
         title="Polyp detection: comparison",
         subtitle=tables.describe_data(first.summary),
-        synthetic=synthetic,
+        synthetic=comparison.synthetic,
         notes=comparison.notes,
         settings=settings_of(first),
         detectors=tables.detectors(summaries),
         differences=tables.differences(comparison.differences),
-        curve=curve,
+        figures=figures.publish(comparison.evaluations, folder, FIGURES),
         polyps=tables.Table(header, polyps.to_numpy().tolist()),
         disputed=len(comparison.polyps),
     )

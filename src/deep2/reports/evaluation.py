@@ -1,5 +1,6 @@
 """The evaluation report."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,21 @@ from deep2.metrics.intervals import METHODS
 from deep2.metrics.summary import BREAKDOWNS, Results
 from deep2.metrics.timeline import run_bounds
 from deep2.reports import figures, tables
-from deep2.reports.files import write_tables
-from endocore.io.files import write_json
-from endocore.report import write_report
+from deep2.reports.files import file_names, write_tables
+from endocore.io.files import write_json, write_text
+from endocore.report import latex_table, markdown_table, write_report
 from endocore.stats import estimate_of
 
+PAGE_FILE = "report.html"
+# polyps.csv and videos.csv are a dataset's names, so results go by others.
+TABLES = {"per_polyp": "polyps", "per_alarm": "alarms", "per_video": "videos"}
+TABLES |= {name: name for name in ("curve", "frontier", "precision_recall")}
+FILES = file_names(
+    [*TABLES, *(f"by_{name}" for name in BREAKDOWNS)],
+    figures.NAMES,
+    *(PAGE_FILE, "metrics.json", "metrics.tex", "metrics.md"),
+)
+SECTIONS = Path(__file__).parent / "templates" / "evaluation"
 # These two bound the page's size, however long the videos and however many the alerts.
 TIMELINE_COLUMNS = 400
 MOST_TIMELINES = 1500
@@ -85,27 +96,40 @@ def settings_of(evaluation: Results) -> list[tuple[str, object]]:
     ]
 
 
-def write_evaluation_report(evaluation: Results, folder: Path) -> Path:
-    summary, front = evaluation.summary, evaluation.frontier
-    drawn = {
-        "curve": summary["polyps"] and figures.curves({"": evaluation}),
-        "time_in_view": summary["polyps"] and evaluation.point and figures.fleeting(summary),
-        "endoscopist": summary["endoscopist"] and figures.against_endoscopist(summary),
-    }
-    uris = {}
-    for name, figure in drawn.items():
-        if figure:
-            uris[name] = figures.publish(figure, folder / name, summary["synthetic"])
-        else:  # an earlier result's figure must not pass for this one's
-            for kind in ("svg", "pdf"):
-                (folder / f"{name}.{kind}").unlink(missing_ok=True)
-    settings = [("Operating point", tables.describe_point(summary)), *settings_of(evaluation)]
+def paper_caption(results: Results, synthetic: bool, *more: str) -> str:
+    summary = results.summary
+    method = "by patient" if summary["intervals"] == "patient" else METHODS["normal"]
+    sentences = [
+        *["Synthetic data"] * synthetic,
+        tables.describe_data(summary),
+        *more,
+        f"Protocol: {results.protocol}",
+        f"95% intervals {method}.",
+    ]
+    return ". ".join(sentences)
+
+
+def paper_table(results: Results, form: Callable[..., str]) -> str:
+    summary = results.summary
+    point = f"Operating point: {tables.describe_point(summary)}"
+    return form(paper_caption(results, summary["synthetic"], point), *tables.headline(summary))
+
+
+def write_evaluation(results: Results, folder: Path) -> None:
+    summary = results.summary
+    files = {name: getattr(results, attribute) for name, attribute in TABLES.items()}
+    files |= {f"by_{name}": results.table(name) for name in BREAKDOWNS}
+    write_tables(folder, files, summary["synthetic"])
+    write_json(folder / "metrics.json", summary)
+    write_text(folder / "metrics.tex", paper_table(results, latex_table))
+    write_text(folder / "metrics.md", paper_table(results, markdown_table))
+    settings = [("Operating point", tables.describe_point(summary)), *settings_of(results)]
     settings += [
         (name.capitalize().replace("_", " "), value)
         for name, value in summary["provenance"].items()
     ]
-    return write_report(
-        folder / "report.html",
+    write_report(
+        folder / PAGE_FILE,
         "deep2",
         "evaluation.html",
         title="Polyp detection: evaluation",
@@ -115,18 +139,9 @@ def write_evaluation_report(evaluation: Results, folder: Path) -> Path:
         tiles=_tiles(summary),
         settings=settings,
         tables=tables,
-        front=front,
-        figures=uris,
-        timelines=_timelines(evaluation),
+        sections=sorted(path.name for path in SECTIONS.glob("*.html")),
+        front=files["frontier"],
+        figures=figures.publish({"": results}, folder, {name: name for name in figures.NAMES}),
+        timelines=_timelines(results),
         columns=TIMELINE_COLUMNS,
     )
-
-
-def write_evaluation(results: Results, folder: Path) -> None:
-    # polyps.csv and videos.csv are a dataset's names, so results go by others.
-    files = {"per_polyp": results.polyps, "per_alarm": results.alarms, "per_video": results.videos}
-    files |= {"curve": results.curve, "frontier": results.frontier}
-    files |= {f"by_{name}": results.table(name) for name in BREAKDOWNS}
-    write_tables(folder, files, results.summary["synthetic"])
-    write_json(folder / "metrics.json", results.summary)
-    write_evaluation_report(results, folder)

@@ -1,6 +1,5 @@
 """Results as rows of text, for the terminal and for pages."""
 
-import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -12,6 +11,18 @@ from endocore.stats import estimate_of
 
 Row = Mapping[str, Any]
 FRONTIER_ROWS = 40
+BOX_LABELS = {
+    "precision": "Precision",
+    "recall": "Recall",
+    "f1": "F1",
+    "f2": "F2",
+    "ap50": "AP50",
+    "ap75": "AP75",
+    "ap50_95": "AP50–95",
+    "ap_small": "AP, small",
+    "ap_medium": "AP, medium",
+    "ap_large": "AP, large",
+}
 
 
 class Table(NamedTuple):
@@ -51,11 +62,16 @@ def describe_review(summary: Row) -> str:
     )
 
 
+def _filter(summary: Row) -> str:
+    rate = f" at {summary['filter_fps']:.4g} a second" if summary["filter_fps"] else ""
+    return f"{summary['k']} of {summary['n']} frames{rate}"
+
+
 def describe_point(summary: Row) -> str:
     if summary["threshold"] is None:
         return "none"
     origin = "given" if summary["chosen_on"] == "given" else f"chosen on {summary['chosen_on']}"
-    return f"threshold {summary['threshold']}, {summary['k']} of {summary['n']} frames ({origin})"
+    return f"threshold {summary['threshold']}, {_filter(summary)} ({origin})"
 
 
 def headline(summary: Row) -> Table:
@@ -78,7 +94,16 @@ def headline(summary: Row) -> Table:
         ["Frame sensitivity, unfiltered", percent(summary, "frame_sensitivity"), ""],
         ["Frame specificity, unfiltered", percent(summary, "frame_specificity", 2), ""],
         ["Frame AUC", number(summary, "frame_auc", 3), ""],
-        ["AP50", number(summary, "ap50", 3), ""],
+        *([label, number(summary, name, 3), ""] for name, label in BOX_LABELS.items()),
+        *(
+            [
+                f"{BOX_LABELS[name]} of {row['class']}",
+                number(row, name, 3),
+                f"{row['boxes']:,} boxes",
+            ]
+            for row in summary["classes"]
+            for name in ("ap50", "ap50_95")
+        ),
     ]
     return Table(["Metric", "Value (95% interval)", "Count"], rows)
 
@@ -158,7 +183,7 @@ def frontier(front: pd.DataFrame) -> Table:
             f"{row.localised_sensitivity:.1%}",
             f"{row.false_alarms_per_video:.2f}",
             f"{row.false_alarms_per_minute:.3f}",
-            "n/a" if math.isnan(row.false_frame_rate) else f"{row.false_frame_rate:.2%}",
+            f"{row.false_frame_rate:.2%}",
             row.threshold,
             f"{row.k} of {row.n}",
         ]
@@ -173,7 +198,7 @@ def detectors(summaries: Mapping[str, Row]) -> Table:
     columns = [headline(summary).rows for summary in summaries.values()]
     rows = [[cells[0][0], *(cell[1] for cell in cells)] for cells in zip(*columns, strict=True)]
     points = [
-        "none" if one["threshold"] is None else f"{one['threshold']}, {one['k']} of {one['n']}"
+        "none" if one["threshold"] is None else f"{one['threshold']}, {_filter(one)}"
         for one in summaries.values()
     ]
     return Table(["Metric", *summaries], [["Operating point", *points], *rows])
@@ -182,12 +207,14 @@ def detectors(summaries: Mapping[str, Row]) -> Table:
 def differences(pairs: list[dict[str, Any]]) -> Table:
     rows = []
     for row in pairs:
-        of_polyps = "p_value" in row
+        of_polyps, (measure, *of_class) = "p_value" in row, row["measure"].partition(" of ")
+        label = BOX_LABELS.get(measure, measure.replace("_", " ").capitalize())
+        digits = 3 if measure in BOX_LABELS else 2
         rows.append(
             [
                 f"{row['first']} − {row['second']}",
-                row["measure"].replace("_", " "),
-                percent(row, "difference") if of_polyps else number(row, "difference"),
+                "".join([label, *of_class]),
+                percent(row, "difference") if of_polyps else number(row, "difference", digits),
                 f"{row['only_first']} / {row['only_second']}" if of_polyps else "",
                 p_value(row.get("p_value")),
             ]

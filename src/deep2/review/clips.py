@@ -6,7 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from deep2.review.record import Alarm
+from deep2.metrics.review.record import Alarm
 from endocore.image.view import view_of
 from endocore.video import Video, write_video
 

@@ -3,96 +3,52 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from deep2.data import Dataset
 from deep2.detectors import Model
-from deep2.evaluation.sources import (
-    Source,
-    filters_for,
-    open_dataset,
-    videos_to_score,
-)
-from deep2.metrics.best_point import data_name
+from deep2.evaluation.sources import Source, open_dataset, videos_to_score
+from deep2.metrics.best_point import cautions_on, data_name
+from deep2.metrics.curve import filters_for
 from deep2.metrics.events import Events
 from deep2.metrics.protocols import Protocol, find_protocol
 from deep2.metrics.replay import Replay
+from deep2.metrics.review.record import RECORD_FILE, Alarm, ReviewRecord, read_record
+from deep2.metrics.review.sample import alarms_to_review, sample_procedures
 from deep2.metrics.timeline import Timeline
 from deep2.operating_point import Budget
 from deep2.predictions import Predictions
-from deep2.reports.tables import describe_review
+from deep2.reports import tables
+from deep2.reports.review import FILES, clip_names, write_review
 from deep2.review.clips import write_clips
-from deep2.review.record import CLASSES, PAGE_FILE, RECORD_FILE, SAME, Alarm, Review, read_record
 from endocore.errors import InputError, some_of
-from endocore.io.files import key_of, write_json
-from endocore.io.outputs import check_result
-from endocore.io.tables.cells import escape_formula
+from endocore.io.outputs import check_result, writing_result
 from endocore.progress import progress
-from endocore.report import write_report
-
-MOST_ALARMS = 10_000
-
-
-def _sample(dataset: Dataset, procedures: int, seed: int) -> Dataset:
-    """Ranking by a hash makes a larger sample hold a smaller one, whatever the order of rows."""
-    if procedures < 1:
-        raise InputError(f"Cannot review {procedures} procedures. Ask for 1 or more.")
-    free = set(Timeline(dataset).counted["video_id"]) - set(dataset.polyps["video_id"])
-    if not free:
-        raise InputError(
-            f"{dataset.source}: none of the {data_name(dataset)} is polyp-free, so there is "
-            "nothing to review. Choose another split with --split."
-        )
-    return dataset.select(sorted(free, key=lambda video_id: key_of(seed, video_id))[:procedures])
+from endocore.report import notebook_table
+from endocore.video import CropLike
 
 
-def _alarms(events: Events, protocol: Protocol) -> list[Alarm]:
-    table, replay = events.alarms(protocol), events.replay
-    if len(table) > MOST_ALARMS:
-        raise InputError(
-            f"{len(table):,} false alarms are past the limit of {MOST_ALARMS:,} for one review. "
-            "Raise the threshold, or lower --procedures."
-        )
-    positions = replay.positions[events.false]
-    frame, box = replay.boxes.at(positions)
-    best_first = np.lexsort((-replay.boxes.levels[box], frame))
-    corners = replay.boxes.corners(box[best_first][np.unique(frame, return_index=True)[1]])
-    frames = positions - replay.timeline.offsets[replay.video[events.false]]
-    boxes = np.column_stack([frames, corners.round(2)])
-    firsts = np.searchsorted(positions, replay.timeline.positions(table, "first_frame"))
-    fields = table[[name for name in Alarm.model_fields if name in table]].to_dict("records")
-    return [
-        Alarm(**row, boxes=boxes[first : first + count].tolist())
-        for row, first, count in zip(fields, firsts, table["false_frames"], strict=True)
-    ]
+class Review(ReviewRecord):
+    def _repr_html_(self) -> str:
+        title = f"{tables.describe_review(self.summary)}. Point: {self.point}"
+        rows = [
+            [one.video_id, f"{one.start_s:.1f}", f"{one.duration_s:.2f}"] for one in self.alarms
+        ]
+        header = ["Video", "From, s", "For, s"]
+        return notebook_table(title, header, rows, self.notes, synthetic=self.synthetic)
 
 
 def _write(review: Review, dataset: Dataset, folder: Path) -> None:
+    # Setting it aside would not do: a page that is still open would play the new clips.
     if (folder / RECORD_FILE).exists() and read_record(folder).key != review.key:
         raise InputError(
-            f"{folder}: holds another review, whose answers would be lost. Choose another folder."
+            f"{folder}: holds another review, which a reader may be using. Choose another folder."
         )
-    clips = [f"clips/{number:05d}.mp4" for number in range(1, len(review.alarms) + 1)]
-    by_video: dict[str, dict[Path, Alarm]] = {}
-    for clip, alarm in zip(clips, review.alarms, strict=True):
-        by_video.setdefault(alarm.video_id, {})[folder / clip] = alarm
-    for video_id, alarms in progress(by_video.items(), "Cutting clips"):
-        write_clips(dataset.open(video_id), dataset.frame_edges(video_id), alarms)
-    write_json(folder / RECORD_FILE, review.model_dump(mode="json"))
-    shown = [
-        alarm.model_dump(exclude={"boxes"}) | {"clip": clip, "cell": escape_formula(alarm.video_id)}
-        for clip, alarm in zip(clips, review.alarms, strict=True)
-    ]
-    write_report(
-        folder / PAGE_FILE,
-        "deep2",
-        "review.html",
-        title="Review of false alarms",
-        subtitle=describe_review(review.summary),
-        synthetic=review.synthetic,
-        script="review.js" if shown else None,
-        review={"key": review.key, "classes": [*CLASSES, SAME], "same": SAME, "alarms": shown},
-    )
+    with writing_result(folder) as staging:
+        by_video: dict[str, dict[Path, Alarm]] = {}
+        for clip, alarm in zip(clip_names(review), review.alarms, strict=True):
+            by_video.setdefault(alarm.video_id, {})[staging / clip] = alarm
+        for video_id, alarms in progress(by_video.items(), "Cutting clips"):
+            write_clips(dataset.open(video_id), dataset.frame_edges(video_id), alarms)
+        write_review(review, staging)
 
 
 def make_review(
@@ -110,6 +66,7 @@ def make_review(
     procedures: int = 200,
     seed: int = 0,
     prediction_format: str | None = None,
+    crop: CropLike | None = None,
     **reading: Any,
 ) -> Review:
     """Write `review.html` and its clips into `out`, for up to `procedures` polyp-free videos.
@@ -117,11 +74,11 @@ def make_review(
     The detector, split and operating point are settled as in `evaluate`.
     """
     protocol, folder = find_protocol(protocol).changed(merge_gap_s=merge_gap), Path(out)
-    check_result(folder, ())
-    whole = open_dataset(dataset, **reading)
+    whole = open_dataset(dataset, **reading).with_crop(crop)
     scored = videos_to_score(whole, split)
-    sample = _sample(scored, procedures, seed)
+    sample = sample_procedures(scored, procedures, seed)
     source = Source(whole, model, predictions, prediction_format)
+    check_result(folder, FILES, source.inputs)
     notes = source.check_unseen(sample, asked_by_split=bool(split))
     point = source.given_point(threshold, k, n) or source.choose_on(
         source.choosing_split(scored) or split, Budget(), protocol, filters_for(k, n)
@@ -138,7 +95,7 @@ def make_review(
             f"{len(silent)} of {len(sample.videos)} procedures have no prediction, and count as "
             f"having no alarm: {some_of(silent)}."
         )
-    alarms = _alarms(Events(Replay(timeline, found.boxes), point), protocol)
+    alarms = alarms_to_review(Events(Replay(timeline, found.boxes), point), protocol)
     if not alarms:
         notes.append("There is no false alarm to review. Lower --threshold to see fainter ones.")
     review = Review(
@@ -147,7 +104,7 @@ def make_review(
         point=point,
         protocol=str(protocol),
         synthetic=bool(sample.synthetic or found.provenance.get("synthetic")),
-        notes=[*notes, *sample.notes, *point.cautions(timeline.fps)],
+        notes=[*notes, *sample.notes, *cautions_on(point, timeline)],
         patients=dict(sample.videos[["video_id", "patient_id"]].to_numpy().tolist()),
         alarms=alarms,
     )

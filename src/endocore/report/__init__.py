@@ -3,12 +3,15 @@
 from endocore.report.figures import COLOURS, GREY, drawing, figure_uri, picture_uri, save_figure
 from endocore.report.notebook import notebook_table
 from endocore.report.page import write_report
+from endocore.report.paper import latex_table, markdown_table
 
 __all__ = [
     "COLOURS",
     "GREY",
     "drawing",
     "figure_uri",
+    "latex_table",
+    "markdown_table",
     "notebook_table",
     "picture_uri",
     "save_figure",

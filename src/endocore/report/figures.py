@@ -5,6 +5,7 @@ import io
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -52,6 +53,8 @@ def drawing(
 
     with _style():
         figure = Figure((width, height), layout="constrained")
+        # Jupyter shows a figure by itself only once pyplot has been used.
+        vars(figure)["_repr_png_"] = partial(_render, figure, "png")
         yield figure, figure.subplots(rows, columns, **subplots)
 
 
@@ -77,8 +80,8 @@ def figure_uri(figure: "Figure | Path") -> str:
 def save_figure(figure: "Figure", stem: Path, kinds: tuple[str, ...] = ("svg", "pdf")) -> None:
     """Write `stem.svg` and `stem.pdf`, or other kinds such as "png"."""
     for kind in kinds:
-        with atomic_path(stem.with_name(f"{stem.name}.{kind}")) as partial:
-            partial.write_bytes(_render(figure, kind))
+        with atomic_path(stem.with_name(f"{stem.name}.{kind}")) as unfinished:
+            unfinished.write_bytes(_render(figure, kind))
 
 
 def picture_uri(picture: np.ndarray, longest_side: int = 320) -> str:

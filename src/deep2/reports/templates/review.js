@@ -96,9 +96,10 @@ document.addEventListener("keydown", (event) => {
   if (!event.repeat || event.key.startsWith("Arrow")) action();
 }, true);
 for (const button of buttons) {
-  button.addEventListener("click", () => {
+  button.addEventListener("click", (event) => {
     button.blur();
-    answer(button.value);
+    // The second click of a double click would answer the next alarm, unseen.
+    if (event.detail < 2) answer(button.value);
   });
 }
 element("save").addEventListener("click", save);

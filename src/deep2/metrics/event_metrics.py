@@ -11,15 +11,14 @@ import numpy as np
 import pandas as pd
 
 from deep2.metrics.intervals import Intervals
-from endocore.errors import InputError, did_you_mean, some_of
+from endocore.errors import InputError, some_of
 from endocore.stats import Estimate, flat, paired_p_value, patient_bootstrap
 
 FLEETING_S = (0.1, 0.5, 2, 5, 30)
 SIGNIFICANT_UNDER_S = 5
-MOST_GROUPS = 12
 _SIGNIFICANT = re.compile(r"adenom|malignan|carcinom|cancer|^(ad|tsa)$", re.IGNORECASE)
 _NEGATED = re.compile(r"\b(?:non|(?:no|not|negative|without)\b).*", re.IGNORECASE)
-_NOT_GIVEN = {"unknown", "na", "n/a", "none", "?", "-"}
+NOT_GIVEN = {"unknown", "na", "n/a", "none", "?", "-"}
 
 Row = dict[str, Any]
 
@@ -36,11 +35,9 @@ def found(polyps: pd.DataFrame, intervals: Intervals) -> Row:
 
 def false_alarms(videos: pd.DataFrame, intervals: Intervals) -> Row:
     per_video = per_minute = frame_rate = Estimate()
-    counts = {
-        name: int(videos[name].sum()) if name in videos else None
-        for name in ("false_alarms", "false_frames")
-    }
-    if "false_alarms" in videos:
+    counts: Row = dict.fromkeys(["false_alarms", "false_frames"])
+    if "false_alarms" in videos and videos["polyp_free_frames"].any():
+        counts = {name: int(videos[name].sum()) for name in counts}
         alarms, patients = videos["false_alarms"], videos["patient_id"]
         per_video = intervals.rate(alarms, patients)
         per_minute = intervals.rate(alarms, patients, videos["minutes"])
@@ -128,7 +125,7 @@ def clinical_significance(
     Unless `significant` lists the values, those are the ones that name an adenoma or a cancer.
     """
     histology = polyps.get("histology", pd.Series(dtype=str)).dropna().astype(str)
-    histology = histology[~histology.str.lower().isin(_NOT_GIVEN)]
+    histology = histology[~histology.str.lower().isin(NOT_GIVEN)]
     values = sorted(set(histology))
     wanted = {value.lower() for value in significant}
     if absent := wanted - {value.lower() for value in values}:
@@ -156,51 +153,3 @@ def clinical_significance(
         "significant_values": counted,
         "other_values": [value for value in values if value not in counted],
     }
-
-
-def _groups(values: pd.Series) -> pd.Series:
-    """Sizes go into the clinical bands, and other columns of many numbers into quartiles."""
-    text = values.astype("string")
-    numbers = pd.to_numeric(text.str.replace(",", "."), errors="coerce").astype(float)
-    if (numbers.notna() | text.isna() | text.str.lower().isin(_NOT_GIVEN)).all():
-        if values.name == "size_mm":
-            edges = [-np.inf, 5, np.nextafter(10, 0), np.inf]
-            return pd.cut(numbers, edges, labels=["≤ 5", "over 5, under 10", "≥ 10"])
-        if numbers.nunique() > MOST_GROUPS:
-            return pd.qcut(numbers, 4, duplicates="drop")
-    return text.groupby(text.str.casefold()).transform("first")  # `North` and `north` are one
-
-
-def by_subgroup(
-    polyps: pd.DataFrame,
-    videos: pd.DataFrame,
-    columns: Sequence[str],
-    by: Sequence[str],
-    intervals: Intervals,
-) -> list[Row]:
-    """Rows for the columns in `by`, or else for each of `columns` that has few enough groups.
-
-    A column of the videos also gets its false alarms.
-    """
-    rows = []
-    for column in by or columns:
-        if column not in columns:
-            raise InputError(
-                f"No subgroup column `{column}`{did_you_mean(column, columns) or '.'} "
-                f"The dataset has: {some_of(columns, 20) or 'none'}."
-            )
-        of_videos = column in videos
-        groups = _groups((videos if of_videos else polyps)[column])
-        if not by and not 1 <= groups.nunique() <= MOST_GROUPS:
-            continue
-        for value, members in (videos if of_videos else polyps).groupby(
-            groups, dropna=False, observed=True
-        ):
-            row: Row = {"column": column, "value": "not given" if pd.isna(value) else str(value)}
-            if of_videos:
-                row |= found(polyps[polyps["video_id"].isin(members["video_id"])], intervals)
-                row |= {"videos": len(members), **false_alarms(members, intervals)}
-            else:
-                row |= found(members, intervals)
-            rows.append(row)
-    return rows

@@ -10,7 +10,6 @@ from endocore.errors import InputError
 from endocore.io.files import MAX_EXPORT_MIB, key_of, read_json
 
 RECORD_FILE = "review.json"
-PAGE_FILE = "review.html"
 POLYP_CLASSES = ("adenoma", "hyperplastic")
 RELEVANT_CLASSES = (*POLYP_CLASSES, "second look")
 CLASSES = (*RELEVANT_CLASSES, "inflammation", "bubble", "fold", "stool", "other")
@@ -30,7 +29,7 @@ class Alarm(Settings):
     boxes: list[tuple[int, float, float, float, float]]
 
 
-class Review(Settings):
+class ReviewRecord(Settings):
     """`patients` maps each sampled procedure, with or without an alarm, to its patient."""
 
     data: str
@@ -50,6 +49,7 @@ class Review(Settings):
     @property
     def summary(self) -> dict[str, Any]:
         return {
+            "review": self.key,
             "procedures": len(self.patients),
             "false_alarms": len(self.alarms),
             **self.point.model_dump(include=set(POINT_KEYS)),
@@ -57,10 +57,10 @@ class Review(Settings):
         }
 
 
-def read_record(folder: Path) -> Review:
+def read_record(folder: Path) -> ReviewRecord:
     path = folder / RECORD_FILE
     if not path.is_file():
         raise InputError(
             f"{folder}: has no {RECORD_FILE}. Give the folder that `deep2 review --out` wrote."
         )
-    return parse_settings(Review, read_json(path, MAX_EXPORT_MIB), str(path))
+    return parse_settings(ReviewRecord, read_json(path, MAX_EXPORT_MIB), str(path))
