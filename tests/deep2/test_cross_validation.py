@@ -42,7 +42,7 @@ def test_no_patient_and_no_copy_is_in_two_folds(tmp_path, leave_out):
     assert (roles == "val").any().all()
     if leave_out:
         assert roles.loc["still-12"].tolist()[:2] == ["unused", "unused"]
-        assert set(roles["Rome"][[f"still-{n}" for n in range(24, 36)]]) == {"held out", "unused"}
+        assert set(roles["Rome"][[f"still-{n}" for n in range(24, 36)]]) == {"held out"}
 
 
 def test_sources_state_their_site_or_stay_in_training(tmp_path):

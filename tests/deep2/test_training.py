@@ -146,9 +146,10 @@ def test_several_classes_and_sources(tmp_path):
         deep2.train(config, sources)
     for boxes in (folder / "boxes.csv" for folder in sets):
         pd.read_csv(boxes).assign(label="serrated").to_csv(boxes, index=False)
-    result = deep2.train(config, [*sources, "train.steps=25", "train.lr=0.01"])
-    found = result.detector()(sets[1] / "train-0.png")
-    assert found.names[0] == "serrated" and found.scores[0] > 0.1
+    result = deep2.train(config, [*sources, "train.steps=12", "loss.kind=focal"])
+    biases = read_weights(result.model, result.card)["class_head.predict.bias"]
+    assert (biases > PRIOR_LOGIT).tolist() == [False, True, False]
+    assert result.detector()(sets[1] / "train-0.png").names[0] == "serrated"
 
 
 def test_size_curve(tmp_path):
