@@ -16,8 +16,10 @@ from endocore.io.tables import read_table
 from endocore.models.folder import read_card
 from endocore.preprocess import Letterbox, pad_square
 from endocore.stats import auc, clustered_wilson, patient_bootstrap
-from ucmayo.inference import INFORMATIVE_FROM, load_classifier, open_part
-from ucmayo.model import ClassifierCard
+from ucmayo.data.recordings import open_part
+from ucmayo.models.classifier import load_classifier
+from ucmayo.models.scorer import ClassifierCard
+from ucmayo.scoring.grader import INFORMATIVE_FROM
 
 
 def sharpness(picture: np.ndarray, margin: float) -> float:

@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 
 from endocore.io.tables import read_table
 from endocore.video import read_image
-from ucmayo.agreement import kappa_difference, measure_agreement
+from ucmayo.evaluation.agreement import kappa_difference, measure_agreement
 
 
 def colour_histogram(path: str) -> np.ndarray:

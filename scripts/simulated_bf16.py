@@ -11,6 +11,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import torch
 from speed_jobs import squares_of
 from torch import Tensor, nn
@@ -20,8 +21,8 @@ from deep2.detectors.network import NetworkDetector, load_network, stored_detect
 from deep2.evaluation import ap50
 from deep2.models.card import model_folder
 from endocore.runtime import Runner, StoredNetwork, torch_runner
-from ucmayo.inference import load_classifier, stored_classifier
-from ucmayo.model import read_scorer
+from ucmayo.models.classifier import is_close_call, load_classifier, stored_classifier
+from ucmayo.models.scorer import read_scorer
 
 
 def rounded(values: Tensor) -> Tensor:
@@ -51,8 +52,13 @@ def grades(pictures: str, scorer: str) -> None:
     full = load_classifier(folder, card, precision="fp32")
     half = replace(full, runner=simulated(stored_classifier(folder, card)))
     squares = squares_of(pictures, card.size)
-    changed = sum(full.probabilities(s).argmax() != half.probabilities(s).argmax() for s in squares)
-    print(f"{changed} of {len(squares)} grades change")
+    exact, rough = (np.concatenate([one.logits(s) for s in squares]) for one in (full, half))
+    changed, again = exact.argmax(1) != rough.argmax(1), np.array(list(map(is_close_call, rough)))
+    print(f"Of {len(squares)} grades, rounding changes {changed.sum()}.")
+    print(
+        f"{again.sum()} are close calls and graded again, which leaves {(changed & ~again).sum()}."
+    )
+    print(f"Largest error in a logit: {abs(exact - rough).max():.3f}")
 
 
 if __name__ == "__main__":

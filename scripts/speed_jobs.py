@@ -121,8 +121,8 @@ def squares_of(pictures: str, side: int) -> list[Any]:
 def changed_grades(pictures: str, model: str) -> dict[str, Any]:
     import numpy as np
 
-    from ucmayo.inference import load_classifier
-    from ucmayo.model import read_scorer
+    from ucmayo.models.classifier import load_classifier
+    from ucmayo.models.scorer import read_scorer
 
     card = read_scorer(Path(model)).classifiers["mayo"]
     squares = squares_of(pictures, card.size)
@@ -166,8 +166,8 @@ def make_retinanet(folder: str) -> None:
 
 def make_scorer(folder: str) -> None:
     from endocore.models.folder import save_model
-    from ucmayo.model import CLASSES, ClassifierCard, assemble
-    from ucmayo.network import Classifier
+    from ucmayo.models.network import Classifier
+    from ucmayo.models.scorer import CLASSES, ClassifierCard, assemble
 
     for name, classes in CLASSES.items():
         network = Classifier(INCEPTION, len(classes), INCEPTION_SIDE)

@@ -5,6 +5,7 @@ data:
   # The paper labelled video frames as informative or not. Add yours, and set `examples: real`:
   # - path: data/frame-labels.csv
 folds: 5
+share: own  # the paper's score rule
 
 informative:
   backbone: inception_v3.tv_in1k

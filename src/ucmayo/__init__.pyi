@@ -1,19 +1,20 @@
 import endocore.errors
 
-from .ablation import compare as compare
-from .agreement import measure_agreement as measure_agreement
-from .batch import score_videos as score_videos
-from .benchmark import bench as bench
-from .calibration import calibrate as calibrate
-from .config import Source as Source
-from .config import TrainConfig as TrainConfig
-from .datasets import load_labels as load_labels
-from .demo import run_demo as run_demo
-from .evaluation import evaluate as evaluate
-from .exporting import export as export
-from .frames import read_frames as read_frames
-from .replay import score_frames as score_frames
+from .api.batch import score_videos as score_videos
+from .api.bench import bench as bench
+from .api.calibrate import calibrate as calibrate
+from .api.demo import run_demo as run_demo
+from .api.evaluate import compare as compare
+from .api.evaluate import evaluate as evaluate
+from .api.export import export as export
+from .api.scores import score_frames as score_frames
+from .api.train import train as train
+from .data.frame_table import read_frames as read_frames
+from .data.labels import load_labels as load_labels
+from .data.source import Source as Source
+from .evaluation.agreement import measure_agreement as measure_agreement
 from .rule import ScoreRule as ScoreRule
-from .training.run import train as train
+from .scoring.grader import load_scorer as load_scorer
+from .training.config import TrainConfig as TrainConfig
 
 InputError = endocore.errors.InputError

@@ -1,13 +1,14 @@
 """The rule that turns the grades of a video's informative frames into one Mayo score."""
 
+from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from endocore.config import Settings
 from endocore.errors import InputError, some_of
@@ -17,6 +18,7 @@ FIRST_ACTIVE_GRADE = 2
 PAPER_THRESHOLDS = (0.07, 0.06, 0.06)
 
 Threshold = Annotated[float, Field(gt=0, le=1)]
+Thresholds = str | Sequence[float] | None
 
 
 class Share(StrEnum):
@@ -39,9 +41,15 @@ class ScoreRule(Settings):
     """Thresholds for grades 1, 2 and 3, and the least footage that can be graded."""
 
     thresholds: tuple[Threshold, Threshold, Threshold] = PAPER_THRESHOLDS
-    share: Share = Share.OWN
+    share: Share = Share.CUMULATIVE
     min_informative_s: float = Field(30, ge=0)
     origin: Literal["paper", "given", "calibration"] = "paper"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_thresholds_mean_the_own_share(cls, given: Any) -> Any:
+        is_bare = isinstance(given, dict) and "thresholds" in given
+        return {"share": Share.OWN} | given if is_bare else given
 
     @property
     def calibrated(self) -> bool:

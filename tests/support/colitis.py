@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from endocore.models.folder import write_card
 from ucmayo.cli.main import app
-from ucmayo.model import CLASSES, ClassifierCard, assemble
+from ucmayo.models.scorer import CLASSES, ClassifierCard, assemble
 
 
 def ucmayo(*arguments):

@@ -8,8 +8,8 @@ from support.colitis import grades_of, ucmayo, ucmayo_json, write_frames, write_
 
 from endocore.errors import InputError
 from ucmayo import compare, evaluate, measure_agreement, read_frames
-from ucmayo.agreement import kappa
-from ucmayo.frames import resample
+from ucmayo.data.frame_table import resample
+from ucmayo.evaluation.agreement import kappa
 
 # Yao et al. 2021. Rows are the reference.
 TABLE_3_FILTERED = [[19, 2, 0, 0], [1, 3, 5, 0], [0, 0, 7, 0], [0, 0, 3, 11]]
@@ -94,12 +94,16 @@ def test_rates_by_grade_equal_scikit_learns(tmp_path):
                 "auc_at_or_above": metrics.roc_auc_score(reader >= grade, counts[:, grade:].sum(1)),
             }
         )
+    assert len(found.figure().axes[0].lines) == 4
+    assert found.agreement.kappa_quadratic.text(3) in found._repr_html_()
     assert "Quadratic kappa" in (tmp_path / "out/report.html").read_text()
 
 
-def test_two_readers_and_videos_that_cannot_be_paired():
+def test_two_readers_and_videos_that_cannot_be_paired(tmp_path):
     scores = write_scores("s.csv", [0, 1, 3, 2, None, 1])
-    readers = write_scores("r.csv", [0, 2, 2, 2, 1, None, 3], mayo_2=[0, 1, 2, None, 1, None, 3])
+    readers = write_scores(
+        "r.csv", [0, 2, 2, 2, 1, None, 3], mayo_2=[0, 1, 2, None, 1, None, 3], patient_name="SECRET"
+    )
     found = ucmayo_json("eval", "--readers", readers, "--scores", scores)
     assert (found["count"], found["exact"]) == (4, 0.5)
     assert found["between_readers"]["count"] == 3
@@ -109,6 +113,7 @@ def test_two_readers_and_videos_that_cannot_be_paired():
     assert "Matches either reader: 66.7%" in printed
     assert "as ungradable: 1 (v4)" in printed
     assert "no `patient_id` for 4 of the videos" in printed
+    assert not any(b"SECRET" in path.read_bytes() for path in (tmp_path / "out").glob("[!.]*"))
 
 
 @pytest.mark.parametrize(
@@ -119,7 +124,8 @@ def test_two_readers_and_videos_that_cannot_be_paired():
         ("video_id,mayo\n", "no videos"),
         ("video_id,score\nv0,1\n", "no column `mayo`"),
         ("video_id,mayo\nv0.mp4,1\n", "none of its videos"),
-        ("video_id,mayo,Patient\nv0,1,a\n", "rename `Patient`"),
+        ("video_id,mayo,Patient\nv0,1,a\n", "Rename `Patient`"),
+        ("video_id,mayo,patient_id\nv0,1,P1\nv1,1,p1\n", "`P1` and `p1`"),
     ],
 )
 def test_faulty_reader_tables_are_refused(tmp_path, text, cause):

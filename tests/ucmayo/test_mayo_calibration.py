@@ -9,10 +9,9 @@ from support.colitis import grades_of, ucmayo, ucmayo_json, write_cards, write_f
 
 from endocore.errors import InputError
 from ucmayo import calibrate, evaluate, score_frames
-from ucmayo.agreement import kappa
-from ucmayo.folds import patient_folds
-from ucmayo.grid_search import search_thresholds
-from ucmayo.model import DEFAULT_MODEL, find_model, hashed, read_scorer
+from ucmayo.evaluation.agreement import kappa
+from ucmayo.evaluation.grid_search import search_thresholds
+from ucmayo.models.scorer import DEFAULT_MODEL, find_model, hashed, read_scorer
 from ucmayo.rule import ScoreRule, Share
 
 GRID = np.array([0.1, 0.2, 0.25, 0.5, 1])
@@ -43,20 +42,6 @@ def test_ties_go_to_the_middle_of_the_plateau():
     assert (search.thresholds, search.ties) == ((0.2, 0.2, 0.2), 20**3)
 
 
-@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 9)), min_size=1), st.integers(2, 5))
-def test_folds_keep_patients_whole_and_are_never_empty(rows, count):
-    labels, patients = np.array(rows).T
-    folds = patient_folds(labels, patients, count)
-    assert len(set(zip(patients, folds, strict=True))) == len(set(patients))
-    assert len(set(folds)) == min(count, len(set(patients)))
-    assert (patient_folds(labels[::-1], patients[::-1], count)[::-1] == folds).all()
-
-
-def test_folds_share_out_a_rare_class():
-    labels = np.array(grades_of(50, 40, 5))
-    assert sorted(patient_folds(labels, np.arange(95), 5)[labels == 2]) == [0, 1, 2, 3, 4]
-
-
 def noisy_study(**columns):
     """A tenth of every video's frames is graded 3 in error, which defeats the paper's 6%."""
     truth = [0, 1, 2, 3] * 2
@@ -78,8 +63,50 @@ def test_calibration_is_stored_and_then_used(tmp_path):
     assert [(v["mayo"], v["calibrated"]) for v in scored[:4]] == [(g, True) for g in range(4)]
     assert "8 of these videos were used in calibration" in evaluate(readers, frames=frames).notes[0]
     assert "v0" not in (DEFAULT_MODEL / "model.json").read_text()
-    with pytest.raises(InputError, match="calibrated for the own share"):
-        score_frames(frames, share="cumulative")
+    with pytest.raises(InputError, match="calibrated for the cumulative share"):
+        score_frames(frames, share="own")
+
+
+def test_the_calibrations_patients_are_known_and_not_named(tmp_path):
+    model, patients = write_cards(tmp_path / "m"), [f"patient-{n}" for n in range(8)]
+    frames, truth = noisy_study()[0], [0, 1, 2, 3] * 2
+    calibrate(frames, write_scores("r.csv", truth, patient_id=patients), model=model, folds=2)
+    assert "patient-" not in (model / "model.json").read_text()
+    names, patients = [f"w{n}" for n in range(8)], [name.upper() for name in patients[:7]] + ["new"]
+    later = write_frames("later.csv", {name: [1] * 30 for name in names})
+    readers = write_scores("r.csv", truth, video_id=names, patient_id=patients)
+    scores = write_scores("s.csv", truth, video_id=names)
+    for results in ({"frames": later}, {"scores": scores}):
+        (note,) = evaluate(readers, model=model, **results).notes
+        assert note.startswith("7 of these videos were used in calibration")
+    told = write_frames("told.csv", {"x": [1]}, patient_id="patient-3")
+    assert score_frames(told, model=model).videos[0].seen_in == "calibration"
+
+
+def test_an_earlier_calibration_is_kept(tmp_path):
+    model = write_cards(tmp_path / "m")
+    for _ in range(2):
+        assert calibrate(*noisy_study(), model=model, folds=2).earlier_card is None
+    first = (model / "model.json").read_bytes()
+    second = calibrate(*noisy_study(), model=model, folds=2, share="own")
+    assert second.earlier_card.read_bytes() == first
+    assert str(second.earlier_card) in second.outcome[-1]
+    assert "Cumulative share" in second._repr_html_()
+
+
+@pytest.mark.parametrize("share", Share)
+@pytest.mark.parametrize(
+    ("truth", "shown", "grade"),
+    [([0, 1, 2], [0, 1, 2], 3), ([1, 2, 3], [1, 2, 3], 1), ([0, 1, 2, 3], [0, 1, 2, 2], 3)],
+)
+def test_no_threshold_is_fitted_without_videos_that_settle_it(truth, shown, grade, share):
+    frames = {f"v{i}": [0] * 30 + [one] * 10 for i, one in enumerate(shown * 2)}
+    found = calibrate(
+        write_frames("f.csv", frames), write_scores("r.csv", truth * 2), folds=2, share=share
+    )
+    assert found.rule.thresholds[grade - 1] == ScoreRule().thresholds[grade - 1]
+    assert found.summary["not_fitted"] == (grade,)
+    assert found.rule.score([30, 0, 0, 10]) == 3
 
 
 def test_a_lowered_minimum_is_not_stored(tmp_path):
@@ -122,7 +149,9 @@ def test_which_model_is_used(tmp_path, monkeypatch):
 
 def test_a_table_of_an_unnamed_model_is_not_silently_uncalibrated(monkeypatch):
     said = []
-    monkeypatch.setattr(logging.getLogger("ucmayo.replay"), "warning", lambda *w: said.extend(w))
+    monkeypatch.setattr(
+        logging.getLogger("ucmayo.scoring.replay"), "warning", lambda *w: said.extend(w)
+    )
     score_frames(noisy_study(model_id="another")[0])
     assert "another" in said
 

@@ -35,6 +35,14 @@ def test_limuc_counts_each_picture_once_and_keeps_the_test_set():
     ]
 
 
+def test_a_limuc_name_under_two_grades_is_two_pictures():
+    for tree in ("train_and_validation_sets", "patient_based_classified_images/9"):
+        names = ("Mayo 0/UC_patient_9_1", "Mayo 0/UC_patient_9_2", "Mayo 1/UC_patient_9_2")
+        touch(*(f"limuc/{tree}/{name}.bmp" for name in names))
+    expected = [("UC_patient_9_1", 0), ("UC_patient_9_2", 0), ("UC_patient_9_2", 1)]
+    assert rows(load_labels("limuc"), "mayo") == expected
+
+
 def test_hyperkvasir_needs_a_choice_for_grades_in_between():
     findings = "hk/labeled-images/lower-gi-tract/pathological-findings"
     touch(*(f"{findings}/ulcerative-colitis-grade-{g}/{g}.jpg" for g in ("0-1", "1", "1-2", "3")))
@@ -116,14 +124,17 @@ def test_a_table_of_stills_and_video_times():
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("path,mayo,patient_id,split\na.png,1,p,train\nb.png,1,p,test\n", "more than one `split`"),
+        ("path,mayo,patient_id,split\na.png,1,p,train\nb.png,1,p,test\n", "more than one split"),
         ("path,time_s,mayo,patient_id\nv.mp4,1,1,p\nv.mp4,2,1,q\n", "more than one `patient_id`"),
         ("path,mayo,split\na.png,1,dev\n", "unknown `split` dev"),
         ("path,mayo\nv.mp4,1\n", "time_s"),
         ("path,mayo\nc.png,1\n", "no file c.png"),
         ("path,mayo\na.png,4\n", "from 0 to 3"),
         ("path,grade\na.png,1\n", "no column `mayo`"),
-        ("path,mayo,subject\na.png,1,p\n", "rename `subject`"),
+        ("path,mayo,subject\na.png,1,p\n", "Rename `subject`"),
+        ("path,mayo,patient_id,split\na.png,1,P1,train\nb.png,1,p1,test\n", "`P1` and `p1`"),
+        ("path,mayo,patient_id\na.png,1,0042\nb.png,1,42\n", "`0042` and `42`"),
+        ("path,mayo,subset\na.png,1,train\nb.png,1,test\n", "Rename `subset` to `split`"),
         ("path,mayo\n", "no labelled pictures"),
     ],
 )

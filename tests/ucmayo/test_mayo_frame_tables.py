@@ -1,13 +1,14 @@
+import json
 import subprocess
 import sys
 
 import pandas as pd
 import pytest
-from support.colitis import grades_of, ucmayo, ucmayo_json, write_frames, write_scores
+from support.colitis import grades_of, ucmayo, ucmayo_json, write_cards, write_frames, write_scores
 
 from endocore.errors import InputError
 from ucmayo import compare, evaluate, score_frames
-from ucmayo.scoring import Stretch
+from ucmayo.scoring.video_score import Stretch
 
 
 def score_of(grades, step=1.0, **options):
@@ -64,9 +65,9 @@ def test_given_thresholds_and_the_calibrated_flag():
 
 def test_a_score_is_borderline_where_the_two_shares_disagree():
     assert not score_of(grades_of(90, 0, 10, 0)).borderline
-    score = score_of(grades_of(90, 0, 5, 5))
+    score = score_of(grades_of(90, 0, 5, 5), share="own")
     assert (score.mayo, score.borderline, score.frames_to_raise) == (0, True, 1)
-    assert "cumulative share gives Mayo 2" in ucmayo("score", "--frames", "frames.csv").stdout
+    assert "own share gives Mayo 0" in ucmayo("score", "--frames", "frames.csv").stdout
 
 
 def test_the_worst_stretch_finds_a_short_severe_segment_and_not_a_lone_frame():
@@ -115,8 +116,43 @@ def test_a_command_replaces_only_its_own_output(tmp_path):
     assert (tmp_path / readers).read_text().split() == ["video_id,mayo", "v0,2"]
     for _ in range(2):
         compare(frames, readers, out="out")
-    with pytest.raises(InputError, match=r"holds report\.html"):
-        evaluate(readers, frames=frames, out="out")
+    assert not (tmp_path / "out/earlier").exists()
+    evaluate(readers, frames=frames, out="out")
+    assert (tmp_path / "out/earlier/comparison.json").is_file()
+
+
+def test_worse_grades_count_by_default_and_given_thresholds_keep_their_meaning(tmp_path):
+    videos = {"milder": grades_of(270, 0, 30), "split": grades_of(270, 0, 15, 15)}
+    frames, model = write_frames("f.csv", videos), write_cards(tmp_path / "m")
+
+    def scores(**options):
+        return score_frames(frames, **options).table["mayo"].tolist()
+
+    for named in (None, model):
+        assert scores(model=named) == [2, 2]
+        assert scores(model=named, thresholds="0.07,0.06,0.06") == [2, 0]
+    card = json.loads((model / "model.json").read_text())
+    first_format = {key: card[key] for key in ("format_version", "kind", "model_id")}
+    for share, origin, expected in [
+        ("own", "paper", [2, 0]),
+        ("cumulative", "calibration", [2, 2]),
+    ]:
+        rule = card["rule"] | {"share": share, "origin": origin}
+        (model / "model.json").write_text(json.dumps(first_format | {"rule": rule}))
+        assert scores(model=model) == scores(model=model, thresholds="7%,6%,6%") == expected
+
+
+def test_the_batch_tables_carry_each_videos_warnings(tmp_path):
+    videos = {"together": [0] * 100 + [3] * 10 + [0] * 190, "scattered": ([3] + [0] * 29) * 10}
+    scores = score_frames(write_frames("f.csv", videos), out="out")
+    table = pd.read_csv("out/scores.csv", keep_default_na=False)
+    assert table["mayo"].tolist() == [0, 0]
+    together, scattered = table["warnings"]
+    assert "from 1:40 are worse than the score (mean grade 3.0)" in together
+    assert not scattered
+    for page in ((tmp_path / "out/report.html").read_text(), scores._repr_html_()):
+        assert page.count(together) == 1
+    assert len(scores.figure("scattered").axes[0].collections[-1].get_paths()) == 10
 
 
 def test_a_bare_range_needs_a_single_video():

@@ -23,8 +23,9 @@ def test_the_papers_example_is_mayo_3():
 
 def test_only_the_cumulative_share_is_monotone():
     videos = [[90, 0, 10, 0], [90, 0, 5, 5]]
-    assert ScoreRule().score(videos).tolist() == [2, 0]
-    assert ScoreRule(share="cumulative").score(videos).tolist() == [2, 2]
+    assert ScoreRule(share="own").score(videos).tolist() == [2, 0]
+    assert ScoreRule().score(videos).tolist() == [2, 2]
+    assert ScoreRule(thresholds=(0.07, 0.06, 0.06)).score(videos).tolist() == [2, 0]
 
 
 @pytest.mark.parametrize("total", [100, 300, 700, 36_000])

@@ -8,8 +8,8 @@ from support.colitis import ucmayo, ucmayo_json
 from support.numbered_clips import write_clip
 from support.untrained import untrained_scorer
 
-from ucmayo.inference import load_classifier
-from ucmayo.model import read_scorer
+from ucmayo.models.classifier import load_classifier
+from ucmayo.models.scorer import read_scorer
 
 
 @pytest.fixture(scope="module")

@@ -14,17 +14,19 @@ import ucmayo as package
 from endocore.config import load_config
 from endocore.errors import InputError
 from endocore.video import write_video
-from ucmayo import TrainConfig, demo, load_labels, phantom, train
-from ucmayo.config import Augment, InformativeRecipe
-from ucmayo.inference import load_grader, open_part
-from ucmayo.model import DEFAULT_MODEL, read_scorer
-from ucmayo.network import Classifier, class_distance_loss
-from ucmayo.probabilities import fit_temperature, softmax
+from ucmayo import TrainConfig, load_labels, load_scorer, train
+from ucmayo.api import demo
+from ucmayo.data import phantom
+from ucmayo.data.pictures import decode, find_copies, load_pictures, without_copies
+from ucmayo.data.recordings import open_part
+from ucmayo.models.network import Classifier, class_distance_loss
+from ucmayo.models.probabilities import fit_temperature, softmax
+from ucmayo.models.scorer import DEFAULT_MODEL, read_scorer
 from ucmayo.training import study
+from ucmayo.training.config import Augment, InformativeRecipe
 from ucmayo.training.degrade import DEGRADATIONS, film
 from ucmayo.training.examples import augment, draw_chances, for_testing, make_examples
 from ucmayo.training.metrics import frame_metrics
-from ucmayo.training.pictures import decode, load_pictures
 
 CONFIGS = Path(package.__file__).with_name("configs")
 RECOMMENDED = CONFIGS / "recommended.yaml"
@@ -71,9 +73,12 @@ def test_the_guide_leads_from_limuc_to_a_score(limuc):
         result = ucmayo(*command, *smaller)
         assert result.exit_code == 0
     assert "video: Mayo 3, active disease" in result.stdout
-    grader = pickle.loads(pickle.dumps(load_grader(read_scorer(DEFAULT_MODEL), "torch")))
+    grader = pickle.loads(pickle.dumps(load_scorer(runtime="torch")))
     assert grader.grade("v", [open_part(Path("video.mp4"))], 0.1)["mayo"].tolist() == [3] * 4
     cards = grader.scorer.classifiers
+    assert grader.scorer.card.rule.share == "cumulative"
+    assert [grader.scorer.seen_in("v", f"limuc-{n}") for n in (1, 8)] == ["training", ""]
+    assert grader(mucosa(0, np.random.default_rng(0))).other_light is False  # a learnt yellow
     assert cards["informative"].degradations == tuple(DEGRADATIONS)
     assert (cards["mayo"].pictures, cards["mayo"].degradations) == ((5, 5, 5, 5), ())
     found = json.loads((DEFAULT_MODEL.parent / "metrics.json").read_text())
@@ -96,6 +101,8 @@ def test_no_patient_crosses_a_split_and_a_stopped_run_resumes(limuc, monkeypatch
         train(RECOMMENDED, overrides)
     with pytest.raises(InputError, match="--resume"):
         train(RECOMMENDED, overrides)
+    stored = DEFAULT_MODEL.parent / "config.yaml"  # as from before configs had a `share`
+    stored.write_text(stored.read_text().replace("share: cumulative", ""))
     result = train(RECOMMENDED, overrides, resume=True)
     assert [folder.name for folder, _, _ in fits] == [
         *("final", "fold-1", "fold-2", "fold-2", "curve-2-patients", "curve-5-patients")
@@ -110,10 +117,14 @@ def test_no_patient_crosses_a_split_and_a_stopped_run_resumes(limuc, monkeypatch
     assert accuracy["mean"] == pytest.approx(accuracy[["1", "2"]].mean())
     assert accuracy["std"] == pytest.approx(np.std(accuracy[["1", "2"]], ddof=1))
     assert found.learning_curve["training_pictures"].tolist() == [8, 20]
+    assert result.figure().axes[0].lines[0].get_xdata().tolist() == [8, 20]
+    assert "learning curve" in result._repr_html_()
     with pytest.raises(InputError, match="only the `mayo` classifier"):
         read_scorer(result.model)
 
-    both = train(RECOMMENDED, ["out=both", f"mayo.reuse={result.model}", *tiny("informative", 1)])
+    Path("paper.yaml").write_text(RECOMMENDED.read_text())
+    both = train("paper.yaml", ["out=both", f"mayo.reuse={result.model}", *tiny("informative", 1)])
+    assert read_scorer(both.model).card.rule.share == "own"
     assert read_scorer(both.model).classifiers["mayo"].pictures == (5, 5, 5, 5)
 
 
@@ -142,13 +153,24 @@ def test_a_picture_filed_twice_is_never_on_both_sides():
     Path("labels.csv").write_text(
         "path,mayo,split\na.png,1,train\nb.png,1,test\nc.png,1,\nd.png,2,\n"
     )
-    assert load_pictures(load_labels("labels.csv"), 32)["split"].tolist() == ["test"]
+    pictures = load_pictures(load_labels("labels.csv"), 32)
+    assert without_copies(pictures, {})["split"].tolist() == ["test"]
+
+
+def test_a_scaled_copy_of_a_test_picture_never_trains():
+    for name, seed in {"a": 0, "c": 1}.items():
+        Image.fromarray(phantom.colitis_wall(seed, 2)[:200, :200]).save(f"{name}.png")
+    Image.open("a.png").resize((150, 150)).save("b.jpg")
+    Path("labels.csv").write_text("path,mayo,split\na.png,2,train\nb.jpg,2,test\nc.png,2,train\n")
+    labels = load_labels("labels.csv")
+    kept = without_copies(load_pictures(labels, 32), find_copies(labels))
+    assert [Path(path).name for path in kept["path"]] == ["b.jpg", "c.png"]
 
 
 def test_the_shipped_configs_load_and_the_papers_is_as_printed():
     configs = {path.stem: load_config(TrainConfig, path) for path in CONFIGS.glob("*.yaml")}
     assert {config.out / "model" for config in configs.values()} == {DEFAULT_MODEL}
-    assert configs["paper"].folds == 5
+    assert (configs["paper"].folds, configs["paper"].share) == (5, "own")
     for recipe in configs["paper"].recipes.values():
         assert (recipe.backbone, recipe.size) == ("inception_v3.tv_in1k", 256)
         assert (recipe.train.optimizer, recipe.train.lr) == ("adam", 1e-6)

@@ -4,19 +4,24 @@ import base64
 import io
 import json
 import re
+import shutil
 from pathlib import Path
 
 import av
+import cv2
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 from support.colitis import guide_commands, ucmayo, ucmayo_json, write_cards, write_scores
 
 from endocore.errors import InputError
 from endocore.runtime import Runner
-from endocore.video import write_video
-from ucmayo import batch, inference, read_frames, score_frames, score_videos
-from ucmayo.frames import resample
+from endocore.video import open_video, write_video
+from ucmayo import calibrate, load_scorer, read_frames, score_frames, score_videos
+from ucmayo.api import batch
+from ucmayo.data.frame_table import resample
+from ucmayo.models import classifier
 
 GREEN_OF = {None: 10, 0: 50, 1: 90, 2: 130, 3: 170}
 
@@ -37,17 +42,19 @@ def graded(monkeypatch):
 
         return Runner(run, "colours", "fp32")
 
-    monkeypatch.setattr(inference, "start", start)
-    monkeypatch.setenv("UCMAYO_MODEL", str(write_cards(Path("model"))))
+    monkeypatch.setattr(classifier, "start", start)
+    monkeypatch.setenv("UCMAYO_MODEL", str(write_cards(Path("model"), tint=60)))
     return seen
 
 
-def record(path, seconds, fps=4):
+def record(path, seconds, fps=4, seed=0):
     """A second of picture for each grade, beside a panel whose blue mark stands for a name."""
+    rng = np.random.default_rng(seed)
     with write_video(path, fps, (160, 96)) as writer:
         for index in range(int(len(seconds) * fps)):
             frame = np.zeros((96, 160, 3), np.uint8)
             frame[4:92, 56:156] = (220, GREEN_OF[seconds[int(index / fps)]], 40)
+            frame[4:92, 56:156, 0] = cv2.resize(rng.uniform(185, 255, (8, 8)), (100, 88))
             frame[10:22, 6:40] = (0, 0, 255)
             writer.write(frame)
     return path
@@ -62,11 +69,12 @@ def test_a_video_gives_a_score_a_frame_table_and_a_cropped_report(graded):
     assert ucmayo_json("score", "--frames", "out/frames.csv") == [found]
     (page,) = (path.read_text() for path in Path("out/videos").glob("*/report.html"))
     assert "Frames that decided the score" in page
-    assert "Rejected frames" in page
     pictures = re.findall(r"data:image/jpeg;base64,([^\"]+)", page)
     assert len(pictures) > 10
     for text in pictures:
-        assert np.asarray(Image.open(io.BytesIO(base64.b64decode(text))))[..., 2].max() < 120
+        picture = np.asarray(Image.open(io.BytesIO(base64.b64decode(text))))
+        assert picture[..., 2].max() < 120
+        assert np.median(picture[..., 1]) > GREEN_OF[None] + 20
 
 
 def test_sampling_goes_by_time_and_never_counts_a_frame_twice(graded):
@@ -126,12 +134,105 @@ def test_a_synthetic_model_marks_all_its_output(graded):
     assert ucmayo_json("score", "--frames", "out/frames.csv")[0]["synthetic"]
 
 
-def test_a_rerun_replays_what_is_finished_unless_the_video_changed(graded):
+def test_a_rerun_replays_what_is_finished_unless_video_crop_or_code_changed(graded, monkeypatch):
     record("a.mp4", [0] * 30 + [3] * 5)
     assert score_videos("a.mp4", out="out").videos[0].mayo == 3
     assert score_videos("a.mp4", out="out", exclude=["30-35"]).videos[0].mayo == 0
     assert len(graded) == 35
-    assert score_videos(record("a.mp4", [1] * 35), out="out").videos[0].mayo == 1
+    ucmayo("score", "a.mp4", "--out", "out", "--crop", "60,8,150,88")
+    monkeypatch.setattr(batch, "code_key", lambda _: "edited")
+    score_videos("a.mp4", out="out")
+    assert len(graded) == 3 * 35
+    record("a.mp4", [1] * 35)
+    with pytest.raises(InputError, match=r"a\.mp4 has changed"):
+        score_frames("out/frames.csv")
+    assert score_videos("a.mp4", out="out").videos[0].mayo == 1
+    assert pd.read_csv("out/earlier/scores.csv")["mayo"].tolist() == [3]
+
+
+def test_batches_add_to_their_tables_and_lose_no_video(graded):
+    def rows(folder="out"):
+        table = pd.read_csv(f"{folder}/scores.csv")
+        assert read_frames(f"{folder}/frames.csv")["video_id"].unique().tolist() == [
+            *table["video_id"]
+        ]
+        assert all(
+            Path(folder, "videos", name, "report.html").is_file() for name in table["video_id"]
+        )
+        assert Path(folder, "report.html").read_text().count('href="videos/') == len(table)
+        return dict(table[["video_id", "informative_s"]].to_numpy())
+
+    score_videos(record("a.mp4", [1]), record("b.mp4", [2, 2]), out="out")
+    before = Path("out/videos/a/frames.csv").read_bytes()
+    assert len(score_videos(record("c.mp4", [3] * 3), out="out").videos) == 1
+    score_videos("b.mp4", out="out", exclude=["0-1"])
+    assert Path("out/videos/a/frames.csv").read_bytes() == before
+    other = score_videos(record("site/a.mp4", [0] * 4), out="out")
+    assert "another video with the id `a`" in other.failures["a"]
+    assert rows() == {"a": 1, "b": 1, "c": 3}
+    assert not Path("out/earlier").exists()
+    score_videos("c.mp4", out="out", share="own")
+    assert (rows(), rows("out/earlier")) == ({"c": 3}, {"a": 1, "b": 1, "c": 3})
+
+
+def test_a_folder_without_records_is_set_aside(graded):
+    score_videos(record("a.mp4", [1]), out="out")
+    shutil.rmtree("out/.results")
+    for path in Path("out").rglob("*.provenance.json"):
+        path.unlink()
+    score_videos(record("b.mp4", [2]), out="out")
+    assert pd.read_csv("out/earlier/scores.csv")["video_id"].tolist() == ["a"]
+
+
+def test_a_renamed_calibration_video_is_known_by_its_content(graded):
+    score_videos(*(record(f"v{n}.mp4", [n] * 3, seed=n) for n in (0, 1)), out="out")
+    calibrate("out/frames.csv", write_scores("r.csv", [0, 1]), folds=2, min_informative_s=0)
+    later = score_videos(Path("v1.mp4").rename("renamed.mp4"), record("new.mp4", [1] * 3, seed=2))
+    assert later.table["seen_in"].tolist() == ["calibration", ""]
+
+
+def film(path, pictures):
+    with write_video(path, 1, (96, 96)) as writer:
+        for picture in pictures:
+            writer.write(picture)
+    return path
+
+
+def view(colour, seed):
+    shading = cv2.resize(np.random.default_rng(seed).uniform(0.85, 1, (8, 8)), (96, 96))
+    return np.uint8(shading[..., None] * colour)
+
+
+def test_a_frozen_picture_counts_once(graded):
+    healthy = [view((220, 55, 40), seed) for seed in range(35)]
+    (score,) = score_videos(
+        film("a.mp4", healthy + [view((250, 185, 40), 99)] * 16), out="out"
+    ).videos
+    assert (score.mayo, score.counts, score.frozen_s) == (0, (35, 0, 0, 1), 15)
+    assert "15 s were frozen" in ucmayo("score", "--frames", "out/frames.csv").stdout
+    assert resample(read_frames("out/frames.csv"), 0.5).tail(9)["frozen"].sum() == 7
+
+
+def test_frames_in_another_light_are_not_graded(graded):
+    model, options = write_cards(Path("unlearnt")), {"min_informative_s": 2}
+    colours = [(220, 140, 120)] + [(154, 140, 102), (100, 140, 130), (140, 140, 140)]
+    video = film("a.mp4", [view(colour, seed) for seed, colour in enumerate(colours)])
+    (score,) = score_videos(video, model=model, **options).videos
+    assert (score.mayo, score.informative_s, score.other_light_s) == (None, 1, 3)
+    assert "unlike white light" in score.warnings[-1]
+    assert score_videos(video, model=model, any_light=True, **options).videos[0].mayo == 2
+
+
+def test_a_picture_gets_what_scoring_gives_its_frame(graded):
+    video = record("a.mp4", [2, None], fps=1)
+    pictures = [frame.image() for frame in open_video(video).frames()]
+    Image.fromarray(pictures[0]).save("a.png")
+    scorer, rows = load_scorer(), score_videos(video, grade_all=True).frames
+    found = scorer(pictures)
+    assert [(one.informative, one.mayo) for one in found] == [(True, 2), (False, None)]
+    chances = rows.filter(like="p_mayo").to_numpy()
+    assert np.array([one.probabilities for one in found]) == pytest.approx(chances, abs=1e-4)
+    assert scorer("a.png") == scorer(Image.open("a.png")) == found[0]
 
 
 def test_the_guides_commands_run(graded):

@@ -17,8 +17,8 @@ from ucmayo.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from ucmayo.agreement import Agreement
-    from ucmayo.evaluation import Evaluation
+    from ucmayo.api.evaluate import Evaluation
+    from ucmayo.evaluation.agreement import Agreement
 
 app = typer.Typer()
 
@@ -27,7 +27,7 @@ ReadersOption = Annotated[
     Path, typer.Option(help="A table of video_id, mayo, and optionally mayo_2 and patient_id.")
 ]
 WriterOption = Annotated[
-    Path | None, typer.Option(help="The model that wrote the frame table, if not the default one.")
+    Path | None, typer.Option(help="The model that wrote the table, if not the default one.")
 ]
 OutOption = Annotated[Path | None, typer.Option(help="A folder for the report and its tables.")]
 
@@ -38,7 +38,7 @@ def print_agreements(agreements: Mapping[str, "Agreement"]) -> None:
 
     header, rows = agreement_table(agreements)
     for first in range(0, len(rows), 2):
-        names, *figures = zip(header, *rows[first : first + 2], strict=True)
+        names, *figures = zip(*[header, *rows[first : first + 2]], strict=True)
         print_table(names, figures)
 
 
@@ -60,7 +60,7 @@ def calibrate(
     frames: FramesOption,
     readers: ReadersOption,
     model: WriterOption = None,
-    share: ShareOption = "own",
+    share: ShareOption = None,
     min_informative: MinInformativeOption = None,
     folds: Annotated[int, typer.Option(help="Folds of the cross-validation, by patient.")] = 5,
     seed: Annotated[int, typer.Option(min=0, help="Decides the folds.")] = 0,
@@ -69,7 +69,7 @@ def calibrate(
     as_json: JsonOption = False,
 ) -> None:
     """Fit the three thresholds to readers' video scores."""
-    from ucmayo.calibration import METHODS
+    from ucmayo.evaluation.calibration import METHODS
 
     result = ucmayo.calibrate(
         frames,
@@ -85,11 +85,7 @@ def calibrate(
     if as_json:
         return print_json(result.summary)
     print_agreements({METHODS[key]: one for key, one in result.agreement.items()})
-    flags = f"--thresholds {','.join(map(str, result.rule.thresholds))} --share {share}"
-    kept = (
-        f"Stored in {result.stored_in}." if result.stored_in else f"Not stored. Score with {flags}"
-    )
-    notes = [*result.notes, result.rule.describe(), kept]
+    notes = result.notes + result.outcome
     return print_notes(notes, result.synthetic, out and out / "report.html")
 
 
@@ -136,6 +132,8 @@ def compare(
     as_json: JsonOption = False,
 ) -> None:
     """Measure agreement without the informative filter, and across sampling rates."""
+    from ucmayo.reports.parts import comparison_table
+
     result = ucmayo.compare(
         frames,
         readers,
@@ -148,19 +146,6 @@ def compare(
     )
     if as_json:
         return print_json(result.summary)
-    print_table(
-        ["", "Videos", "Exact", "Quadratic kappa", "Change in kappa"],
-        [
-            (
-                name,
-                one.count,
-                one.exact.percent(),
-                one.kappa_quadratic.text(),
-                arm.kappa_change.text(),
-            )
-            for name, arm in result.arms.items()
-            for one in [arm.agreement]
-        ],
-    )
+    print_table(*comparison_table(result.arms))
     notes = [result.rule.describe(), *result.notes]
     return print_notes(notes, result.synthetic, out and out / "report.html")

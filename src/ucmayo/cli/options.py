@@ -17,7 +17,10 @@ ThresholdsOption = Annotated[
 ]
 ShareOption = Annotated[
     str | None,
-    typer.Option(help="`own` (the paper's rule), or `cumulative`: worse grades count too."),
+    typer.Option(
+        help="`cumulative`, where worse grades count too, or the paper's `own`. Default: the "
+        "model's, else cumulative; with --thresholds, own."
+    ),
 ]
 MinInformativeOption = Annotated[
     float | None, typer.Option(help="Informative seconds below which a video is ungradable (30).")

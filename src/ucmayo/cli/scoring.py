@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import ucmayo
-from endocore.cli.options import JsonOption, PrecisionOption, RayOption, RuntimeOption
+from endocore.cli.options import CropOption, JsonOption, PrecisionOption, RayOption, RuntimeOption
 from endocore.cli.terminal import print_json, stderr, stdout
 from endocore.errors import InputError
 from ucmayo.cli.options import (
@@ -18,13 +18,13 @@ from ucmayo.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from ucmayo.replay import Scores
+    from ucmayo.api.scores import Scores
 
 app = typer.Typer()
 
 
 def _print_scores(scores: "Scores") -> None:
-    from ucmayo.reports.parts import margin, percent, score_notes, verdict
+    from ucmayo.reports.parts import percent, verdict
 
     for score in scores.videos:
         state = "" if score.mayo is None else f", {score.state}"
@@ -36,8 +36,8 @@ def _print_scores(scores: "Scores") -> None:
             f"  Informative: {percent(score.informative_fraction)}. Mayo 0/1/2/3: {shares}."
         )
         if score.mayo is not None:
-            stdout.print(f"  Frames that would have to be regraded: {margin(score)}.")
-        for note in score_notes(score):
+            stdout.print(f"  Frames that would have to be regraded: {score.margin}.")
+        for note in score.warnings:
             stdout.print(f"  {note}")
     print_notes([scores.rule.describe()], scores.synthetic, scores.report)
 
@@ -64,6 +64,10 @@ def score(
     grade_all: Annotated[
         bool, typer.Option("--grade-all", help="Grade rejected frames too, for `compare`.")
     ] = False,
+    any_light: Annotated[
+        bool, typer.Option("--any-light", help="Also grade frames that look unlike white light.")
+    ] = False,
+    crop: CropOption = None,
     folder_fps: Annotated[float | None, typer.Option(help="The rate of a frame folder.")] = None,
     runtime: RuntimeOption = "auto",
     precision: PrecisionOption = "auto",
@@ -85,15 +89,18 @@ def score(
             fps=1.0 if fps is None else fps,
             join=join,
             grade_all=grade_all,
+            any_light=any_light,
+            crop=crop,
             folder_fps=folder_fps,
             runtime=runtime,
             precision=precision,
             ray=ray,
             **options,
         )
-    elif videos or join or fps is not None:
+    elif videos or join or crop or any_light or fps is not None:
         raise InputError(
-            f"{frames}: a frame table is scored as it is. Drop videos, --join and --fps."
+            f"{frames}: a frame table is scored as it is. Drop videos, --join, --fps, --crop "
+            "and --any-light."
         )
     else:
         scores = ucmayo.score_frames(frames, **options)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import ucmayo
-from endocore.cli.options import JsonOption, PrecisionOption, RuntimeOption
+from endocore.cli.options import CropOption, JsonOption, PrecisionOption, RuntimeOption
 from endocore.cli.terminal import stdout
 from ucmayo.cli.options import ModelOption
 
@@ -28,6 +28,7 @@ def bench(
     video: Annotated[Path, typer.Argument(help="A video file.")],
     model: ModelOption = None,
     fps: Annotated[float, typer.Option(help="Frames to grade for each second of video.")] = 1.0,
+    crop: CropOption = None,
     runtime: RuntimeOption = "auto",
     precision: PrecisionOption = "auto",
     as_json: JsonOption = False,
@@ -35,5 +36,7 @@ def bench(
     """Measure frames a second, latency, peak memory and where the time goes."""
     from endocore.cli.benchmark import print_benchmark
 
-    result = ucmayo.bench(video, model=model, fps=fps, runtime=runtime, precision=precision)
+    result = ucmayo.bench(
+        video, model=model, fps=fps, crop=crop, runtime=runtime, precision=precision
+    )
     print_benchmark(result, as_json)

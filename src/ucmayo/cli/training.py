@@ -15,7 +15,7 @@ app = typer.Typer()
 
 @app.command()
 def init(folder: Annotated[Path, typer.Argument()] = Path("configs/ucmayo")) -> None:
-    """Copy the shipped training configs into a folder."""
+    """Copy the shipped training configs into a folder, and keep patient data out of git."""
     from endocore.project import copy_configs
 
     stdout.print(*copy_configs(Path(ucmayo.__file__).with_name("configs"), folder), sep="\n")
@@ -31,15 +31,13 @@ def train(
 ) -> None:
     """Train the informative-frame and Mayo classifiers."""
     from endocore.training.run_folder import is_main_process
-    from ucmayo.reports.parts import text_table
+    from ucmayo.reports.parts import findings_tables
 
     result = ucmayo.train(config, overrides or (), resume=resume)
     for name, found in result.findings.items():
-        for kind, table in found.tables.items():
-            made_up = ", on stills and degraded copies of them" * found.on_degraded
-            stdout.print(f"`{name}`, {kind.replace('_', ' ')}{made_up}:")
-            brief = ["kappa", "accuracy", "sensitivity", "specificity", "auc"]
-            print_table(*text_table(table.filter([table.columns[0], *brief])))
+        for title, header, rows in findings_tables(name, found):
+            stdout.print(f"{title}:")
+            print_table(header, rows)
         print_agreements(found.agreement)
     if is_main_process():
         print_notes([f"Model: {result.model}"], result.synthetic, result.report)

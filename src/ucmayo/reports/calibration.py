@@ -1,13 +1,17 @@
 """The report of a calibration."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from endocore.report import COLOURS, drawing, figure_uri, save_figure, write_report
-from ucmayo.calibration import METHODS, Calibration
+from ucmayo.evaluation.calibration import METHODS, Fit
 from ucmayo.reports.parts import agreement_table, text_table
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
-def write_calibration_report(out: Path, calibration: Calibration) -> None:
+
+def flatness_figure(calibration: Fit) -> "Figure":
     with drawing(10, 3, columns=3, sharey=True) as (figure, panels):
         for (share, search), colour in zip(calibration.searches.items(), COLOURS, strict=False):
             for axes, profile, chosen in zip(
@@ -15,12 +19,17 @@ def write_calibration_report(out: Path, calibration: Calibration) -> None:
             ):
                 line = "-" if share == "own" else "--"
                 axes.plot(100 * search.grid, profile, line, color=colour, label=f"{share} share")
-                axes.plot(100 * chosen, profile.max(), "o", color=colour)
+                axes.plot(100 * chosen, profile[search.grid == chosen], "o", color=colour)
         for grade, axes in enumerate(panels, 1):
             axes.set(xlabel=f"Threshold for Mayo {grade} (%)", xscale="log")
             axes.set_xticks([1, 2, 5, 10, 20, 50, 100], ["1", "2", "5", "10", "20", "50", "100"])
         panels[0].set(ylabel="Best quadratic kappa", title="Synthetic" * calibration.synthetic)
         panels[0].legend()
+    return figure
+
+
+def write_calibration_report(out: Path, calibration: Fit) -> None:
+    figure = flatness_figure(calibration)
     save_figure(figure, out / "flatness")
     rule = calibration.rule
     write_report(

@@ -4,18 +4,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from endocore.report import GREY, drawing, figure_uri, save_figure, write_report
-from ucmayo.evaluation import Evaluation, evidence
+from ucmayo.evaluation.ablation import Ablation
+from ucmayo.evaluation.validation import Validation, evidence
 from ucmayo.reports.parts import agreement_table, grades_table
 from ucmayo.rule import GRADES
 
 if TYPE_CHECKING:
-    from ucmayo.ablation import Comparison
+    from matplotlib.figure import Figure
 
 
-def write_evaluation_report(out: Path, evaluation: Evaluation) -> None:
+def roc_figure(evaluation: Validation) -> "Figure":
     from sklearn.metrics import roc_curve
 
-    videos, agreement = evaluation.videos, evaluation.agreement
+    videos = evaluation.videos
     with drawing(4.6, 4.2) as (figure, axes):
         axes.plot([0, 1], [0, 1], ":", color=GREY)
         for grade in GRADES[1:]:
@@ -27,6 +28,11 @@ def write_evaluation_report(out: Path, evaluation: Evaluation) -> None:
         )
         if len(axes.lines) > 1:
             axes.legend(loc="lower right")
+    return figure
+
+
+def write_evaluation_report(out: Path, evaluation: Validation) -> None:
+    videos, agreement, figure = evaluation.videos, evaluation.agreement, roc_figure(evaluation)
     save_figure(figure, out / "roc")
     write_report(
         out / "report.html",
@@ -53,7 +59,7 @@ def _split(estimate: str) -> tuple[str, str]:
     return value, interval and f"95% interval {interval.strip('()')}"
 
 
-def write_comparison_report(out: Path, comparison: "Comparison") -> None:
+def write_comparison_report(out: Path, comparison: Ablation) -> None:
     write_report(
         out / "report.html",
         "ucmayo",

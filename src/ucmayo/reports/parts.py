@@ -1,19 +1,19 @@
 """Rows and wording that the reports and the terminal share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from endocore.stats import Estimate
-from ucmayo.agreement import Agreement
-from ucmayo.scoring import VideoScore
+from ucmayo.evaluation.ablation import Arm
+from ucmayo.evaluation.agreement import Agreement
+from ucmayo.scoring.video_score import VideoScore
+
+if TYPE_CHECKING:
+    from ucmayo.training.study import Findings
 
 Rows = list[list[str]]
-
-
-def clock(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds, 1), 60)
-    return f"{minutes:.0f}:{rest:04.1f}".removesuffix(".0")
 
 
 def heading(column: str) -> str:
@@ -45,42 +45,25 @@ def verdict(score: VideoScore) -> str:
     return "Ungradable" if score.mayo is None else f"Mayo {score.mayo}"
 
 
-def margin(score: VideoScore) -> str:
-    """How far the score is from changing, in frames that would have to be regraded."""
-    if score.mayo is None:
-        return f"{score.informative_s:g} s informative; needs {score.rule.min_informative_s:g} s"
-    ways = {"lower": score.frames_to_lower, "raise": score.frames_to_raise}
-    return ", ".join(f"{frames} to {way} it" for way, frames in ways.items() if frames is not None)
-
-
-def score_notes(score: VideoScore) -> list[str]:
-    notes = []
-    if score.mayo is None:
-        notes.append(f"Ungradable, which is not Mayo 0: {margin(score)}.")
-    if score.borderline:
-        other = score.rule.with_other_share().share
-        notes.append(f"Borderline: the {other} share gives Mayo {score.mayo_by_other_share}.")
-    stretch = score.worst_stretch
-    if stretch and score.mayo is not None and stretch.mean_grade >= score.mayo + 0.5:
-        notes.append(
-            f"The 10 s from {clock(stretch.start_s)} are worse than the score (mean grade "
-            f"{stretch.mean_grade:.1f}): a short severe segment, or bleeding after a biopsy."
-        )
-    if score.seen_in:
-        notes.append(f"A video of this name was used in the model's {score.seen_in}.")
-    return notes
-
-
 def scores_table(scores: Sequence[VideoScore]) -> tuple[list[str], Rows]:
-    header = ["Video", "Score", "State", "Informative", "Mayo 0 / 1 / 2 / 3", "Frames to change"]
+    header = [
+        "Video",
+        "Score",
+        "State",
+        "Informative",
+        "Mayo 0 / 1 / 2 / 3",
+        "Frames to change",
+        "Warnings",
+    ]
     return header, [
         [
             score.video_id,
-            verdict(score) + (" (borderline)" if score.borderline else ""),
+            verdict(score),
             score.state,
             percent(score.informative_fraction),
             " / ".join(map(percent, score.proportions)),
-            "" if score.mayo is None else margin(score),
+            "" if score.mayo is None else score.margin,
+            " ".join(score.warnings),
         ]
         for score in scores
     ]
@@ -93,3 +76,25 @@ def grades_table(grades: Sequence[Mapping[str, Estimate]]) -> tuple[list[str], R
         + [rates["auc_at_or_above"].text(3)]
         for grade, rates in enumerate(grades)
     ]
+
+
+def comparison_table(arms: Mapping[str, Arm]) -> tuple[list[str], Rows]:
+    return ["", "Videos", "Exact", "Quadratic kappa", "Change in kappa"], [
+        [
+            name,
+            str(one.count),
+            one.exact.percent(),
+            one.kappa_quadratic.text(),
+            arm.kappa_change.text(),
+        ]
+        for name, arm in arms.items()
+        for one in [arm.agreement]
+    ]
+
+
+def findings_tables(name: str, found: "Findings") -> Iterator[tuple[str, list[str], Rows]]:
+    """The main figures of a classifier, each table with its title."""
+    made_up = ", on stills and degraded copies of them" * found.on_degraded
+    for kind, table in found.tables.items():
+        brief = [table.columns[0], "kappa", "accuracy", "sensitivity", "specificity", "auc"]
+        yield f"`{name}`, {kind.replace('_', ' ')}{made_up}", *text_table(table.filter(brief))

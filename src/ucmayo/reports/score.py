@@ -12,12 +12,14 @@ from endocore.image.view import view_of
 from endocore.io.files import safe_name
 from endocore.report import GREY, drawing, figure_uri, picture_uri, write_report
 from endocore.video.base import spread
-from ucmayo.reports.parts import clock, margin, percent, score_notes, scores_table, verdict
+from ucmayo.data.frame_table import counted
+from ucmayo.data.recordings import Part
+from ucmayo.reports.parts import percent, scores_table, verdict
 from ucmayo.rule import GRADES
-from ucmayo.scoring import VideoScore
+from ucmayo.scoring.video_score import VideoScore, clock
 
 if TYPE_CHECKING:
-    from ucmayo.inference import Part
+    from matplotlib.figure import Figure
 
 _GRADE_COLOURS = ("#009e73", "#e6b800", "#e67300", "#b3122e")
 _GALLERY_SIZE = 6
@@ -35,11 +37,16 @@ def _spans(frames: pd.DataFrame) -> list[tuple[float, float]]:
     return [(starts[r[0]], starts[r[-1]] + steps[r[-1]] - starts[r[0]]) for r in runs if len(r)]
 
 
-def _timeline(score: VideoScore, frames: pd.DataFrame) -> str:
-    kept = frames[~frames["excluded"]]
+def timeline_figure(score: VideoScore, frames: pd.DataFrame) -> "Figure":
+    kept = counted(frames)
     graded = kept[kept["informative"]]
-    lanes = [("Left out", frames[frames["excluded"]], "#5b3a9b")] if len(kept) < len(frames) else []
-    lanes.append(("Rejected", kept[~kept["informative"]], GREY))
+    uncounted = [
+        ("Left out", frames[frames["excluded"]], "#5b3a9b"),
+        ("Frozen", frames[frames["frozen"] & ~frames["excluded"]], "#0072b2"),
+        ("Other light", kept[kept["other_light"]], "#6b5b3a"),
+    ]
+    lanes = [lane for lane in uncounted if len(lane[1])]
+    lanes.append(("Rejected", kept[~kept["informative"] & ~kept["other_light"]], GREY))
     lanes += [(f"Mayo {g}", graded[graded["mayo"] == g], _GRADE_COLOURS[g]) for g in GRADES]
     with drawing(10, 2.3) as (figure, axes):
         if stretch := score.worst_stretch:
@@ -52,14 +59,17 @@ def _timeline(score: VideoScore, frames: pd.DataFrame) -> str:
         axes.margins(x=0)
         axes.locator_params(axis="x", steps=[1, 1.2, 3, 6, 10])
         axes.xaxis.set_major_formatter(lambda seconds, _: clock(seconds))
-    return figure_uri(figure)
+    return figure
 
 
 def _galleries(
-    score: VideoScore, frames: pd.DataFrame, parts: Sequence["Part"]
+    score: VideoScore, frames: pd.DataFrame, parts: Sequence[Part]
 ) -> dict[str, list[tuple[str, str]]]:
-    """Frames spread evenly over each group, and not its most convincing ones."""
-    kept = frames[~frames["excluded"]]
+    """Frames spread evenly over each group, and not its most convincing ones.
+
+    Rejected frames are never shown: they include the room and the people in it.
+    """
+    kept = counted(frames)
     graded = kept[kept["informative"]]
     groups = {}
     if score.mayo is None:
@@ -72,7 +82,6 @@ def _galleries(
     if stretch := score.worst_stretch:
         within = graded["time_s"].between(stretch.start_s, stretch.end_s, inclusive="left")
         groups["The worst 10 seconds"] = graded[within]
-    groups["Rejected frames"] = kept[~kept["informative"]]
     shown = {
         name: rows.iloc[spread(len(rows), _GALLERY_SIZE)]
         for name, rows in groups.items()
@@ -82,30 +91,34 @@ def _galleries(
         return {}
     uris = {}
     for number, indices in pd.concat(shown.values()).groupby("part")["frame"]:
-        letterbox = view_of(parts[number].video, _PICTURE_SIDE)
+        view = view_of(parts[number].video, _PICTURE_SIDE)
         for frame in parts[number].video.frames_at(sorted(set(indices))):
-            uris[number, frame.index] = picture_uri(letterbox.picture(frame))
+            if view.shows(frame):
+                uris[number, frame.index] = picture_uri(view.picture(frame))
 
     def caption(row: pd.Series) -> str:
-        if not row["informative"]:
-            return f"{clock(row['time_s'])} · {row['p_informative']:.0%} informative"
         return f"{clock(row['time_s'])} · Mayo {row['mayo']} ({row[f'p_mayo_{row.mayo}']:.0%})"
 
     return {
-        name: [(uris[row["part"], row["frame"]], caption(row)) for _, row in rows.iterrows()]
+        name: [
+            (uris[row["part"], row["frame"]], caption(row))
+            for _, row in rows.iterrows()
+            if (row["part"], row["frame"]) in uris
+        ]
         for name, rows in shown.items()
     }
 
 
 def _tiles(score: VideoScore) -> list[tuple[str, str, str]]:
     footage = f"{sum(score.counts)} of {score.frames} frames, {score.informative_s:g} s"
+    footage += f"; {score.frames - sum(score.counts)} rejected"
     footage += f"; {score.excluded_s:g} s left out" if score.excluded_s else ""
     tiles = [
         ("Score", verdict(score), "" if score.mayo is None else score.state),
         ("Informative", percent(score.informative_fraction), footage),
     ]
     if changes := [n for n in (score.frames_to_lower, score.frames_to_raise) if n is not None]:
-        tiles.append(("Frames to change it", str(min(changes)), margin(score)))
+        tiles.append(("Frames to change it", str(min(changes)), score.margin))
     if stretch := score.worst_stretch:
         span = f"mean grade, {clock(stretch.start_s)} to {clock(stretch.end_s)}"
         tiles.append(("Worst 10 seconds", f"{stretch.mean_grade:.1f}", span))
@@ -113,7 +126,7 @@ def _tiles(score: VideoScore) -> list[tuple[str, str, str]]:
 
 
 def write_video_report(
-    out: Path, score: VideoScore, frames: pd.DataFrame, parts: Sequence["Part"] = ()
+    out: Path, score: VideoScore, frames: pd.DataFrame, parts: Sequence[Part] = ()
 ) -> None:
     """Pictures need the recording's `parts`, and show only the endoscope's picture."""
     rule = score.rule
@@ -128,8 +141,8 @@ def write_video_report(
         subtitle="Mayo endoscopic subscore",
         synthetic=score.synthetic,
         tiles=_tiles(score),
-        notes=score_notes(score) + ([] if rule.calibrated else [rule.describe()]),
-        timeline=_timeline(score, frames),
+        notes=score.warnings + ([] if rule.calibrated else [rule.describe()]),
+        timeline=figure_uri(timeline_figure(score, frames)),
         grades=[
             [f"Mayo {g}", score.counts[g], percent(score.proportions[g]), counted[g], needed[g]]
             for g in GRADES
@@ -142,10 +155,10 @@ def write_video_report(
 
 
 def write_index(out: Path, scores: Sequence[VideoScore], failures: Mapping[str, str]) -> Path:
-    """Write the list of videos. Return it, or the report itself where there is only one."""
+    """Write the list of videos. Return its name, or that of the only video's report."""
     pages = [video_folder(Path(), score.video_id) / "report.html" for score in scores]
     header, rows = scores_table(scores)
-    index = write_report(
+    write_report(
         out / "report.html",
         "ucmayo",
         "batch.html",
@@ -156,4 +169,4 @@ def write_index(out: Path, scores: Sequence[VideoScore], failures: Mapping[str, 
         rows=[(quote(page.as_posix()), row) for page, row in zip(pages, rows, strict=True)],
         notes=[f"Not scored: {cause}" for cause in failures.values()],
     )
-    return out / pages[0] if len(pages) == 1 and not failures else index
+    return pages[0] if len(pages) == 1 and not failures else Path("report.html")

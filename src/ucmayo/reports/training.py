@@ -7,29 +7,35 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from endocore.image.view import covered
 from endocore.report import drawing, figure_uri, picture_uri, write_report
+from ucmayo.data.pictures import decode
 from ucmayo.reports.parts import agreement_table, heading, text_table
 from ucmayo.training.degrade import DEGRADATIONS, film
 from ucmayo.training.examples import DEGRADED
-from ucmayo.training.pictures import decode
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from ucmayo.training.study import Findings, Study
 
 
-def _curve(points: pd.DataFrame) -> str:
+def learning_curve_figure(points: pd.DataFrame) -> "Figure":
     with drawing(6, 3) as (figure, axes):
         for column in points.columns.intersection(["kappa", "auc", "accuracy"]):
             axes.plot(points["training_pictures"], points[column], "o-", label=heading(column))
         axes.set(xlabel="Training pictures", xlim=0)
         axes.legend()
-    return figure_uri(figure)
+    return figure
 
 
 def _degraded(study: "Study") -> list[tuple[str, str]]:
     stills, rng = study.pool["png"][study.pool["treatment"] == DEGRADED], np.random.default_rng(0)
     return [
-        (picture_uri(film(decode(stills.iloc[rng.integers(len(stills))]), kind, rng)), kind)
+        (
+            picture_uri(film(covered(decode(stills.iloc[rng.integers(len(stills))])), kind, rng)),
+            kind,
+        )
         for kind in (DEGRADATIONS if len(stills) else ())
     ]
 
@@ -40,7 +46,9 @@ def _section(study: "Study", found: "Findings") -> dict[str, Any]:
         "found": found,
         "tables": {name: text_table(table) for name, table in found.tables.items()},
         "agreement": agreement_table(found.agreement),
-        "curve": None if found.learning_curve is None else _curve(found.learning_curve),
+        "curve": None
+        if found.learning_curve is None
+        else figure_uri(learning_curve_figure(found.learning_curve)),
         "degraded": _degraded(study),
     }
 

@@ -14,9 +14,9 @@ from numpy.random import Generator
 
 from endocore.errors import InputError
 from endocore.preprocess import pad_square
-from ucmayo.config import Augment, InformativeRecipe, Recipe
+from ucmayo.data.pictures import decode
+from ucmayo.training.config import Augment, InformativeRecipe, Recipe
 from ucmayo.training.degrade import draw_degradation, film
-from ucmayo.training.pictures import decode
 
 AS_IS, FILMED, DEGRADED = "as is", "filmed", "degraded"
 

@@ -9,12 +9,13 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
+from endocore.models.backbones import check_input_size
 from endocore.runtime import torch_runner
 from endocore.training.loop import Batch, Task, fit
 from endocore.training.run_folder import is_main_process
-from ucmayo.config import MayoRecipe, Recipe
-from ucmayo.network import Classifier, class_distance_loss
-from ucmayo.probabilities import fit_temperature, logits_of, softmax
+from ucmayo.models.network import Classifier, class_distance_loss
+from ucmayo.models.probabilities import fit_temperature, logits_of, softmax
+from ucmayo.training.config import MayoRecipe, Recipe
 from ucmayo.training.examples import BatchMaker, draw_chances, fixed_pictures, for_testing
 from ucmayo.training.metrics import frame_metrics
 
@@ -39,9 +40,10 @@ class Fitted:
 def build_network(recipe: Recipe, classes: int) -> Classifier:
     torch.manual_seed(recipe.train.seed)
     network = Classifier(recipe.backbone, classes, recipe.size, recipe.pretrained)
+    check_input_size(network.backbone, recipe.backbone, recipe.size)
     if recipe.freeze_before:
         network.freeze_before(recipe.freeze_before)
-    return network
+    return network.train()
 
 
 def fit_classifier(

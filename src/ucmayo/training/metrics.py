@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from endocore.stats import auc
-from ucmayo.agreement import kappa
+from ucmayo.evaluation.agreement import kappa
 
 _CONFIDENCE_BINS = 10
 

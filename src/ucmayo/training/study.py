@@ -11,11 +11,15 @@ import pandas as pd
 from endocore.errors import InputError, some_of
 from endocore.io.tables import read_table, write_table
 from endocore.models.folder import CARD_FILE, save_model
+from endocore.patients import hashed_patients, patient_folds
+from endocore.patients.signatures import signature_of
 from endocore.training.run_folder import is_main_process
-from ucmayo.agreement import Agreement, measure_agreement
-from ucmayo.config import Recipe, TrainConfig
-from ucmayo.folds import patient_folds
-from ucmayo.model import CLASSES, ClassifierCard, hashed
+from endocore.video import open_video
+from ucmayo.data.pictures import decode
+from ucmayo.evaluation.agreement import Agreement, measure_agreement
+from ucmayo.models.light import learnt_tint
+from ucmayo.models.scorer import CLASSES, ClassifierCard, hashed
+from ucmayo.training.config import Recipe, TrainConfig
 from ucmayo.training.degrade import DEGRADATIONS
 from ucmayo.training.examples import AS_IS, DEGRADED
 from ucmayo.training.fitting import Fitted, fit_classifier
@@ -108,7 +112,8 @@ class Study:
 
     def _save(self, fitted: Fitted, train: pd.DataFrame) -> None:
         real = train[train["treatment"] != DEGRADED].drop_duplicates("digest")
-        videos = {Path(path).stem for path in self.pool["path"][self.pool["time_s"].notna()]}
+        videos = sorted(set(self.pool["path"][self.pool["time_s"].notna()]))
+        patients = set(self.pool["patient_id"]) - set(self.pool["path"])
         card = ClassifierCard(
             classes=CLASSES[self.name],
             backbone=self.recipe.backbone,
@@ -116,7 +121,10 @@ class Study:
             temperature=fitted.temperature,
             pictures=tuple(np.bincount(real["label"], minlength=len(CLASSES[self.name])).tolist()),
             degradations=tuple(DEGRADATIONS) if (train["treatment"] == DEGRADED).any() else (),
-            trained_on=hashed(sorted(videos)),
+            trained_on=hashed(Path(path).stem for path in videos),
+            patients=tuple(sorted(hashed_patients(patients))),
+            signatures=tuple(signature_of(open_video(path)) for path in videos),
+            tint=learnt_tint(map(decode, real["png"])) if self.name == "mayo" else 0,
             synthetic=bool(self.pool["synthetic"].any()),
         )
         save_model(self.config.out / "model" / self.name, card, fitted.network.state_dict())

@@ -7,19 +7,9 @@ from pydantic import Field, NonNegativeInt, model_validator
 
 from endocore.config import Settings
 from endocore.training import TrainSettings
-
-DEFAULT_RUN = Path("runs/ucmayo/scorer")
-
-Grade = Annotated[int, Field(ge=0, le=3)]
-
-
-class Source(Settings):
-    """Labelled pictures: a table, class folders, LIMUC, HyperKvasir, or plain gradable stills."""
-
-    path: Path
-    format: Literal["auto", "table", "folders", "limuc", "hyperkvasir", "gradable"] = "auto"
-    grades: dict[str, Grade | Literal["skip"]] = Field({}, description="Class name: grade.")
-    split: Literal["train", "val", "test"] | None = Field(None, description="For every picture.")
+from ucmayo.data.source import Source
+from ucmayo.models.scorer import DEFAULT_RUN
+from ucmayo.rule import Share
 
 
 class Augment(Settings):
@@ -62,6 +52,7 @@ class TrainConfig(Settings):
     learning_curve: tuple[Annotated[float, Field(gt=0, le=1)], ...] = ()
     val_share: float = Field(0.15, ge=0, le=0.5, description="Unless the data has a `val` split.")
     split_seed: NonNegativeInt = 0
+    share: Share = Field(Share.CUMULATIVE, description="Of the score rule.")
     informative: InformativeRecipe | None = None
     mayo: MayoRecipe | None = None
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from endocore.errors import InputError
-from endocore.stats import Estimate, bootstrap_sums, clustered_wilson
+from endocore.stats import Estimate, bootstrap_sums, clustered_wilson, flat_with_pairs
 from ucmayo.rule import FIRST_ACTIVE_GRADE, GRADES
 
 _DISTANCE = abs(np.subtract.outer(GRADES, GRADES))
@@ -62,17 +62,9 @@ class Agreement:
 
     @property
     def summary(self) -> dict[str, Any]:
-        return {"count": self.count, "confusion": self.confusion} | flatten(
-            {name: getattr(self, name) for name in asdict(self) if name != "confusion"}
+        return {"count": self.count, "confusion": self.confusion} | flat_with_pairs(
+            **{name: getattr(self, name) for name in asdict(self) if name != "confusion"}
         )
-
-
-def flatten(estimates: dict[str, Estimate]) -> dict[str, Any]:
-    """Estimates as JSON holds them: `name`, and `name_interval` beside it."""
-    values: dict[str, Any] = {}
-    for name, estimate in estimates.items():
-        values |= {name: estimate.value, f"{name}_interval": estimate.interval}
-    return values
 
 
 def without_empty_interval(estimate: Estimate) -> Estimate:

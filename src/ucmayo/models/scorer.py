@@ -1,7 +1,7 @@
 """A scorer's folder: a card with the score rule, and a model folder for each classifier."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,14 +11,16 @@ from endocore.errors import InputError
 from endocore.io.files import key_of
 from endocore.io.tables import clean_text
 from endocore.models.folder import CARD_FILE, ModelCard, read_card, write_card
-from ucmayo.config import DEFAULT_RUN
-from ucmayo.rule import ScoreRule
+from endocore.patients import hashed_patients
+from endocore.patients.copies import among
+from ucmayo.rule import ScoreRule, Share
 
 CLASSES = {
     "informative": ("non-informative", "informative"),
     "mayo": ("Mayo 0", "Mayo 1", "Mayo 2", "Mayo 3"),
 }
 MODEL_VARIABLE = "UCMAYO_MODEL"
+DEFAULT_RUN = Path("runs/ucmayo/scorer")
 DEFAULT_MODEL = DEFAULT_RUN / "model"
 HOW_TO_TRAIN = (
     "No weights ship with ucmayo. Unpack LIMUC into data/limuc and run\n"
@@ -39,13 +41,19 @@ class ClassifierCard(ModelCard):
     pictures: tuple[int, ...] = Field((), description="Real training pictures of each class.")
     degradations: tuple[str, ...] = Field((), description="Kinds of made-up bad frame.")
     trained_on: tuple[str, ...] = Field((), description="Hashed names of training videos.")
+    patients: tuple[str, ...] = Field((), description="Hashed ids of training patients.")
+    signatures: tuple[str, ...] = Field((), description="Of the training videos' content.")
+    tint: float = Field(0, ge=0, description="The most that graded training pictures had.")
 
 
 class ScorerCard(ModelCard):
     kind: str = "colitis scorer"
     model_id: str = Field(description="Changes with either classifier; frame tables carry it.")
-    rule: ScoreRule = ScoreRule()
+    rule: ScoreRule = ScoreRule(share=Share.OWN)
     calibrated_on: tuple[str, ...] = Field((), description="Hashed video ids.")
+    patients: tuple[str, ...] = Field((), description="Hashed ids of the calibration's patients.")
+    signatures: tuple[str, ...] = Field((), description="Of the calibration videos' content.")
+    bare_share: Share | None = Field(None, description="Of thresholds given without a share.")
 
 
 def hashed(video_ids: Iterable[str]) -> tuple[str, ...]:
@@ -59,13 +67,19 @@ class Scorer:
     card: ScorerCard
     classifiers: dict[str, ClassifierCard]
 
-    def seen_in(self, video_id: str) -> str:
-        """Where the model has met a video of this name, so that it is no fair test."""
+    def seen_in(self, video_id: str, patient_id: str = "", signatures: Sequence[str] = ()) -> str:
+        """Where the model has met this video or its patient, so that it is no fair test."""
         # A video that is scored as part of a folder has its subfolders before its name.
         names = set(hashed([video_id, video_id.rpartition("/")[2]]))
-        if any(names.intersection(card.trained_on) for card in self.classifiers.values()):
-            return "training"
-        return "calibration" if names.intersection(self.card.calibrated_on) else ""
+        patient = set(hashed_patients(filter(None, [patient_id])))
+        uses = [
+            ("training", c.trained_on, c.patients, c.signatures) for c in self.classifiers.values()
+        ]
+        uses += [("calibration", self.card.calibrated_on, self.card.patients, self.card.signatures)]
+        for use, videos, patients, known in uses:
+            if names & set(videos) or patient & set(patients) or any(among(signatures, known)):
+                return use
+        return ""
 
 
 def _read_classifiers(folder: Path) -> dict[str, ClassifierCard]:
@@ -81,13 +95,19 @@ def _model_id(cards: dict[str, ClassifierCard]) -> str:
     return "m" + key_of([card.weights_sha256 for card in cards.values()])[:12]
 
 
-def assemble(folder: Path) -> None:
+def assemble(folder: Path, share: Share = Share.CUMULATIVE) -> None:
     """Join the two classifiers in `folder` as a scorer, keeping a calibration that still fits."""
     cards = _read_classifiers(folder)
     model_id = _model_id(cards)
     if not (folder / CARD_FILE).exists() or read_card(folder, ScorerCard).model_id != model_id:
         synthetic = any(card.synthetic for card in cards.values())
-        write_card(folder, ScorerCard(model_id=model_id, synthetic=synthetic))
+        card = ScorerCard(
+            model_id=model_id,
+            synthetic=synthetic,
+            rule=ScoreRule(share=share),
+            bare_share=Share.OWN,
+        )
+        write_card(folder, card)
 
 
 def read_scorer(folder: Path) -> Scorer:

@@ -1,86 +1,23 @@
-"""The frame table: a row for each sampled frame, from which every score is replayed."""
+"""Time ranges that the user leaves out of a score."""
 
 import logging
 import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from endocore.errors import InputError, some_of
 from endocore.io.tables import read_table
 from endocore.io.tables.paths import TABLE_SUFFIXES
 from endocore.video import VIDEO_SUFFIXES
-from endocore.video.base import TIME_TOLERANCE_S
-from ucmayo.rule import GRADES, check_grades
 
 logger = logging.getLogger(__name__)
 
-_DEFAULTS = {"excluded": False, "synthetic": False, "model_id": "", "step_s": np.nan}
 _EARLY_S = 0.05
 _TIME = r"((?:\d+:){0,2}\d+(?:\.\d+)?)"
 _RANGE = re.compile(rf"\s*{_TIME}\s*[-–]\s*{_TIME}\s*")
 _EXCLUSION_COLUMNS = {"video_id": str, "start_s": float, "end_s": float}
-
-
-def sampling_step(times: np.ndarray) -> float:
-    """The mean spacing of sorted times, gaps aside. The mean undoes the rounding of timestamps."""
-    spacings = np.diff(times)
-    if not len(spacings):
-        return 0.0
-    usual = np.quantile(spacings, 0.5, method="lower")
-    return float(spacings[spacings < 1.6 * usual].mean())
-
-
-def read_frames(path: str | Path) -> pd.DataFrame:
-    """Read a frame table, in time order within each video and with every row's `step_s`."""
-    frames = read_table(
-        path,
-        required={"video_id": str, "time_s": float, "informative": bool},
-        optional={"mayo": int} | {name: type(value) for name, value in _DEFAULTS.items()},
-    )
-    if "mayo" not in frames:
-        raise InputError(f"{path}: no column `mayo`. Add each informative frame's grade, 0 to 3.")
-    if frames.empty:
-        raise InputError(f"{path}: has a header and no frames. Export it again.")
-    for name, default in _DEFAULTS.items():
-        frames[name] = (
-            frames[name].fillna(default).astype(type(default)) if name in frames else default
-        )
-    # A rejected frame needs no grade, so a placeholder such as -1 is no fault there.
-    frames["mayo"] = frames["mayo"].where(frames["informative"] | frames["mayo"].isin(GRADES))
-    check_grades(frames["mayo"], frames["video_id"], path)
-    faults = {
-        "is informative and has no `mayo`. Grade it, or set `informative` to 0": (
-            frames["informative"] & frames["mayo"].isna()
-        ),
-        "is listed twice. Keep one row, or give each recording its own `video_id`": (
-            frames.duplicated(["video_id", "time_s"])
-        ),
-        "has a `step_s` that is not above 0. Correct it, or drop the column": frames["step_s"] <= 0,
-    }
-    for cause, rows in faults.items():
-        if rows.any():
-            first = frames[rows].iloc[0]
-            raise InputError(
-                f"{path}: the frame of {first.video_id} at {first.time_s:g} s {cause}."
-            )
-    frames = frames.iloc[np.lexsort((frames["time_s"], pd.factorize(frames["video_id"])[0]))]
-    steps = frames.groupby("video_id")["time_s"].transform(lambda t: sampling_step(t.to_numpy()))
-    return frames.assign(step_s=frames["step_s"].fillna(steps)).reset_index(drop=True)
-
-
-def for_storage(frames: pd.DataFrame) -> pd.DataFrame:
-    return frames.astype(dict.fromkeys(("informative", "excluded", "synthetic"), int))
-
-
-def resample(frames: pd.DataFrame, per_second: float) -> pd.DataFrame:
-    """The rows that sampling at a lower rate would have taken: those on display at each tick."""
-    times = frames["time_s"]
-    ends = times.groupby(frames["video_id"]).shift(-1).fillna(times + frames["step_s"])
-    first_tick, next_tick = (np.ceil((t - TIME_TOLERANCE_S) * per_second) for t in (times, ends))
-    return frames.assign(step_s=frames["step_s"].clip(lower=1 / per_second))[first_tick < next_tick]
 
 
 def _seconds(clock: str) -> float:
@@ -130,7 +67,7 @@ def read_exclusions(items: Sequence[str | Path], video_ids: Collection[str]) -> 
     return pd.concat(tables) if tables else pd.DataFrame(columns=[*_EXCLUSION_COLUMNS])
 
 
-def exclude(frames: pd.DataFrame, ranges: pd.DataFrame) -> pd.DataFrame:
+def mark_excluded(frames: pd.DataFrame, ranges: pd.DataFrame) -> pd.DataFrame:
     """Mark the frames from each range's start up to, and not including, its end."""
     excluded = frames["excluded"].to_numpy(copy=True)
     # At 29.97 a second, the frame that is sampled and reported at 1:30 begins just before it.

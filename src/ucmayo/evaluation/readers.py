@@ -1,5 +1,6 @@
 """Readers' video scores, and their pairing with automatic ones."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,7 +8,8 @@ import pandas as pd
 
 from endocore.errors import InputError, some_of
 from endocore.io.tables import read_table
-from ucmayo.folds import check_patient_column
+from endocore.patients import check_patient_column, look_alike_ids
+from ucmayo.models.scorer import Scorer
 from ucmayo.rule import check_grades
 
 
@@ -37,6 +39,7 @@ class Paired:
     videos: pd.DataFrame
     left_out: dict[str, list[str]]  # video ids by reason
     without_patient: int
+    patients: list[str]  # the ids that the readers' table gives for `videos`
 
     @property
     def notes(self) -> list[str]:
@@ -51,14 +54,30 @@ class Paired:
             )
         return notes
 
+    def unfair_notes(self, uses: Sequence[str] = ("training", "calibration")) -> list[str]:
+        return [
+            f"{count} of these videos were used in {use}, or are of patients who were: the "
+            "agreement is optimistic."
+            for use in uses
+            if (count := (self.videos["seen_in"] == use).sum())
+        ]
 
-def pair_with_readers(scores: pd.DataFrame, path: str | Path) -> Paired:
+
+def pair_with_readers(scores: pd.DataFrame, path: str | Path, scorer: Scorer | None) -> Paired:
+    """Only these few columns are taken, so no name or date of birth reaches an output."""
     readers = read_video_scores(path, {"mayo_2": int, "patient_id": str, "synthetic": bool})
     if "synthetic" in readers and readers["synthetic"].any():
         scores = scores.assign(synthetic=True)
     check_patient_column(readers, path)
     # A video without a patient must not fall in with a patient who happens to have its name.
     given = readers.get("patient_id", pd.Series("", readers.index))
+    for fault in look_alike_ids(path, given):
+        raise InputError(fault)
+    patient_of = dict(zip(readers["video_id"], given, strict=True))
+    if scorer:
+        met = scores["video_id"].map(lambda name: scorer.seen_in(name, patient_of.get(name, "")))
+        # "training" is the worse use, and sorts last.
+        scores = scores.assign(seen_in=list(map(max, scores["seen_in"], met)))
     unassigned = readers["video_id"][given == ""]
     readers = pd.DataFrame(
         {
@@ -90,4 +109,5 @@ def pair_with_readers(scores: pd.DataFrame, path: str | Path) -> Paired:
         usable.astype({"mayo": int, "reader": int}).reset_index(drop=True),
         {reason: list(both["video_id"][rows]) for reason, rows in reasons.items() if rows.any()},
         int(usable["video_id"].isin(unassigned).sum()),
+        sorted({patient_of[name] for name in usable["video_id"]} - {""}),
     )

@@ -7,14 +7,15 @@ from typing import Any
 
 from endocore.io.outputs import new_folder
 from endocore.training import TrainSettings
-from ucmayo.batch import score_videos
-from ucmayo.calibration import Calibration, calibrate
-from ucmayo.config import InformativeRecipe, MayoRecipe, Source, TrainConfig
-from ucmayo.evaluation import Evaluation, evaluate
-from ucmayo.phantom import make_stills, make_video, make_videos
-from ucmayo.replay import Scores
-from ucmayo.scoring import VideoScore
-from ucmayo.training.run import train
+from ucmayo.api.batch import score_videos
+from ucmayo.api.calibrate import Calibration, calibrate
+from ucmayo.api.evaluate import Evaluation, evaluate
+from ucmayo.api.scores import Scores
+from ucmayo.api.train import train
+from ucmayo.data.phantom import make_stills, make_video, make_videos
+from ucmayo.data.source import Source
+from ucmayo.scoring.video_score import VideoScore
+from ucmayo.training.config import InformativeRecipe, MayoRecipe, TrainConfig
 
 logger = logging.getLogger(__name__)
 
@@ -34,6 +35,9 @@ class Demo:
     evaluation: Evaluation
     blurred: VideoScore
     report: Path
+
+    def _repr_html_(self) -> str:
+        return self.evaluation._repr_html_()
 
 
 def demo_config(labels: Path, out: Path) -> TrainConfig:

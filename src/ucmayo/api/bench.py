@@ -6,10 +6,10 @@ import numpy as np
 
 from endocore.preprocess import Letterbox
 from endocore.runtime.benchmark import Benchmark, measure
-from endocore.video import Frame
-from ucmayo.inference import load_grader, open_part
-from ucmayo.model import find_model, read_scorer
-from ucmayo.probabilities import softmax
+from endocore.video import CropLike, Frame
+from ucmayo.data.recordings import open_part
+from ucmayo.models.probabilities import softmax
+from ucmayo.scoring.grader import load_scorer
 
 
 def bench(
@@ -17,6 +17,7 @@ def bench(
     *,
     model: str | Path | None = None,
     fps: float = 1.0,
+    crop: CropLike | None = None,
     runtime: str = "auto",
     precision: str = "auto",
 ) -> Benchmark:
@@ -24,8 +25,8 @@ def bench(
 
     Latency and the split are those of an informative frame, which passes both networks.
     """
-    part = open_part(Path(video))
-    grader = load_grader(read_scorer(find_model(model)), runtime, precision)
+    part = open_part(Path(video), crop=crop)
+    grader = load_scorer(model, runtime=runtime, precision=precision)
     networks = grader.informative, grader.mayo
 
     def squares(frame: Frame) -> dict[int, np.ndarray]:
@@ -33,7 +34,7 @@ def bench(
         return {size: Letterbox(part.crop, size).apply(frame) for size in sizes}
 
     def logits(by_size: dict[int, np.ndarray]) -> list[np.ndarray]:
-        return [network.runner.run(by_size[network.card.size][None])[0] for network in networks]
+        return [network.logits(by_size[network.card.size]) for network in networks]
 
     return measure(
         lambda: len(grader.grade("", [part], fps)),

@@ -2,16 +2,19 @@
 
 import hashlib
 import logging
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
 import cv2
 import numpy as np
 import pandas as pd
+from scipy.cluster.hierarchy import DisjointSet
 
 from endocore.crop import find_crop
 from endocore.errors import InputError, some_of
 from endocore.parallel.lanes import in_order, usable_cores
+from endocore.patients.copies import copy_pairs
 from endocore.preprocess import Letterbox
 from endocore.progress import progress
 from endocore.video import open_video
@@ -49,8 +52,27 @@ def _read_file(rows: pd.DataFrame, size: int) -> dict[int, bytes] | InputError:
     return {row: pngs[index] for row, index in zip(rows.index, indices, strict=True)}
 
 
-def _without_copies(pictures: pd.DataFrame) -> pd.DataFrame:
+def find_copies(labels: pd.DataFrame) -> dict[str, str]:
+    """For each still, the first that shows the same, also if scaled or compressed again."""
+    files = labels.drop_duplicates("path")
+    paths, videos = files["path"].tolist(), [open_video(path) for path in files["path"]]
+    patients, groups = files["patient_id"].tolist(), DisjointSet(paths)
+    for first, second in copy_pairs(videos):
+        if videos[first].still:
+            groups.merge(paths[first], paths[second])
+        elif patients[first] != patients[second]:
+            raise InputError(
+                f"{paths[first]} and {paths[second]} are copies of one video, which could land on "
+                "both sides of a split. Keep one, or give them the same `patient_id`."
+            )
+    return {path: min(group) for group in groups.subsets() if len(group) > 1 for path in group}
+
+
+def without_copies(pictures: pd.DataFrame, originals: Mapping[str, str]) -> pd.DataFrame:
     """One copy of each picture, the held-out one if any, so that none crosses a split."""
+    digests = dict(zip(pictures["path"], pictures["digest"], strict=True))
+    shared = pictures["path"].map({path: digests[first] for path, first in originals.items()})
+    pictures = pictures.assign(digest=pictures["digest"].where(shared.isna(), shared))
     copies = pictures.groupby("digest")
     disputed = copies[["mayo", "informative"]].transform("nunique").max(axis=1) > 1
     if disputed.any():
@@ -76,4 +98,4 @@ def load_pictures(labels: pd.DataFrame, size: int) -> pd.DataFrame:
         {row: png for read in results if isinstance(read, dict) for row, png in read.items()}
     )
     digests = pngs.map(lambda png: hashlib.sha256(png).hexdigest())
-    return _without_copies(labels.assign(png=pngs, digest=digests))
+    return labels.assign(png=pngs, digest=digests)

@@ -1,23 +1,20 @@
-"""`compare`: the paper's two ablations, replayed from one frame table."""
+"""The paper's two ablations, replayed from one frame table."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from endocore.errors import InputError, some_of
-from endocore.io.files import write_json
-from endocore.stats import Estimate
-from ucmayo.agreement import Agreement, flatten, kappa_difference, measure_agreement
-from ucmayo.evaluation import unfair_notes
-from ucmayo.frames import resample
-from ucmayo.output import claim_folder
-from ucmayo.readers import pair_with_readers
-from ucmayo.replay import Thresholds, choose_rule, open_frames, score_all
+from endocore.stats import Estimate, flat_with_pairs
+from ucmayo.data.frame_table import resample
+from ucmayo.evaluation.agreement import Agreement, kappa_difference, measure_agreement
+from ucmayo.evaluation.readers import pair_with_readers
 from ucmayo.rule import ScoreRule
-from ucmayo.scoring import score_table
+from ucmayo.scoring.replay import Replay
+from ucmayo.scoring.video_score import score_table
 
 PAPER_RATES = (30.0, 15.0, 5.0, 1.0)
 AS_SCORED, UNFILTERED = "As scored", "No informative filter"
@@ -32,7 +29,7 @@ class Arm:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Ablation:
     arms: dict[str, Arm]
     rule: ScoreRule
     notes: list[str]
@@ -41,7 +38,7 @@ class Comparison:
     @property
     def summary(self) -> dict[str, Any]:
         arms = [
-            {"arm": name} | arm.agreement.summary | flatten({"kappa_change": arm.kappa_change})
+            {"arm": name} | arm.agreement.summary | flat_with_pairs(kappa_change=arm.kappa_change)
             for name, arm in self.arms.items()
         ]
         rule = self.rule.model_dump(mode="json")
@@ -53,7 +50,7 @@ def _arms(
 ) -> Iterator[tuple[str, pd.DataFrame]]:
     yield AS_SCORED, frames
     if frames["mayo"][~frames["excluded"]].notna().all():
-        yield UNFILTERED, frames.assign(informative=True)
+        yield UNFILTERED, frames.assign(informative=~frames["other_light"])
     else:
         notes.append("Rejected frames have no grade. Score with --grade-all to test the filter.")
     step_s = frames["step_s"].max()
@@ -67,37 +64,24 @@ def _arms(
             yield f"{rate:g} a second", resample(frames, rate)
 
 
-def compare(
-    frames: str | Path,
-    readers: str | Path,
-    *,
-    rates: Sequence[float] | None = None,
-    model: str | Path | None = None,
-    thresholds: Thresholds = None,
-    share: str | None = None,
-    min_informative_s: float | None = None,
-    out: str | Path | None = None,
-) -> Comparison:
-    """Agreement without the informative filter and at lower sampling rates, under one rule.
-
-    All arms are judged on the same videos: those that every arm can grade.
-    """
+def ablate(
+    replay: Replay, readers: str | Path, rule: ScoreRule, rates: Sequence[float] | None
+) -> Ablation:
+    """All arms are judged on the same videos: those that every arm can grade."""
     rates = rates or PAPER_RATES
     if not all(rate > 0 for rate in rates):
         raise InputError(f"Sampling rates must be above 0, and are {some_of(rates)}. Correct them.")
-    table, scorer = open_frames(frames, model)
-    rule = choose_rule(scorer, thresholds, share, min_informative_s)
     notes: list[str] = []
     scored = {
-        name: score_table(score_all(rows, rule, scorer)).set_index("video_id")
-        for name, rows in _arms(table, rates, notes)
+        name: score_table(replace(replay, frames=rows).scores(rule)).set_index("video_id")
+        for name, rows in _arms(replay.frames, rates, notes)
     }
     by_arm = pd.DataFrame({name: scores["mayo"] for name, scores in scored.items()})
     common = scored[AS_SCORED].assign(mayo=by_arm[AS_SCORED].mask(by_arm.isna().any(axis=1)))
-    paired = pair_with_readers(common.reset_index(), readers)
+    paired = pair_with_readers(common.reset_index(), readers, replay.scorer)
     truth, patients = paired.videos["reader"], paired.videos["patient_id"]
     by_arm = by_arm.loc[paired.videos["video_id"]].astype(int)
-    comparison = Comparison(
+    return Ablation(
         arms={
             name: Arm(
                 measure_agreement(truth, scores, patients),
@@ -106,13 +90,6 @@ def compare(
             for name, scores in by_arm.items()
         },
         rule=rule,
-        notes=notes + paired.notes + unfair_notes(paired.videos),
+        notes=notes + paired.notes + paired.unfair_notes(),
         synthetic=bool(paired.videos["synthetic"].any()),
     )
-    if out is not None:
-        from ucmayo.reports.evaluation import write_comparison_report
-
-        out = claim_folder(out, "compare", ["comparison.json"])
-        write_json(out / "comparison.json", comparison.summary)
-        write_comparison_report(out, comparison)
-    return comparison

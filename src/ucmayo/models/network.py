@@ -14,10 +14,7 @@ class Classifier(nn.Module):
 
     def __init__(self, backbone: str, classes: int, size: int, pretrained: bool = False) -> None:
         super().__init__()
-        self.backbone = create_backbone(backbone, pretrained=pretrained, num_classes=0)
-        if self.backbone.pretrained_cfg.get("fixed_input_size"):
-            options = {"num_classes": 0, "img_size": size}
-            self.backbone = create_backbone(backbone, pretrained=pretrained, **options)
+        self.backbone = create_backbone(backbone, pretrained=pretrained, size=size, num_classes=0)
         self.scale = ScalePixels(self.backbone)
         width = getattr(self.backbone, "head_hidden_size", None) or self.backbone.num_features
         self.head = nn.Linear(width, classes)

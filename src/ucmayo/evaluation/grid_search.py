@@ -1,11 +1,12 @@
 """The search for the three thresholds whose scores agree best with readers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from ucmayo.agreement import DISAGREEMENT
-from ucmayo.rule import Share
+from ucmayo.evaluation.agreement import DISAGREEMENT
+from ucmayo.rule import GRADES, ScoreRule, Share
 
 PERCENT_GRID = np.arange(1, 101) / 100
 
@@ -34,6 +35,7 @@ class Search:
     kappas: np.ndarray  # quadratic kappa, indexed by the thresholds of grades 1, 2 and 3
     thresholds: tuple[float, float, float]
     ties: int
+    unfitted: tuple[int, ...]  # grades whose threshold the videos cannot settle
 
     @property
     def profiles(self) -> list[np.ndarray]:
@@ -41,13 +43,24 @@ class Search:
         return [self.kappas.max(axis=others) for others in ((1, 2), (0, 2), (0, 1))]
 
 
+def _middle(triples: np.ndarray) -> np.ndarray:
+    """The edge of a plateau would sit right on some video's share, and flip with the next one."""
+    logs = np.log(triples)
+    return triples[((logs - logs.mean(axis=0)) ** 2).sum(axis=1).round(9).argmin()]
+
+
 def search_thresholds(
-    counts: np.ndarray, readers: np.ndarray, share: Share, grid: np.ndarray = PERCENT_GRID
+    counts: np.ndarray,
+    readers: np.ndarray,
+    share: Share,
+    grid: np.ndarray = PERCENT_GRID,
+    earlier: Sequence[float] = (),
 ) -> Search:
     """Maximise quadratic kappa over `grid` cubed, given each video's frames of each grade.
 
-    Of equally good triples, the one nearest their geometric mean wins, and then the lowest. The
-    edge of a plateau would sit right on some video's share, and flip with the next one.
+    Of equally good triples, the one nearest their geometric mean wins, and then the lowest. A
+    threshold stays the `earlier` one unless readers gave both its grade and a lower one, and as
+    near to it as fits if no video then gets that grade.
     """
     passed = np.searchsorted(grid, share.of(counts), side="right")
     cost = DISAGREEMENT["quadratic"][readers]
@@ -55,7 +68,17 @@ def search_thresholds(
     by_chance = _total_cost(passed, np.broadcast_to(cost.sum(axis=0), cost.shape), len(grid))
     # Both are sums of whole numbers, so equal kappas compare equal.
     kappas = 1 - len(readers) * observed / np.maximum(by_chance, 1)
-    best = grid[np.argwhere(kappas == kappas.max())]
-    logs = np.log(best)
-    chosen = best[((logs - logs.mean(axis=0)) ** 2).sum(axis=1).round(9).argmin()]
-    return Search(grid, kappas, tuple(chosen.tolist()), len(best))
+    given = dict(zip(GRADES[1:], earlier, strict=False))
+    held = {g: value for g, value in given.items() if g not in readers or readers.min() >= g}
+    allowed = [
+        [abs(grid - held[g]).argmin()] if g in held else range(len(grid)) for g in GRADES[1:]
+    ]
+    within = kappas[np.ix_(*allowed)]
+    places = np.nonzero(within == within.max())
+    best = np.column_stack([grid[axis][at] for axis, at in zip(allowed, places, strict=True)])
+    scores = ScoreRule(thresholds=tuple(_middle(best).tolist()), share=share).score(counts)
+    unfitted, ties = tuple(g for g in given if g in held or g not in scores), len(best)
+    for grade in unfitted:
+        distance = abs(best[:, grade - 1] - given[grade])
+        best = best[distance == distance.min()]
+    return Search(grid, kappas, tuple(_middle(best).tolist()), ties, unfitted)

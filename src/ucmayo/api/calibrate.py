@@ -1,0 +1,100 @@
+"""`calibrate`: fit the thresholds, report on them and store them in the model."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from endocore.errors import InputError, some_of
+from endocore.io.files import write_json
+from endocore.io.outputs import keep_copy, writing_result
+from endocore.io.tables import write_table
+from endocore.models.folder import CARD_FILE, write_card
+from endocore.report import notebook_table
+from ucmayo.evaluation.calibration import METHODS, Fit, fit_thresholds
+from ucmayo.reports.calibration import flatness_figure, write_calibration_report
+from ucmayo.reports.parts import agreement_table
+from ucmayo.rule import PAPER_THRESHOLDS, ScoreRule, Share
+from ucmayo.scoring.replay import choose_rule, open_frames
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class Calibration(Fit):
+    stored_in: Path | None
+    replaced: ScoreRule | None  # the model's earlier calibration
+    earlier_card: Path | None  # where that is kept
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        return super().summary | {
+            "stored_in": self.stored_in,
+            "replaced": self.replaced and self.replaced.model_dump(mode="json"),
+            "earlier_card": self.earlier_card,
+        }
+
+    @property
+    def outcome(self) -> list[str]:
+        """The thresholds, and what became of them and of the earlier ones."""
+        flags = f"--thresholds {','.join(map(str, self.rule.thresholds))} --share {self.rule.share}"
+        kept = (
+            f"Stored in {self.stored_in}." if self.stored_in else f"Not stored. Score with {flags}"
+        )
+        lines = [self.rule.describe(), kept]
+        if self.replaced:
+            lines.append(
+                f"This replaced: {self.replaced.describe()} They are kept in {self.earlier_card}; "
+                f"copy that over {CARD_FILE} to restore them."
+            )
+        return lines
+
+    def figure(self) -> "Figure":
+        """How flat the optimum is."""
+        return flatness_figure(self)
+
+    def _repr_html_(self) -> str:
+        table = agreement_table({METHODS[key]: one for key, one in self.agreement.items()})
+        notes = self.notes + self.outcome
+        return notebook_table("Calibration", *table, notes, synthetic=self.synthetic)
+
+
+def calibrate(
+    frames: str | Path,
+    readers: str | Path,
+    *,
+    model: str | Path | None = None,
+    share: str | None = None,
+    min_informative_s: float | None = None,
+    folds: int = 5,
+    seed: int = 0,
+    store: bool = True,
+    out: str | Path | None = None,
+) -> Calibration:
+    """Fit thresholds on a 1% grid, and store them in the model that wrote the frame table.
+
+    Both shares are cross-validated by patient. The rule uses `share`, by default the model's.
+    """
+    replay = open_frames(frames, model)
+    if len(writers := sorted(set(replay.frames["model_id"]) - {""})) > 1:
+        raise InputError(f"{frames}: mixes models {some_of(writers)}. Score the videos with one.")
+    scorer = replay.scorer
+    before = choose_rule(scorer)
+    rule = choose_rule(scorer, PAPER_THRESHOLDS, share or before.share, min_informative_s)
+    fit = fit_thresholds(replay, readers, rule, folds, seed)
+    stored_in = scorer.folder if scorer and store else None
+    if out is not None:
+        with writing_result(out, inputs=[frames, readers]) as staging:
+            write_json(staging / "calibration.json", fit.summary | {"stored_in": stored_in})
+            write_table(staging / "cross_validation.csv", fit.videos)
+            write_calibration_report(staging, fit)
+    earlier_card = None
+    if scorer and fit.card and store:
+        card = fit.card.model_copy(update={"bare_share": rule.share if share else Share.OWN})
+        if before.calibrated and card != scorer.card:
+            earlier_card = keep_copy(scorer.folder / CARD_FILE, "earlier")
+        write_card(scorer.folder, card)
+    replaced = before if earlier_card else None
+    return Calibration(
+        **vars(fit), stored_in=stored_in, replaced=replaced, earlier_card=earlier_card
+    )

@@ -1,0 +1,85 @@
+"""Video scores as users get them, and `score_frames`, which replays a stored table."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from endocore.errors import InputError, some_of
+from endocore.io.outputs import writing_result
+from endocore.io.tables import write_table
+from endocore.report import notebook_table
+from ucmayo.data.exclusions import mark_excluded, read_exclusions
+from ucmayo.reports.parts import scores_table
+from ucmayo.reports.score import timeline_figure, write_index, write_video_report
+from ucmayo.rule import ScoreRule, Thresholds
+from ucmayo.scoring.replay import choose_rule, open_frames
+from ucmayo.scoring.video_score import VideoScore, score_table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class Scores:
+    videos: list[VideoScore]
+    frames: pd.DataFrame = field(repr=False)
+    rule: ScoreRule
+    report: Path | None = None
+    failures: dict[str, str] = field(default_factory=dict)  # the cause, by video id
+
+    @property
+    def table(self) -> pd.DataFrame:
+        return score_table(self.videos)
+
+    @property
+    def synthetic(self) -> bool:
+        return any(video.synthetic for video in self.videos)
+
+    def figure(self, video_id: str | None = None) -> "Figure":
+        """A video's severity over time; by default the first one's."""
+        for score in self.videos:
+            if video_id in (None, score.video_id):
+                return timeline_figure(
+                    score, self.frames[self.frames["video_id"] == score.video_id]
+                )
+        raise InputError(
+            f"No video has the id `{video_id}`. Use {some_of(self.table['video_id'])}."
+        )
+
+    def _repr_html_(self) -> str:
+        notes = [self.rule.describe(), *self.failures.values()]
+        table = scores_table(self.videos)
+        return notebook_table("Mayo scores", *table, notes, synthetic=self.synthetic)
+
+
+def write_scores(folder: Path, scores: Sequence[VideoScore], failures: Mapping[str, str]) -> Path:
+    """`scores.csv` and the page that lists them. Returns the name of the page to open."""
+    write_table(folder / "scores.csv", score_table(scores))
+    return write_index(folder, scores, failures)
+
+
+def score_frames(
+    frames: str | Path,
+    *,
+    model: str | Path | None = None,
+    thresholds: Thresholds = None,
+    share: str | None = None,
+    min_informative_s: float | None = None,
+    exclude: Sequence[str | Path] = (),
+    out: str | Path | None = None,
+) -> Scores:
+    """Score a stored frame table. With `out`, write `scores.csv` and reports without pictures."""
+    replay = open_frames(frames, model)
+    rule = choose_rule(replay.scorer, thresholds, share, min_informative_s)
+    table = mark_excluded(replay.frames, read_exclusions(exclude, set(replay.frames["video_id"])))
+    videos = replace(replay, frames=table).scores(rule)
+    if out is None:
+        return Scores(videos, table, rule)
+    with writing_result(out, ["scores.csv", "report.html"], [frames, *exclude]) as staging:
+        for video, (_, rows) in zip(videos, table.groupby("video_id", sort=False), strict=True):
+            write_video_report(staging, video, rows)
+        page = write_scores(staging, videos, {})
+    return Scores(videos, table, rule, Path(out) / page)

@@ -1,0 +1,1 @@
+"""What `ucmayo` reads: labelled pictures, recordings and frame tables."""

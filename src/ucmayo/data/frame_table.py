@@ -1,0 +1,85 @@
+"""The frame table: a row for each sampled frame, from which every score is replayed."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from endocore.errors import InputError
+from endocore.io.tables import read_table
+from endocore.video.base import TIME_TOLERANCE_S
+from ucmayo.rule import GRADES, check_grades
+
+GRADE_CHANCES = [f"p_mayo_{grade}" for grade in GRADES]
+_FLAGS = ("excluded", "frozen", "other_light", "synthetic")
+_DEFAULTS = dict.fromkeys(_FLAGS, False) | {"model_id": "", "step_s": np.nan}
+_OPTIONAL = {"mayo": int, "patient_id": str, "frame": int, "part": int}
+_OPTIONAL |= dict.fromkeys(["p_informative", *GRADE_CHANCES], float)
+
+
+def sampling_step(times: np.ndarray) -> float:
+    """The mean spacing of sorted times, gaps aside. The mean undoes the rounding of timestamps."""
+    spacings = np.diff(times)
+    if not len(spacings):
+        return 0.0
+    usual = np.quantile(spacings, 0.5, method="lower")
+    return float(spacings[spacings < 1.6 * usual].mean())
+
+
+def read_frames(path: str | Path) -> pd.DataFrame:
+    """Read a frame table, in time order within each video and with every row's `step_s`."""
+    frames = read_table(
+        path,
+        required={"video_id": str, "time_s": float, "informative": bool},
+        optional=_OPTIONAL | {name: type(value) for name, value in _DEFAULTS.items()},
+    )
+    if "mayo" not in frames:
+        raise InputError(f"{path}: no column `mayo`. Add each informative frame's grade, 0 to 3.")
+    if frames.empty:
+        raise InputError(f"{path}: has a header and no frames. Export it again.")
+    for name, default in _DEFAULTS.items():
+        frames[name] = (
+            frames[name].fillna(default).astype(type(default)) if name in frames else default
+        )
+    # A rejected frame needs no grade, so a placeholder such as -1 is no fault there.
+    frames["mayo"] = frames["mayo"].where(frames["informative"] | frames["mayo"].isin(GRADES))
+    check_grades(frames["mayo"], frames["video_id"], path)
+    faults = {
+        "is informative and has no `mayo`. Grade it, or set `informative` to 0": (
+            frames["informative"] & frames["mayo"].isna()
+        ),
+        "is listed twice. Keep one row, or give each recording its own `video_id`": (
+            frames.duplicated(["video_id", "time_s"])
+        ),
+        "has a `step_s` that is not above 0. Correct it, or drop the column": frames["step_s"] <= 0,
+    }
+    for cause, rows in faults.items():
+        if rows.any():
+            first = frames[rows].iloc[0]
+            raise InputError(
+                f"{path}: the frame of {first.video_id} at {first.time_s:g} s {cause}."
+            )
+    frames = frames.iloc[np.lexsort((frames["time_s"], pd.factorize(frames["video_id"])[0]))]
+    steps = frames.groupby("video_id")["time_s"].transform(lambda t: sampling_step(t.to_numpy()))
+    return frames.assign(step_s=frames["step_s"].fillna(steps)).reset_index(drop=True)
+
+
+def for_storage(frames: pd.DataFrame) -> pd.DataFrame:
+    return frames.astype(dict.fromkeys(("informative", *_FLAGS), int))
+
+
+def resample(frames: pd.DataFrame, per_second: float) -> pd.DataFrame:
+    """The rows that sampling at a lower rate would have taken: those on display at each tick."""
+    times = frames["time_s"]
+    ends = times.groupby(frames["video_id"]).shift(-1).fillna(times + frames["step_s"])
+    first_tick, next_tick = (np.ceil((t - TIME_TOLERANCE_S) * per_second) for t in (times, ends))
+    taken = frames.assign(step_s=frames["step_s"].clip(lower=1 / per_second))[
+        first_tick < next_tick
+    ]
+    # A held picture still counts once where its first frame is not among those taken.
+    return taken.assign(frozen=(~frames["frozen"]).cumsum()[taken.index].duplicated())
+
+
+def counted(frames: pd.DataFrame) -> pd.DataFrame:
+    """Without the ranges that were left out, and the repeats of a frozen picture."""
+    return frames[~frames["excluded"] & ~frames["frozen"]]

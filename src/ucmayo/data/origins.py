@@ -1,0 +1,73 @@
+"""Which files a frame table was made from. A small JSON file beside the table says so."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Self
+
+from endocore.config import Settings, parse_settings
+from endocore.errors import InputError
+from endocore.io.files import read_json, write_json
+from endocore.io.outputs import PROVENANCE_SUFFIX
+from endocore.patients.signatures import signature_of
+from endocore.video import Video, open_video
+
+
+class Origin(Settings):
+    """One file of a procedure. `signature` also recognises its scaled and re-encoded copies."""
+
+    path: Path
+    fingerprint: str
+    signature: str
+    fps: float | None = None
+
+    @classmethod
+    def of(cls, video: Video) -> Self:
+        return cls(
+            path=video.path.resolve(),
+            fingerprint=video.fingerprint(),
+            signature=signature_of(video),
+            fps=video.fps,
+        )
+
+    def has_changed(self) -> bool:
+        """A video that is gone has not: its table still stands for it."""
+        try:
+            return open_video(self.path, self.fps).fingerprint() != self.fingerprint
+        except InputError:
+            return self.path.exists()
+
+
+Origins = Mapping[str, Sequence[Origin]]  # by video id
+
+
+class _Stored(Settings):
+    videos: dict[str, tuple[Origin, ...]]
+
+
+def origins_path(table: Path) -> Path:
+    return table.with_suffix(PROVENANCE_SUFFIX)
+
+
+def read_origins(table: str | Path) -> Origins:
+    """Nothing for a table that was made by hand, or copied alone."""
+    path = origins_path(Path(table))
+    if not path.is_file():
+        return {}
+    return {
+        name: [one.model_copy(update={"path": (path.parent / one.path).resolve()}) for one in files]
+        for name, files in parse_settings(_Stored, read_json(path), str(path)).videos.items()
+    }
+
+
+def write_origins(table: Path, origins: Origins, final_folder: Path) -> None:
+    """Paths start at the table's `final_folder`, so that a project can move as a whole."""
+
+    def stored(origin: Origin) -> dict[str, object]:
+        start = final_folder.resolve()
+        on_one_drive = origin.path.drive == start.drive
+        path = Path(os.path.relpath(origin.path, start)) if on_one_drive else origin.path
+        return origin.model_dump() | {"path": path.as_posix()}
+
+    videos = {name: list(map(stored, files)) for name, files in origins.items()}
+    write_json(origins_path(table), {"videos": videos})

@@ -1,0 +1,1 @@
+"""Scores held against readers: agreement, calibration and ablations."""

@@ -1,0 +1,149 @@
+"""Thresholds fitted to readers' scores, and what to expect of them on new videos."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from endocore.errors import InputError, some_of
+from endocore.patients import hashed_patients, patient_folds
+from ucmayo.evaluation.agreement import Agreement, measure_agreement
+from ucmayo.evaluation.grid_search import Search, search_thresholds
+from ucmayo.evaluation.readers import pair_with_readers
+from ucmayo.models.scorer import ScorerCard, hashed
+from ucmayo.rule import GRADES, PAPER_THRESHOLDS, ScoreRule, Share
+from ucmayo.scoring.replay import Replay
+from ucmayo.scoring.video_score import score_table
+
+METHODS = {
+    "own": "Own share, cross-validated",
+    "cumulative": "Cumulative share, cross-validated",
+    "paper": "The paper's thresholds",
+    "worst_frame": "Worst frame",
+}
+
+
+@dataclass(frozen=True)
+class Fit:
+    rule: ScoreRule  # fitted on all the videos
+    agreement: dict[str, Agreement]  # by key of METHODS, never on videos that were fitted
+    searches: dict[Share, Search]
+    folds: pd.DataFrame  # the thresholds that each fold chose
+    videos: pd.DataFrame  # each video's fold and its score by each method
+    notes: list[str]
+    synthetic: bool
+    card: ScorerCard | None  # the model's, with these thresholds
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        return self.rule.model_dump(mode="json") | {
+            "videos": len(self.videos),
+            "thresholds_by_share": {share: one.thresholds for share, one in self.searches.items()},
+            "equally_good": self.searches[self.rule.share].ties,
+            "not_fitted": self.searches[self.rule.share].unfitted,
+            "agreement": {name: one.summary for name, one in self.agreement.items()},
+            "folds": self.folds.to_dict("records"),
+            "notes": self.notes,
+            "synthetic": self.synthetic,
+        }
+
+
+def _check_enough(videos: pd.DataFrame, folds: int, source: str | Path) -> None:
+    patients = videos["patient_id"].nunique()
+    if not 2 <= folds <= patients:
+        raise InputError(
+            f"{source}: {patients} patients with a gradable video cannot make {folds} folds. Give "
+            "--folds a number from 2 to the number of patients, or add videos."
+        )
+    if videos["reader"].nunique() < 2:
+        raise InputError(f"{source}: every video has the same score. Add videos of other grades.")
+
+
+def _cross_validate(
+    counts: np.ndarray,
+    truth: np.ndarray,
+    fold_of: np.ndarray,
+    earlier: Mapping[Share, Sequence[float]],
+) -> tuple[dict[str, np.ndarray], pd.DataFrame]:
+    """Each video's score by thresholds from the other folds, and those thresholds."""
+    scores, rows = {share.value: np.zeros_like(truth) for share in Share}, []
+    for share in Share:
+        for fold in np.unique(fold_of):
+            held = fold_of == fold
+            search = search_thresholds(counts[~held], truth[~held], share, earlier=earlier[share])
+            thresholds = search.thresholds
+            scores[share][held] = ScoreRule(thresholds=thresholds, share=share).score(counts[held])
+            rows.append([share.value, fold, *thresholds])
+    return scores, pd.DataFrame(rows, columns=["share", "fold", "mayo_1", "mayo_2", "mayo_3"])
+
+
+def _cautions(truth: np.ndarray, search: Search) -> list[str]:
+    notes = [
+        f"These videos cannot settle the threshold for Mayo {grade}, so it is not fitted: "
+        f"{search.thresholds[grade - 1]:.0%} is the earlier or default one, or the nearest that "
+        f"they allow. That takes videos that show Mayo {grade}, and milder ones."
+        for grade in search.unfitted
+    ]
+    if rare := [grade for grade in GRADES if 0 < (truth == grade).sum() < 3]:
+        notes.append(
+            f"Under 3 videos are Mayo {some_of(rare)}, so thresholds near there are loose."
+        )
+    return notes
+
+
+def _calibrated(
+    card: ScorerCard, rule: ScoreRule, used: dict[str, Sequence[str]], inherits: bool
+) -> ScorerCard:
+    """A threshold that is inherited still rests on the earlier videos and patients."""
+    known = {
+        name: tuple(sorted({*values, *(getattr(card, name) if inherits else ())}))
+        for name, values in used.items()
+    }
+    # A minimum lowered for this study must not make later videos gradable.
+    rule = rule.model_copy(update={"min_informative_s": card.rule.min_informative_s})
+    return card.model_copy(update=known | {"rule": rule})
+
+
+def fit_thresholds(
+    replay: Replay, readers: str | Path, rule: ScoreRule, folds: int, seed: int
+) -> Fit:
+    """Both shares are cross-validated by patient; `rule` says which one is kept."""
+    scores, card = replay.scores(rule), replay.scorer.card if replay.scorer else None
+    paired = pair_with_readers(score_table(scores), readers, replay.scorer)
+    videos = paired.videos
+    _check_enough(videos, folds, readers)
+    counts_of = {score.video_id: score.counts for score in scores}
+    counts = np.array([counts_of[name] for name in videos["video_id"]])
+    truth, patients = videos["reader"].to_numpy(), videos["patient_id"].to_numpy()
+
+    fold_of = patient_folds(truth, patients, folds, seed) + 1
+    earlier = dict.fromkeys(Share, PAPER_THRESHOLDS)
+    earlier |= {card.rule.share: card.rule.thresholds} if card else {}
+    held_out, by_fold = _cross_validate(counts, truth, fold_of, earlier)
+    held_out["paper"] = ScoreRule(share=Share.OWN).score(counts)
+    held_out["worst_frame"] = ((counts > 0) * GRADES).max(axis=1)
+    searches = {one: search_thresholds(counts, truth, one, earlier=earlier[one]) for one in Share}
+    search = searches[rule.share]
+    rule = rule.model_copy(update={"thresholds": search.thresholds, "origin": "calibration"})
+    if card:
+        used: dict[str, Sequence[str]] = {
+            "calibrated_on": hashed(videos["video_id"]),
+            "patients": hashed_patients(paired.patients),
+            "signatures": [text for name in videos["video_id"] for text in replay.signatures(name)],
+        }
+        card = _calibrated(
+            card, rule, used, bool(search.unfitted) and card.rule.share == rule.share
+        )
+    return Fit(
+        rule=rule,
+        agreement={name: measure_agreement(truth, one, patients) for name, one in held_out.items()},
+        searches=searches,
+        folds=by_fold,
+        videos=videos[["video_id", "patient_id", "reader"]].assign(fold=fold_of, **held_out),
+        notes=paired.notes + _cautions(truth, search) + paired.unfair_notes(["training"]),
+        synthetic=bool(videos["synthetic"].any()),
+        card=card,
+    )

@@ -1,0 +1,1 @@
+"""The two frame classifiers, and the folder that holds them."""

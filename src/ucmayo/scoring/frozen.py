@@ -1,0 +1,61 @@
+"""Finding the frames that only repeat a held picture."""
+
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+import cv2
+import numpy as np
+
+RowT = TypeVar("RowT")
+
+# At a high sampling rate, neighbouring frames of a live view can be all but equal.
+SHORTEST_FREEZE_S = 0.9
+_SIDE, _CELLS = 96, 6
+_DARK = 20
+# A cell has changed if it moved by these pixels, or its brightness by these grey levels.
+_SHIFT, _LEVELS = 0.15, 2.0
+# Keeps the noise of an even cell from reading as motion.
+_LEAST_TEXTURE = 0.5
+# A clock or a blinking mark may change this share of the cells.
+_OVERLAY_SHARE = 0.2
+
+
+def thumbnail(picture: np.ndarray) -> np.ndarray:
+    small = cv2.resize(picture, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA).astype(np.float32)
+    return cv2.GaussianBlur(cv2.cvtColor(small, cv2.COLOR_RGB2GRAY), (0, 0), 1)
+
+
+def _by_cell(values: np.ndarray) -> np.ndarray:
+    return cv2.resize(values, (_CELLS, _CELLS), interpolation=cv2.INTER_AREA)
+
+
+def _is_same(first: np.ndarray, second: np.ndarray) -> bool:
+    """Noise does not follow a picture's edges, while the slightest motion does."""
+    mean, change = (first + second) / 2, second - first
+    slopes = np.gradient(mean)
+    pull = np.hypot(*(_by_cell(change * slope) for slope in slopes))
+    texture = _by_cell(slopes[0] ** 2 + slopes[1] ** 2) / 2
+    changed = pull > _SHIFT * (texture + _LEAST_TEXTURE)
+    changed |= abs(_by_cell(change)) > _LEVELS
+    lit = _by_cell(mean) > _DARK
+    return bool(changed[lit].sum() < _OVERLAY_SHARE * lit.sum())
+
+
+def mark_frozen(
+    samples: Iterable[tuple[float, np.ndarray, RowT]],
+) -> Iterator[tuple[RowT, bool]]:
+    """From (seconds, thumbnail, row): each row, and whether it repeats a held picture.
+
+    Frames are compared with the first of their run, so that a slow drift adds up and ends it.
+    """
+    start_s, held, repeats = 0.0, None, []
+    for time_s, small, row in samples:
+        if held is not None and _is_same(held, small):
+            repeats.append(row)
+            if time_s - start_s >= SHORTEST_FREEZE_S:
+                yield from ((repeat, True) for repeat in repeats)
+                repeats = []
+        else:
+            yield from ((live, False) for live in [*repeats, row])
+            start_s, held, repeats = time_s, small, []
+    yield from ((live, False) for live in repeats)

@@ -1,0 +1,105 @@
+"""Stored frame tables scored again, with the rule that belongs to them."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from endocore.config import parse_settings
+from endocore.errors import InputError, some_of
+from endocore.models.folder import CARD_FILE
+from ucmayo.data.frame_table import read_frames
+from ucmayo.data.origins import Origins, read_origins
+from ucmayo.models.scorer import DEFAULT_MODEL, Scorer, named_model, read_scorer
+from ucmayo.rule import PAPER_THRESHOLDS, ScoreRule, Share, Thresholds, parse_thresholds
+from ucmayo.scoring.video_score import VideoScore, score_video
+
+logger = logging.getLogger(__name__)
+
+
+def choose_rule(
+    scorer: Scorer | None,
+    thresholds: Thresholds = None,
+    share: str | None = None,
+    min_informative_s: float | None = None,
+) -> ScoreRule:
+    """The model's rule, else the default, with whatever the caller gives in its place."""
+    rule = scorer.card.rule if scorer else ScoreRule()
+    given = {"share": share, "min_informative_s": min_informative_s}
+    values = rule.model_dump() | {name: value for name, value in given.items() if value is not None}
+    if thresholds is not None:
+        shares = parse_thresholds(thresholds) if isinstance(thresholds, str) else tuple(thresholds)
+        values |= {
+            "thresholds": shares,
+            "share": share or ((scorer.card.bare_share or rule.share) if scorer else Share.OWN),
+            "origin": "paper" if shares == PAPER_THRESHOLDS else "given",
+        }
+    elif scorer and rule.calibrated and values["share"] != rule.share:
+        raise InputError(
+            f"{scorer.folder}: its thresholds were calibrated for the {rule.share} share. "
+            f"Calibrate with --share {share}, or give --thresholds."
+        )
+    return parse_settings(ScoreRule, values, "The score rule")
+
+
+def model_behind(table: pd.DataFrame, path: str | Path, model: str | Path | None) -> Scorer | None:
+    """`model`, else the usual one if that wrote the table."""
+    writers = set(table["model_id"]) - {""}
+    if model:
+        scorer = read_scorer(Path(model).expanduser())
+        if others := writers - {scorer.card.model_id}:
+            raise InputError(
+                f"{path}: written by model {some_of(sorted(others))}, but {model} is "
+                f"{scorer.card.model_id}. Score the videos again with it, or leave out --model."
+            )
+        return scorer
+    usual = named_model(None) or DEFAULT_MODEL
+    if writers and (usual / CARD_FILE).is_file():
+        scorer = read_scorer(usual)
+        if writers == {scorer.card.model_id}:
+            return scorer
+    if writers:
+        logger.warning(
+            "%s: written by model %s, whose calibration and patients are unknown here. Name it "
+            "with --model.",
+            path,
+            some_of(sorted(writers)),
+        )
+    return None
+
+
+@dataclass(frozen=True)
+class Replay:
+    """A frame table, with what is known of the model and the videos behind it."""
+
+    frames: pd.DataFrame
+    scorer: Scorer | None
+    origins: Origins
+
+    def signatures(self, video_id: str) -> list[str]:
+        return [origin.signature for origin in self.origins.get(video_id, ())]
+
+    def _seen_in(self, video_id: str, rows: pd.DataFrame) -> str:
+        patient = max(rows.get("patient_id", [""]))
+        signatures = self.signatures(video_id)
+        return self.scorer.seen_in(video_id, patient, signatures) if self.scorer else ""
+
+    def scores(self, rule: ScoreRule) -> list[VideoScore]:
+        return [
+            score_video(rows, rule, self._seen_in(str(video_id), rows))
+            for video_id, rows in self.frames.groupby("video_id", sort=False)
+        ]
+
+
+def open_frames(path: str | Path, model: str | Path | None) -> Replay:
+    frames, origins = read_frames(path), read_origins(path)
+    files = (file for name in frames["video_id"].unique() for file in origins.get(name, ()))
+    if changed := [file.path for file in files if file.has_changed()]:
+        raise InputError(
+            f"{path}: {some_of(changed, 3)} has changed since it was scored. Score it again."
+        )
+    scorer = model_behind(frames, path, model)
+    if scorer and scorer.card.synthetic:
+        frames["synthetic"] = True
+    return Replay(frames, scorer, origins)
