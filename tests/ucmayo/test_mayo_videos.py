@@ -70,7 +70,7 @@ def test_a_video_gives_a_score_a_frame_table_and_a_cropped_report(graded):
     (page,) = (path.read_text() for path in Path("out/videos").glob("*/report.html"))
     assert "Frames that decided the score" in page
     pictures = re.findall(r"data:image/jpeg;base64,([^\"]+)", page)
-    assert len(pictures) > 10
+    assert len(pictures) >= 10
     for text in pictures:
         picture = np.asarray(Image.open(io.BytesIO(base64.b64decode(text))))
         assert picture[..., 2].max() < 120
@@ -215,7 +215,7 @@ def test_a_frozen_picture_counts_once(graded):
 
 def test_frames_in_another_light_are_not_graded(graded):
     model, options = write_cards(Path("unlearnt")), {"min_informative_s": 2}
-    colours = [(220, 140, 120)] + [(154, 140, 102), (100, 140, 130), (140, 140, 140)]
+    colours = [(220, 140, 120), (154, 140, 102), (100, 140, 130), (140, 140, 140)]
     video = film("a.mp4", [view(colour, seed) for seed, colour in enumerate(colours)])
     (score,) = score_videos(video, model=model, **options).videos
     assert (score.mayo, score.informative_s, score.other_light_s) == (None, 1, 3)

@@ -9,7 +9,6 @@ from typing import Any, overload
 
 import numpy as np
 import pandas as pd
-from endocore.video.picture import Picture, PictureInMemory, pixels_of
 
 from endocore.crop import find_crop
 from endocore.errors import some_of
@@ -17,6 +16,7 @@ from endocore.io.files import key_of
 from endocore.parallel.lanes import in_order
 from endocore.preprocess import Letterbox
 from endocore.video import Crop, Frame
+from endocore.video.picture import Picture, PictureInMemory
 from ucmayo.data.frame_table import GRADE_CHANCES
 from ucmayo.data.recordings import Part
 from ucmayo.models.classifier import FrameClassifier, load_classifier
@@ -58,7 +58,7 @@ class Grader:
     def __call__(self, picture: Picture | list[Any] | tuple[Any, ...]) -> Graded | list[Graded]:
         if isinstance(picture, list | tuple):
             return list(in_order(self, picture, self.mayo.runner.lanes))
-        still = PictureInMemory(pixels_of(picture))
+        still = PictureInMemory(picture)
         return self._judge(next(still.frames()), find_crop(still), grade_all=True)[0]
 
     def _judge(self, frame: Frame, crop: Crop, grade_all: bool) -> tuple[Graded, np.ndarray]:
