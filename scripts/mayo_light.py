@@ -2,7 +2,7 @@
 
 Usage: python scripts/mayo_light.py FOLDER...
 
-The limit is that of a model of real pictures that has learnt no wider one. Masks are passed over.
+The limit is that of a model of real pictures that has learnt no wider one.
 """
 
 import sys
@@ -21,11 +21,7 @@ TINTS = {"as is": (1, 1, 1, 0), "brown": (0.7, 1.05, 0.85, 0), "green": (0.5, 1.
 MOST_PICTURES = 300
 
 for folder in map(Path, sys.argv[1:]):
-    paths = [
-        path
-        for path in pictures_under(folder)
-        if "mask" not in str(path.relative_to(folder)).lower()
-    ]
+    paths = pictures_under(folder)
     videos = map(open_video, paths[:: -(-len(paths) // MOST_PICTURES)])
     squares = [Letterbox(find_crop(video), 256).apply(next(video.frames())) for video in videos]
     left_out = {

@@ -78,7 +78,8 @@ def _read_source(source: Source) -> pd.DataFrame:
             f"{source.path}: no such file or folder. Put the data there, or add "
             "data.0.path=YOUR_FOLDER to the command."
         )
-    layout, table = source.format, source.path if source.path.is_file() else None
+    layout: str = source.format
+    table = source.path if source.path.is_file() else None
     if not table and layout in ("auto", "table"):
         table = find_table(source.path, "labels")
     if table:

@@ -10,18 +10,19 @@ RowT = TypeVar("RowT")
 
 # At a high sampling rate, neighbouring frames of a live view can be all but equal.
 SHORTEST_FREEZE_S = 0.9
-_SIDE, _CELLS = 96, 6
+SIDE, _CELLS = 96, 6
 _DARK = 20
 # A cell has changed if it moved by these pixels, or its brightness by these grey levels.
-_SHIFT, _LEVELS = 0.15, 2.0
-# Keeps the noise of an even cell from reading as motion.
-_LEAST_TEXTURE = 0.5
+_SHIFT, _LEVELS = 0.1, 2.0
+# Noise of up to these grey levels follows a cell's edges this much by chance.
+_MOST_NOISE, _BY_CHANCE = 3.0, 0.33
+_LEAST_TEXTURE = 0.3
 # A clock or a blinking mark may change this share of the cells.
 _OVERLAY_SHARE = 0.2
 
 
 def thumbnail(picture: np.ndarray) -> np.ndarray:
-    small = cv2.resize(picture, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA).astype(np.float32)
+    small = cv2.resize(picture, (SIDE, SIDE), interpolation=cv2.INTER_AREA).astype(np.float32)
     return cv2.GaussianBlur(cv2.cvtColor(small, cv2.COLOR_RGB2GRAY), (0, 0), 1)
 
 
@@ -35,7 +36,8 @@ def _is_same(first: np.ndarray, second: np.ndarray) -> bool:
     slopes = np.gradient(mean)
     pull = np.hypot(*(_by_cell(change * slope) for slope in slopes))
     texture = _by_cell(slopes[0] ** 2 + slopes[1] ** 2) / 2
-    changed = pull > _SHIFT * (texture + _LEAST_TEXTURE)
+    noise = np.minimum(_by_cell(change**2), _MOST_NOISE**2)
+    changed = pull > _SHIFT * (texture + _LEAST_TEXTURE) + _BY_CHANCE * np.sqrt(texture * noise)
     changed |= abs(_by_cell(change)) > _LEVELS
     lit = _by_cell(mean) > _DARK
     return bool(changed[lit].sum() < _OVERLAY_SHARE * lit.sum())
@@ -48,7 +50,8 @@ def mark_frozen(
 
     Frames are compared with the first of their run, so that a slow drift adds up and ends it.
     """
-    start_s, held, repeats = 0.0, None, []
+    start_s, held = 0.0, None
+    repeats: list[RowT] = []
     for time_s, small, row in samples:
         if held is not None and _is_same(held, small):
             repeats.append(row)

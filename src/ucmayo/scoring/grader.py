@@ -23,7 +23,7 @@ from ucmayo.models.classifier import FrameClassifier, load_classifier
 from ucmayo.models.light import is_white_light
 from ucmayo.models.scorer import Scorer, find_model, read_scorer
 from ucmayo.rule import GRADES
-from ucmayo.scoring.frozen import mark_frozen, thumbnail
+from ucmayo.scoring.frozen import SIDE, mark_frozen, thumbnail
 
 logger = logging.getLogger(__name__)
 
@@ -62,10 +62,10 @@ class Grader:
         return self._judge(next(still.frames()), find_crop(still), grade_all=True)[0]
 
     def _judge(self, frame: Frame, crop: Crop, grade_all: bool) -> tuple[Graded, np.ndarray]:
-        """The verdict, and the square that the first classifier saw."""
+        """The verdict, and the thumbnail by which a freeze is found."""
         square_of = cache(lambda size: Letterbox(crop, size).apply(frame))
-        square, card = square_of(self.informative.card.size), self.mayo.card
-        quality = float(self.informative.probabilities(square)[1])
+        size, card = self.informative.card.size, self.mayo.card
+        quality = float(self.informative.probabilities(square_of(size))[1])
         is_clear = quality >= INFORMATIVE_FROM
         informative = is_clear and (
             self.any_light or is_white_light(square_of(card.size), card.tint, card.synthetic)
@@ -75,12 +75,13 @@ class Grader:
             chances = self.mayo.probabilities(square_of(card.size))
         mayo = int(chances.argmax()) if informative else None
         other_light = is_clear and not informative
-        return Graded(informative, mayo, tuple(chances.tolist()), quality, other_light), square
+        graded = Graded(informative, mayo, tuple(chances.tolist()), quality, other_light)
+        return graded, thumbnail(square_of(max(size, SIDE)))
 
     def _sample(
         self, frame: Frame, crop: Crop, grade_all: bool
     ) -> tuple[float, np.ndarray, dict[str, Any]]:
-        graded, square = self._judge(frame, crop, grade_all)
+        graded, small = self._judge(frame, crop, grade_all)
         chances = graded.probabilities
         row = {
             "time_s": frame.time_s,
@@ -91,7 +92,7 @@ class Grader:
             **dict(zip(GRADE_CHANCES, chances, strict=True)),
             "other_light": graded.other_light,
         }
-        return frame.time_s, thumbnail(square), row
+        return frame.time_s, small, row
 
     @property
     def key(self) -> str:
