@@ -55,6 +55,9 @@ def test_a_module_gets_mining_and_an_operating_point(run):
     assert result.card.operating_point.threshold > 0.7
     summary = deep2.evaluate(data, model=result.detector()).summary
     assert summary["ap50"] == summary["frame_sensitivity"] == summary["frame_specificity"] == 1
+    assert deep2.evaluate(data, model=result.detector(), split="val").summary[
+        "chosen_on_scored_data"
+    ]
     with pytest.raises(InputError, match="was trained on"):
         deep2.evaluate(deep2.load_dataset(data).split("train"), model=result.detector())
 

@@ -5,8 +5,13 @@ from typing import Any
 
 import pandas as pd
 
-from deep2.training.fold_table import FIGURES
-
+SHOWN = {
+    "ap50": "AP50",
+    "recall": "Box recall",
+    "frame_specificity": "Free frames silent",
+    "localised_sensitivity": "Polyps localised",
+    "false_alarms_per_video": "False alarms a video",
+}
 NOTE = (
     "In brackets: the 95% interval by patient. With several seeds, figures and intervals are means "
     "over them, and ± is the standard deviation between them."
@@ -18,14 +23,14 @@ def _cell(row: Mapping[str, Any], name: str) -> str:
     if pd.isna(value):
         return "–"
     between_seeds = f" ± {spread:.3f}" * pd.notna(spread)
-    return f"{value:.3f}{between_seeds}" + f" ({low:.3f}–{high:.3f})" * pd.notna(low)
+    return f"{value:.3f}{between_seeds}" + f" ({low:.2f}–{high:.2f})" * pd.notna(low)
 
 
 def cross_validation_table(table: pd.DataFrame) -> tuple[list[str], list[list[object]], str]:
     """The header, the rows and a note. Figures that no fold has are left out."""
-    names = [name for name in FIGURES if table[name].notna().any()]
+    names = [name for name in SHOWN if table[name].notna().any()]
     rows = [
         [row["fold"], row["patients"], *(_cell(row, name) for name in names)]
         for row in table.to_dict("records")
     ]
-    return ["Held out", "Patients", *map(FIGURES.__getitem__, names)], rows, NOTE
+    return ["Held out", "Patients", *map(SHOWN.__getitem__, names)], rows, NOTE

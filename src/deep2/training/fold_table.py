@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from deep2.data import Dataset
-from deep2.metrics import breakdowns
+from deep2.metrics import event_metrics
 from deep2.metrics.intervals import Intervals
 from deep2.metrics.summary import summarise
 from deep2.operating_point import OperatingPoint
@@ -15,13 +15,10 @@ from deep2.predictions import Predictions
 
 POOLED = "pooled"
 COUNTS = ("patients", "videos", "stills")
-FIGURES = {
-    "ap50": "AP50",
-    "frame_sensitivity": "Frame sensitivity",
-    "frame_specificity": "Frame specificity",
-    "localised_sensitivity": "Polyps localised",
-    "false_alarms_per_video": "False alarms a video",
-}
+FIGURES = (
+    *("ap50", "precision", "recall", "frame_sensitivity", "frame_specificity"),
+    *("localised_sensitivity", "false_alarms_per_video"),
+)
 _ENDS = ("", "_low", "_high")
 
 
@@ -54,8 +51,10 @@ def rows_of_seed(pool: Dataset, folds: Mapping[str, HeldOut]) -> pd.DataFrame:
     raw = pooled([fold.boxes for fold in folds.values()])
     summary = pooled([f.boxes[f.boxes["score"] >= f.point.threshold] for f in folds.values()])
     summary |= {f"ap50{end}": raw[f"ap50{end}"] for end in _ENDS}
-    summary |= breakdowns.found(pd.concat([r.polyps for r in results.values()]), Intervals())
-    summary |= breakdowns.false_alarms(pd.concat([r.videos for r in results.values()]), Intervals())
+    summary |= event_metrics.found(pd.concat([r.polyps for r in results.values()]), Intervals())
+    summary |= event_metrics.false_alarms(
+        pd.concat([r.videos for r in results.values()]), Intervals()
+    )
     rows = [_row(name, result.summary) for name, result in results.items()]
     return pd.DataFrame([*rows, _row(POOLED, summary)])
 

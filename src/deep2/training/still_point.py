@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 
 from deep2.data import Dataset
+from deep2.metrics.best_point import annotation_keys
+from deep2.metrics.timeline import Timeline
 from deep2.operating_point import Budget, OperatingPoint
 from deep2.training.mistakes import FRAME, found_at, polyp_free_frames
 
@@ -49,4 +51,5 @@ def point_on_stills(val: Dataset, boxes: pd.DataFrame, budget: Budget) -> Operat
         threshold=max(best, floor or 0),
         chosen_on=f"val pictures of {val.source.resolve().name}, by the best F1{rule}",
         polyp_free_minutes=0,
+        annotation_keys=annotation_keys(Timeline(val)),
     )

@@ -10,6 +10,7 @@ import pandas as pd
 from torch import nn
 
 from deep2.data import Dataset
+from deep2.detections import Detections
 from deep2.detectors.network import NetworkDetector, load_network
 from deep2.detectors.predicting import boxes_table, predict_dataset
 from deep2.metrics.best_point import choose_point
@@ -79,13 +80,16 @@ class Validator:
             self.videos[video_id] = cached, frames
 
     def __call__(self, network: nn.Module) -> dict[str, float]:
-        tables = []
-        for video_id, (cached, frames) in self.videos.items():
-            scorer = self.scorer(network, cached.letterbox)
+        found: list[Detections] = []
+        for cached, frames in self.videos.values():
             squares = (pad_square(cached.picture(frame), self.spec.size) for frame in frames)
-            found = zip(frames, map(scorer, squares), strict=True)
-            tables.append(boxes_table(found, self.spec.classes).assign(video_id=video_id))
-        predictions = Predictions(pd.concat(tables, ignore_index=True), {"foreign": False})
+            found += map(self.scorer(network, cached.letterbox), squares)
+        # One table for all, since building one for each still takes as long as scoring it.
+        boxes = boxes_table(enumerate(found), self.spec.classes)
+        places = [(i, frame) for i, (_, frames) in self.videos.items() for frame in frames]
+        boxes = boxes.rename(columns={"frame": "place"})
+        boxes = boxes.join(pd.DataFrame(places, columns=["video_id", "frame"]), on="place")
+        predictions = Predictions(boxes, {"foreign": False})
         score = ap50(self.dataset, predictions.of_polyps(self.dataset.labels))
         return {"ap50": np.nan if score is None else score}
 
