@@ -98,7 +98,7 @@ def score_videos(
     folder.check(procedures)
     start = Path.cwd() if ray else Path()  # a cluster's workers start in another folder
     finished = start / folder.path / FINISHED
-    finished.mkdir(parents=True, exist_ok=True)
+    finished.mkdir(0o700, parents=True, exist_ok=True)
     with TemporaryDirectory(dir=finished) as pages:
         batch = Batch(
             grader, rule, ranges, finished, Path(pages), fps, folder_fps, given, grade_all
