@@ -72,10 +72,7 @@ class Watcher:
     ) -> None:
         self.detector, self.point, self._rate = detector, point, fps
         self.stall_s = max(STALL_S, STALL_FRAMES / fps if fps else 0)
-        self.framing, self._is_polyp = (
-            Framing(*[crop] if crop else []),
-            alerting_classes(detector, labels),
-        )
+        self.framing, self._is_polyp = Framing(crop), alerting_classes(detector, labels)
         self.alerts: list[dict[str, Any]] = []
         self.gaps: list[dict[str, Any]] = []
         self.delays: Counter[int] = Counter()  # by tenths of a millisecond
