@@ -51,7 +51,8 @@ def screen(number, polyp=False, lit=True):
     image = np.zeros((240, 400, 3), np.uint8)
     cv2.putText(image, "NAME", (20, 60), cv2.FONT_HERSHEY_SIMPLEX, 1, (0, 0, 255))
     if lit:
-        image[:, 160:] = 180, 80 + 5 * (number % 4), 70
+        shading = np.random.default_rng(number).uniform(0.4, 1.1, (6, 6))
+        image[:, 160:] = cv2.resize(shading, (240, 240))[..., None] * (200, 100, 80)
     if polyp:
         image[100:140, 260:300] = 255
     return Frame.from_image(image, number)
@@ -127,11 +128,17 @@ def test_a_repeated_picture_is_called_frozen():
 
 def test_the_crop_is_found_once_the_scope_lights_up_and_hides_the_panel():
     views = feed_at_30(watcher(), [screen(i, lit=i > 5) for i in range(40)])
-    assert views[0].trouble == "dark"
-    assert (views[-1].trouble, views[-1].shown.crop) == ("", PICTURE)
-    for view in (views[0], views[-1]):
-        shown = cv2.imdecode(np.frombuffer(view.jpeg(), np.uint8), cv2.IMREAD_COLOR)
-        assert shown[..., 0].max() < 100
+    assert views[-1].shown.crop == PICTURE
+    for view, trouble in ((views[0], "dark"), (views[-1], "")):
+        jpeg, announced = view.for_page()
+        blue, _, red = cv2.split(cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR))
+        assert announced == trouble and blue.max() < 120 and (red.mean() > 100) == (not trouble)
+
+
+def test_a_crop_that_does_not_fit_the_stream_is_refused():
+    seer = Watcher(white_finder(), OperatingPoint(threshold=0.5), crop=Crop(160, 0, 480, 240))
+    with pytest.raises(deep2.InputError, match="400x240"):
+        feed_at_30(seer, [screen(0)])
 
 
 def test_a_slow_reader_gets_only_the_newest():
@@ -197,6 +204,7 @@ def test_the_page_shows_boxes_sounds_alerts_and_owns_up_to_a_stall(tmp_path):
     from selenium.webdriver.support.wait import WebDriverWait
 
     views, seer = Newest(), watcher()
+    feed_at_30(seer, map(screen, range(100, 130)), start=time.monotonic() - 2)
     with chromium(tmp_path) as driver:
 
         def wait_for(condition):

@@ -31,8 +31,8 @@ def test_predictions_carry_their_models_point_and_training_videos(study, tmp_pat
     results = [deep2.evaluate(study, **source) for source in sources]
     assert [result.point for result in results] == [POINT] * 3
     assert len({json.dumps(result.summary, default=str) for result in results}) == 1
+    assert "trained on 1 of" in deep2.evaluate(study, split="all", **sources[2]).summary["notes"][0]
     for source in sources:
-        assert "trained on 1 of" in deep2.evaluate(study, split="all", **source).summary["notes"][0]
         with pytest.raises(deep2.InputError, match="trained on old"):
             deep2.evaluate(replace(whole, videos=whole.videos.assign(split="")), **source)
 

@@ -92,10 +92,10 @@ class _Handler(BaseHTTPRequestHandler):
         """The page asks for each frame when it has drawn the last, so no buffer builds up."""
         number, view = self.server.views.after(after, LONGEST_WAIT_S)
         state = {**self.server.about, "number": number}
-        picture = view.jpeg() if view else b""
+        picture, trouble = view.for_page() if view else (b"", "")
         if view:
             age_s = time.monotonic() - view.clock
-            state |= {"age_s": age_s, "alerts": view.alerts, "trouble": view.trouble}
+            state |= {"age_s": age_s, "alerts": view.alerts, "trouble": trouble}
             state["alerting"] = len(view.boxes) > 0
         self._send(HTTPStatus.OK, picture, "image/jpeg", {"X-State": json.dumps(state)})
 

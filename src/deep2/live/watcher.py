@@ -51,12 +51,15 @@ class View:
     alerts: int
     trouble: str
 
-    def jpeg(self) -> bytes:
-        """Boxes are drawn into the picture, so that the two can never be out of step."""
+    def for_page(self) -> tuple[bytes, str]:
+        """A JPEG with the boxes drawn in, so never out of step, and the trouble to announce."""
         shown = replace(self.shown, side=int(np.clip(self.shown.side, *SHOWN_SIDES)))
+        picture = shown.picture(self.frame)
+        is_blank = not picture.any() and not len(self.boxes)
         boxes = shown.from_source(self.boxes) - np.tile(shown.offset, 2)
-        picture = cv2.cvtColor(with_boxes(shown.picture(self.frame), boxes), cv2.COLOR_RGB2BGR)
-        return cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1].tobytes()
+        drawn = cv2.cvtColor(with_boxes(picture, boxes), cv2.COLOR_RGB2BGR)
+        jpeg = cv2.imencode(".jpg", drawn, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1].tobytes()
+        return jpeg, self.trouble or ("dark" if is_blank else "")
 
 
 class Watcher:

@@ -7,7 +7,7 @@ const STATES = {
   stalled: ["Not watching", "NO SIGNAL", "This picture is old. Nothing is being detected."],
   stopped: ["Not watching", "STOPPED", "deep2 live has ended. Nothing is being detected."],
   frozen: ["Frozen", "PICTURE FROZEN", "The source keeps sending the same picture."],
-  dark: ["No picture", "NO ENDOSCOPE PICTURE", "The whole frame is being searched."],
+  dark: ["No picture", "NO ENDOSCOPE PICTURE", "Nothing is shown, but frames are still searched."],
 };
 const RETRY_MS = 500;
 const WATCHDOG_MS = 100;
