@@ -37,13 +37,12 @@ def paint(picture, mask, colour, opacity=1.0):
 
 @dataclass
 class Shot:
-    """A screen, and where its parts are. `is_faint` is for text that the picture shows through."""
+    """A screen, and where its parts are."""
 
     screen: np.ndarray
     text: np.ndarray
     field: np.ndarray
     inset: np.ndarray
-    is_faint: bool
 
 
 def layout(rng):
@@ -81,7 +80,7 @@ def layout(rng):
         lettered = paint(screen, beside, (255,) * 3 if ends.mean() < 128 else (20,) * 3)
         lettered = paint(lettered, over, colour, opacity)
         return Shot(
-            lettered, cv2.absdiff(lettered, screen).max(axis=2) > 30, full, inset, opacity < 1
+            lettered, cv2.absdiff(lettered, screen).max(axis=2) > 30, full, inset
         )
 
     return shot

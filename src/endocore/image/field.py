@@ -35,7 +35,9 @@ def _even(sample: Sample, red: np.ndarray) -> np.ndarray:
         grown(spread(sample.backdrop, shape) <= 1, shape)
         for shape in (box(length, 1), box(1, length), box(length))
     )
-    return squares | ((rows | columns) & ~red)
+    # Where nothing else is red, it is the picture that is plain: a red-out.
+    is_panel = np.count_nonzero(red & ~squares) > _length(sample, _SMALLEST_FIELD) ** 2
+    return (squares & is_panel) | ((rows | columns) & ~red)
 
 
 @lru_cache(maxsize=8)

@@ -16,8 +16,8 @@ _LOWEST_LETTER = 5
 # Stems are the upright strokes that a level cut through lettering meets.
 _STEMS_OF_A_LINE = 4.5
 _STEMS_IF_SUSPECT = 2.5
-_DENSITY = 0.9
-_CLEARANCE = 0.45
+# Stems to a letter's height, and the ink just above and below a line as a share of its own.
+_DENSITY, _CLEARANCE = 0.9, 0.45
 _MOST_GLYPHS = 400
 # The correlation of a patch with the same place in another frame.
 _SAME_PATTERN = 0.6
@@ -108,9 +108,7 @@ def _lines_of_text(strokes: np.ndarray) -> np.ndarray:
     height, integral = bottom - top, cv2.integral(strokes)
     # Lettering is close-set, and stands clear of what is above and below it. Texture does not.
     ink = _sums(integral, left, top, right, bottom) / height
-    around = _sums(integral, left, top - 3, right, top - 1) + _sums(
-        integral, left, bottom + 1, right, bottom + 3
-    )
+    around = sum(_sums(integral, left, row, right, row + 2) for row in (top - 3, bottom + 1))
     is_tidy = (lines[:, 4] * height > _DENSITY * (right - left)) & (around / 4 < _CLEARANCE * ink)
     stems = lines[:, 4] * is_tidy
     in_block = np.abs(np.subtract.outer(top, top)) < 8 * height
@@ -141,14 +139,16 @@ def _mean_stems(samples: tuple[Sample, ...]) -> np.ndarray:
 
 
 def _in_place(
-    sample: Sample, near: Sequence[Sample], far: Sequence[Sample], reach: int
+    sample: Sample, near: Sequence[Sample], far: Sequence[Sample], inner: np.ndarray, reach: int
 ) -> np.ndarray:
     """Where two nearby frames have the same pattern of strokes, or the far ones on average."""
     patterns = [other.stems for other in near]
     if len(far) > 2:
         patterns.append(_mean_stems(tuple(far)))
     votes = np.zeros(sample.stems.shape, np.uint8)
-    for number, same in enumerate(_same_pattern(sample.stems, patterns, reach)):
+    counted = inner[::2].astype(np.float32)
+    own, *others = (pattern * counted for pattern in [sample.stems, *patterns])
+    for number, same in enumerate(_same_pattern(own, others, reach)):
         if np.count_nonzero(same) < _MOST_LETTERED * same.size:
             votes += same * np.uint8(1 if number < len(near) else 2)
     return grown(votes >= 2, box(3)).repeat(2, axis=0)[: len(sample.picture)]
@@ -171,14 +171,17 @@ def lettering_on(
     height, width = sample.picture.shape[:2]
     bars, reach = np.zeros((height, width), bool), max(9, width // 40) | 1
     # The field's own edge stays in place too.
-    inner = cv2.erode(stretched(field, (width, height)), box(reach // 2 | 1), borderValue=0) == 255
-    in_place = _in_place(sample, near, far, reach) & inner
+    inner = cv2.erode(stretched(field, (width, height)), box(reach), borderValue=0) == 255
+    in_place = _in_place(sample, near, far, inner, reach) & inner
     for strokes in sample.strokes:
-        text = grown(_words(in_place & (strokes > _FAINT), reach), box(reach, 3))
+        # Tissue that lies beside lettering is not taken for more of it.
+        least = cv2.max(cv2.dilate(strokes, box(2 * reach + 1, 3)) // 4, _FAINT)
+        text = grown(_words(in_place & (strokes > least), reach), box(reach, 3))
         for left, top, right, bottom in _lines_of_text(strokes):
             text[top:bottom, left:right] = True
         if text.any():
             # A line goes on in letters that were missed, and in a clock's changing digits.
-            rest = grown(text, box(6 * reach + 1, 1)) & (strokes > _PLAIN)
+            plain = max(_PLAIN, int(np.percentile(strokes[text], 90)) // 3)
+            rest = grown(text, box(6 * reach + 1, 1)) & (strokes > plain)
             bars |= grown(text | rest, box(reach, reach // 2 | 1))
     return bars
