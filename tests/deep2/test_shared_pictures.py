@@ -11,8 +11,8 @@ from support.recorders import FPS, SCREEN, colon, ink, paint, recording, room, v
 import deep2
 from deep2.data import load_dataset
 from deep2.live.framing import Framing
+from deep2.metrics.review.record import Alarm
 from deep2.review.clips import write_clips
-from deep2.review.record import Alarm
 from endocore.errors import InputError
 from endocore.video import Crop, Frame, open_video
 
@@ -63,7 +63,9 @@ def folder(tmp_path_factory):
         screens.append(paint(screen, lettering, BLUE))
     write(folder / "clip.mp4", screens)
     (folder / "videos.csv").write_text("video_id,path,patient_id,split\nclip,clip.mp4,p,train\n")
-    (folder / "boxes.csv").write_text("video_id,frame,polyp_id,x1,y1,x2,y2\nclip,7,a,300,150,340,190\n")
+    (folder / "boxes.csv").write_text(
+        "video_id,frame,polyp_id,x1,y1,x2,y2\nclip,7,a,300,150,340,190\n"
+    )
     return folder
 
 
@@ -87,7 +89,13 @@ def test_no_overlay_report_sheet_or_clip_shows_text_or_a_room(folder, tmp_path):
     spans = {"first_frame": 0, "last_frame": 7, "peak_frame": 3, "start_s": 0, "duration_s": 1}
     alarm = Alarm(video_id="clip", boxes=[], **spans)
     write_clips(video, video.frame_edges(), {tmp_path / "alarm.mp4": alarm})
-    for path in result.overlay, result.report, tmp_path / "mine/mined.html", sheet, tmp_path / "alarm.mp4":
+    for path in (
+        result.overlay,
+        result.report,
+        tmp_path / "mine/mined.html",
+        sheet,
+        tmp_path / "alarm.mp4",
+    ):
         pictures = [picture.astype(int) for picture in pictures_in(path)]
         assert pictures
         assert not any((p[..., 2] > p[..., :2].max(axis=2) + 50).any() for p in pictures), path

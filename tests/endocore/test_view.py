@@ -61,6 +61,21 @@ def test_a_panel_that_touches_the_picture_is_not_shown(tmp_path, kind, is_frozen
         assert shown[:, 160:][colon()[1][:, 9:-1]].mean() >= 0.9
 
 
+@pytest.mark.parametrize(
+    "mark",
+    [
+        ink("TEST", (60, 70), 1.6, (288, 240), 4),
+        np.rot90(ink("TEST 0000", (70, 60), 0.5, (240, 288))),
+    ],
+    ids=["thick", "upright"],
+)
+def test_any_mark_that_stays_still_is_covered(tmp_path, mark):
+    (shown,) = masks(
+        clip(tmp_path, [paint(picture, mark.copy(), WHITE) for picture in plain()]), [5]
+    )
+    assert not shown[mark > 100].any()
+
+
 def test_text_in_one_frame_alone_is_covered(tmp_path):
     pictures = [picture for picture in plain() for _ in range(2)]
     pictures[7] = paint(pictures[7], NAME, WHITE)

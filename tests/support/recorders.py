@@ -79,9 +79,7 @@ def layout(rng):
         over = ink(words, place, scale) * np.uint8(index in spell)
         lettered = paint(screen, beside, (255,) * 3 if ends.mean() < 128 else (20,) * 3)
         lettered = paint(lettered, over, colour, opacity)
-        return Shot(
-            lettered, cv2.absdiff(lettered, screen).max(axis=2) > 30, full, inset
-        )
+        return Shot(lettered, cv2.absdiff(lettered, screen).max(axis=2) > 30, full, inset)
 
     return shot
 

@@ -22,7 +22,7 @@ def _signs(sample: Sample, field: np.ndarray) -> dict[str, float]:
     lit = field & (value > 40) & ((value < 235) | (saturation > 30))
 
     def share(mask: np.ndarray, among: np.ndarray = lit) -> float:
-        return np.count_nonzero(mask & among) / max(1, np.count_nonzero(among))
+        return int(np.count_nonzero(mask & among)) / max(1, int(np.count_nonzero(among)))
 
     contrast = spread(backdrop, box(3)) / (value + np.float32(20))
     depth = cv2.morphologyEx(value, cv2.MORPH_BLACKHAT, box(13))

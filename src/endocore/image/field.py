@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from endocore.crop import largest_channel
-from endocore.image.sample import Sample, box, changed, closed, grown, opened, spread
+from endocore.image.sample import Sample, box, changed, closed, grown, is_red, opened, spread
 
 # Grey levels.
 _BLACK = 24
@@ -21,11 +21,6 @@ _SMALLEST_FIELD = 0.25
 
 def _length(sample: Sample, share: float) -> int:
     return int(share * min(sample.thumbnail.shape[:2])) | 1
-
-
-def _is_red(picture: np.ndarray) -> np.ndarray:
-    red, green, blue = cv2.split(picture)
-    return cv2.subtract(red, cv2.max(green, blue)) > red // 6 + 2
 
 
 def _even(sample: Sample, red: np.ndarray) -> np.ndarray:
@@ -69,7 +64,7 @@ def _still(sample: Sample, others: Sequence[Sample], lit: np.ndarray) -> np.ndar
     moved = [~changed(sample, other) for other in sample.moved(others, lit)]
     times = np.sum(moved, axis=0, dtype=np.uint8)
     # Smooth tissue can look the same for a while, so red takes more evidence.
-    needed = np.where(_is_red(sample.backdrop), max(3, 0.85 * len(moved)), max(2, len(moved) / 3))
+    needed = np.where(is_red(sample.backdrop), max(3, 0.85 * len(moved)), max(2, len(moved) / 3))
     return opened(times >= needed, box(_length(sample, _NARROWEST_PART)))
 
 
@@ -90,7 +85,7 @@ def field_of(
     is_cropped: the user has said where the picture is, so it need not be told from insets.
     """
     backdrop, narrowest = sample.backdrop, box(_length(sample, _NARROWEST_PART))
-    red = _is_red(backdrop)
+    red = is_red(backdrop)
     dark = (largest_channel(backdrop) < _BLACK) & ~red
     glare = cv2.min(backdrop[..., 0], backdrop[..., 1]) > _GLARE
     lit = ~dark & (glare | ~_even(sample, red))

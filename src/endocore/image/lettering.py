@@ -7,7 +7,8 @@ from itertools import compress
 import cv2
 import numpy as np
 
-from endocore.image.sample import Sample, box, grown, stretched
+from endocore.crop import largest_channel
+from endocore.image.sample import Sample, box, changed, grown, is_red, stretched
 
 # Grey levels by which a stroke stands out. Faint ones merge with the tissue's own pattern.
 _FAINT, _PLAIN, _BOLD = 10, 16, 56
@@ -161,6 +162,14 @@ def _words(strokes: np.ndarray, reach: int) -> np.ndarray:
     return strokes & grown(stems >= 3 * _STEMS_IF_SUSPECT, box(*window))
 
 
+def _solid_marks(sample: Sample, far: Sequence[Sample]) -> np.ndarray:
+    """Logos, and letters too thick to be strokes: bright, not red, and the same in most frames."""
+    times = np.sum([~changed(sample, other) for other in far], axis=0, dtype=np.uint8)
+    marks = (times >= max(3, 0.75 * len(far))) & ~is_red(sample.thumbnail)
+    marks &= largest_channel(sample.thumbnail) > 2 * _BOLD
+    return stretched(marks, sample.picture.shape[1::-1]) > 0
+
+
 def lettering_on(
     sample: Sample, field: np.ndarray, near: Sequence[Sample], far: Sequence[Sample]
 ) -> np.ndarray:
@@ -169,14 +178,16 @@ def lettering_on(
     near, far: frames in which the picture has moved, from around this one and from elsewhere.
     """
     height, width = sample.picture.shape[:2]
-    bars, reach = np.zeros((height, width), bool), max(9, width // 40) | 1
+    reach = max(9, width // 40) | 1
     # The field's own edge stays in place too.
     inner = cv2.erode(stretched(field, (width, height)), box(reach), borderValue=0) == 255
     in_place = _in_place(sample, near, far, inner, reach) & inner
+    bars = grown(_solid_marks(sample, far) & inner, box(reach))
     for strokes in sample.strokes:
         # Tissue that lies beside lettering is not taken for more of it.
         least = cv2.max(cv2.dilate(strokes, box(2 * reach + 1, 3)) // 4, _FAINT)
-        text = grown(_words(in_place & (strokes > least), reach), box(reach, 3))
+        still = _words(in_place & (strokes > least), reach) | (in_place & (strokes > _BOLD))
+        text = grown(still, box(reach, 3))
         for left, top, right, bottom in _lines_of_text(strokes):
             text[top:bottom, left:right] = True
         if text.any():

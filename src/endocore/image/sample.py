@@ -48,6 +48,11 @@ def spread(picture: np.ndarray, kernel: np.ndarray) -> np.ndarray:
     return largest_channel(cv2.morphologyEx(picture, cv2.MORPH_GRADIENT, kernel))
 
 
+def is_red(picture: np.ndarray) -> np.ndarray:
+    red, green, blue = cv2.split(picture)
+    return cv2.subtract(red, cv2.max(green, blue)) > red // 6 + 2
+
+
 def stretched(mask: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """A mask at another (width, height): 0 to 255, with values between along its edge."""
     return cv2.resize(mask.view(np.uint8) * np.uint8(255), size)
@@ -87,7 +92,8 @@ class Sample:
 
     @cached_property
     def thumbnail(self) -> np.ndarray:
-        return resize(self.picture, _within(*self.picture.shape[1::-1], _THUMBNAIL_PIXELS))
+        height, width = self.picture.shape[:2]
+        return resize(self.picture, _within(width, height, _THUMBNAIL_PIXELS))
 
     @cached_property
     def backdrop(self) -> np.ndarray:
@@ -106,7 +112,7 @@ class Sample:
         brighter = cv2.subtract(between, cv2.max(high, later_high))
         # The two ways of scaling down differ along the rim.
         new = largest_channel(cv2.max(darker, brighter))[2:-2, 2:-2] > _NEW
-        return np.count_nonzero(new) < _MOST_NEW
+        return int(np.count_nonzero(new)) < _MOST_NEW
 
     def moved(self, others: Sequence["Sample"], field: np.ndarray) -> list["Sample"]:
         """Those of the others in which the picture in `field` has moved."""

@@ -39,7 +39,7 @@ def _filled(picture: np.ndarray, bars: np.ndarray, shown: np.ndarray) -> np.ndar
         for layer in (picture, shown & ~bars)
     )
     known = np.dstack([colours, np.ones_like(clear)]) * clear[..., None].astype(np.float32)
-    sums = cv2.resize(known, (_FILL_CELLS,) * 2, interpolation=cv2.INTER_AREA)
+    sums: np.ndarray = cv2.resize(known, (_FILL_CELLS,) * 2, interpolation=cv2.INTER_AREA)
     sums += cv2.GaussianBlur(sums, (0, 0), 1.5) / 20
     fill = cv2.convertScaleAbs(sums[..., :3] / (sums[..., 3:] + 1e-6))
     return cv2.copyTo(cv2.resize(fill, picture.shape[1::-1]), bars.view(np.uint8), picture)
