@@ -21,6 +21,7 @@ from endocore.video import open_video, write_video
 from ucmayo import calibrate, load_scorer, read_frames, score_frames, score_videos
 from ucmayo.api import batch
 from ucmayo.data.frame_table import resample
+from ucmayo.data.phantom import colitis_wall
 from ucmayo.models import classifier
 
 GREEN_OF = {None: 10, 0: 50, 1: 90, 2: 130, 3: 170}
@@ -47,7 +48,7 @@ def graded(monkeypatch):
     return seen
 
 
-def record(path, seconds, fps=4, seed=0):
+def record(path, seconds, fps=4, seed=0, wall=None):
     """A second of picture for each grade, beside a panel whose blue mark stands for a name."""
     rng = np.random.default_rng(seed)
     with write_video(path, fps, (160, 96)) as writer:
@@ -55,13 +56,17 @@ def record(path, seconds, fps=4, seed=0):
             frame = np.zeros((96, 160, 3), np.uint8)
             frame[4:92, 56:156] = (220, GREEN_OF[seconds[int(index / fps)]], 40)
             frame[4:92, 56:156, 0] = cv2.resize(rng.uniform(185, 255, (8, 8)), (100, 88))
+            if wall is not None:  # reports show only what looks like tissue
+                code = frame[40:56, 98:114].copy()
+                frame[4:92, 56:156] = np.roll(wall, 7 * index, (0, 1))[:88, :100]
+                frame[40:56, 98:114] = code
             frame[10:22, 6:40] = (0, 0, 255)
             writer.write(frame)
     return path
 
 
 def test_a_video_gives_a_score_a_frame_table_and_a_cropped_report(graded):
-    video = record("case 1.mp4", [0] * 25 + [None] * 10 + [2] * 5)
+    video = record("case 1.mp4", [0] * 25 + [None] * 10 + [2] * 5, fps=1, wall=colitis_wall(0, 1))
     (found,) = ucmayo_json("score", video, "--out", "out")
     assert (found["video_id"], found["mayo"], found["informative_fraction"]) == ("case 1", 2, 0.75)
     assert graded == [0] * 25 + [2] * 5
@@ -73,8 +78,10 @@ def test_a_video_gives_a_score_a_frame_table_and_a_cropped_report(graded):
     assert len(pictures) >= 10
     for text in pictures:
         picture = np.asarray(Image.open(io.BytesIO(base64.b64decode(text))))
-        assert picture[..., 2].max() < 120
-        assert np.median(picture[..., 1]) > GREEN_OF[None] + 20
+        assert (picture[..., 2] > picture[..., 0] + 50.0).sum() == 0
+    seconds = set(map(int, re.findall(r"<figcaption>0:(\d\d)", page)))
+    assert seconds >= set(range(35, 40))
+    assert not seconds & set(range(25, 35))
 
 
 def test_sampling_goes_by_time_and_never_counts_a_frame_twice(graded):
