@@ -1,0 +1,156 @@
+"""Findings: alerting boxes, linked from frame to frame and across short gaps.
+
+A box continues the box that it overlaps best in the last alerting frame. Failing that, it takes
+up a finding that was lost within reach. Only earlier frames count, so live and stored boxes give
+the same findings. Times are seconds and distances are box sizes, at any frame rate and resolution.
+"""
+
+from collections.abc import Callable
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from deep2.geometry import area, iou
+
+# How far a box may have moved, in box sizes, after so many seconds unseen. The scope moves fast,
+# but the longer the gap, the likelier it is that a box elsewhere is something else.
+GAPS_S = (0.0, 0.3, 0.7, 1.0, 2.5)
+REACHES = (1.5, 3.5, 3.5, 1.75, 1.0)
+LONGEST_GAP_S = GAPS_S[-1]
+PLAIN_OVERLAP = 0.3
+PAIRS_AT_ONCE = 2_000_000
+
+CORNERS = ["x1", "y1", "x2", "y2"]
+FINDING_COLUMNS = ["video_id", "finding", "first_s", "last_s", "best_frame", "score", *CORNERS]
+
+
+def _pairs(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each place i, with each number in `range(starts[i], stops[i])`."""
+    counts = (stops - starts).clip(0)
+    places = np.repeat(np.arange(len(starts)), counts)
+    return places, np.arange(len(places)) + (starts - counts.cumsum() + counts)[places]
+
+
+def _is_best(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Which values are the first of the greatest in their group."""
+    size = groups.max(initial=0) + 1
+    greatest, first = np.zeros(size), np.full(size, len(values))
+    np.maximum.at(greatest, groups, values)
+    tied = np.flatnonzero(values == greatest[groups])
+    np.minimum.at(first, groups[tied], tied)
+    return first[groups] == np.arange(len(values))
+
+
+def _distance(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """In sizes of the larger box. Growing e-fold counts as much as moving by one."""
+    sizes = np.sqrt([area(first), area(second)]).clip(1e-9)
+    shift = (first[:, :2] + first[:, 2:] - second[:, :2] - second[:, 2:]) / 2
+    growth = np.abs(np.log(sizes[0] / sizes[1]))
+    return np.hypot(np.hypot(*shift.T) / sizes.max(axis=0), growth)
+
+
+def _assigned(choices: list[tuple[int, int, float]]) -> list[tuple[int, int]]:
+    """Of (box, earlier box, cost), as many links as fit together, at the least cost."""
+    if choices[0][0] == choices[-1][0]:
+        return [min(choices, key=lambda choice: choice[2])[:2]]
+    from scipy.optimize import linear_sum_assignment
+
+    later, earlier, costs = map(np.array, zip(*choices, strict=True))
+    (later, rows), (earlier, columns) = (
+        np.unique(boxes, return_inverse=True) for boxes in (later, earlier)
+    )
+    gains = np.zeros((len(later), len(earlier)))
+    gains[rows, columns] = costs.sum() + 1 - costs
+    chosen = zip(*linear_sum_assignment(gains, maximize=True), strict=True)
+    return [(later[row], earlier[column]) for row, column in chosen if gains[row, column]]
+
+
+def _predecessors(times: np.ndarray, boxes: np.ndarray, known: int) -> np.ndarray:
+    """The row that each row continues, or its own. The first `known` rows are linked already."""
+    rows = np.arange(len(times))
+    frame_starts = np.searchsorted(times, times)
+    oldest = np.searchsorted(times, times - LONGEST_GAP_S)
+    oldest[:known] = len(times)
+
+    later, earlier = _pairs(np.maximum(frame_starts[frame_starts - 1], oldest), frame_starts)
+    overlap = iou(boxes[later], boxes[earlier])
+    plain = (overlap >= PLAIN_OVERLAP) & _is_best(later, overlap) & _is_best(earlier, overlap)
+    previous = rows.copy()
+    previous[later[plain]] = earlier[plain]
+
+    new, lost = rows[previous == rows], np.delete(rows, earlier[plain])
+    later, earlier = _pairs(*np.searchsorted(lost, [oldest[new], frame_starts[new]]))
+    later, earlier = new[later], lost[earlier]
+    gaps, distances = times[later] - times[earlier], _distance(boxes[later], boxes[earlier])
+    near = distances <= np.interp(gaps, GAPS_S, REACHES)
+    # Of two findings equally near, the one seen last goes on.
+    later, earlier, costs = later[near], earlier[near], (distances + gaps)[near]
+
+    choices = list(zip(later.tolist(), earlier.tolist(), costs.tolist(), strict=True))
+    taken: set[int] = set()
+    for start, stop in pairwise([*np.flatnonzero(np.diff(frame_starts[later], prepend=-1)), None]):
+        if free := [choice for choice in choices[start:stop] if choice[1] not in taken]:
+            for row, before in _assigned(free):
+                previous[row] = before
+                taken.add(before)
+    return previous
+
+
+class Linker:
+    """Numbers one video's findings from 1, as they begin. A finding has at most one box a frame."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        # The last box of each finding that may still go on.
+        self._times, self._boxes, self._findings = np.zeros(0), np.zeros((0, 4)), np.zeros(0, int)
+
+    def link(self, seconds: float | np.ndarray, boxes: np.ndarray) -> np.ndarray:
+        """The finding of each box of the next frame, or of many whole frames in order."""
+        if not len(boxes):
+            return np.zeros(0, int)
+        known = len(self._times)
+        times = np.append(self._times, np.broadcast_to(seconds, len(boxes)))
+        boxes = np.vstack([self._boxes, boxes])
+        first = previous = _predecessors(times, boxes, known)
+        while ((earlier := first[first]) != first).any():
+            first = earlier
+        begins = previous == np.arange(len(times))
+        numbers = np.append(self._findings, self.count + begins[known:].cumsum())
+        findings, self.count = numbers[first], int(numbers[-1])
+        is_open = times >= times[-1] - LONGEST_GAP_S
+        is_open[previous[~begins]] = False
+        self._times, self._boxes, self._findings = times[is_open], boxes[is_open], findings[is_open]
+        return findings[known:]
+
+
+def _link_video(times: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    crowd = (np.arange(len(times)) - np.searchsorted(times, times - LONGEST_GAP_S)).max() + 1
+    cuts = np.searchsorted(times, times[:: max(1, PAIRS_AT_ONCE // crowd)])
+    linker = Linker()
+    return np.concatenate([linker.link(times[a:b], boxes[a:b]) for a, b in pairwise([*cuts, None])])
+
+
+def link_boxes(alerting: pd.DataFrame, frame_edges: Callable[[str], np.ndarray]) -> pd.DataFrame:
+    """The rows of `alerting_boxes`, in their order, with `finding` and their frame's `time_s`.
+
+    frame_edges: gives the second at which each frame of a video starts, as `Dataset`'s does.
+    """
+    frames, scores = alerting["frame"].to_numpy(np.int64), alerting["score"].to_numpy(float)
+    boxes = alerting[CORNERS].to_numpy(float)
+    findings, times = np.zeros(len(frames), int), np.zeros(len(frames))
+    for video_id, rows in alerting.groupby("video_id", observed=True).indices.items():
+        ordered = rows[np.lexsort((-scores[rows], frames[rows]))]
+        times[ordered] = frame_edges(video_id)[frames[ordered]]
+        findings[ordered] = _link_video(times[ordered], boxes[ordered])
+    return alerting.assign(finding=findings, time_s=times)
+
+
+def findings_table(linked: pd.DataFrame) -> pd.DataFrame:
+    """A row for each finding of `link_boxes`: when it was first and last seen, and its best box."""
+    linked = linked.sort_values("frame", kind="stable", ignore_index=True)
+    findings = linked.groupby(["video_id", "finding"], observed=True)
+    best = linked.loc[findings["score"].idxmax()].rename(columns={"frame": "best_frame"})
+    times = findings["time_s"].agg(["min", "max"]).round(3).to_numpy()
+    table = best.assign(first_s=times[:, 0], last_s=times[:, 1])
+    return table[FINDING_COLUMNS].reset_index(drop=True)
