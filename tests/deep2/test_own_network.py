@@ -53,6 +53,7 @@ def test_a_module_gets_mining_and_an_operating_point(run):
     assert list(result.facts)[:3] == ["Training", "Mining round 1", "Validation AP50"]
     assert "at step 0" in result.facts["Training"] and "Mining round 1" in result._repr_html_()
     assert result.card.operating_point.threshold > 0.7
+    assert "val-1: 0.0" in result.report.read_text()  # its false box on a polyp-free still
     summary = deep2.evaluate(data, model=result.detector()).summary
     assert summary["ap50"] == summary["frame_sensitivity"] == summary["frame_specificity"] == 1
     assert deep2.evaluate(data, model=result.detector(), split="val").summary[

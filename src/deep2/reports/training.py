@@ -109,5 +109,5 @@ def write_training_report(
         ],
         samples=_samples(run, rounds[-1].negatives),
         missed=list(_frames(run.val, missed, "true")),
-        false=list(_frames(run.val, false, "false")),
+        false_boxes=list(_frames(run.val, false, "false")),
     )

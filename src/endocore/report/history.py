@@ -19,8 +19,12 @@ def history_figure(folder: Path) -> "Figure":
                 losses.plot(values.dropna(), label=name.removeprefix("loss_"))
             elif name.startswith("val_"):
                 scores.plot(values.dropna(), marker="o", label=name.removeprefix("val_"))
-        scale = "log" if log["loss"].min() > 0 else "linear"
-        losses.set(xlabel="Step", title="Training loss", yscale=scale)
+        if log["loss"].min() > 0:
+            losses.set_yscale("log", subs=(2, 5))
+            # The usual labels are in TeX, which the reports' style leaves as text.
+            losses.yaxis.set_major_formatter("{x:g}")
+            losses.yaxis.set_minor_formatter("{x:g}")
+        losses.set(xlabel="Step", title="Training loss")
         scores.set(xlabel="Step", title="Validation")
         for axes in (losses, scores):
             if axes.lines:

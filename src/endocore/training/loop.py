@@ -197,7 +197,7 @@ def fit(network: nn.Module, task: Task, settings: TrainSettings, folder: Path) -
     device = choose_device(settings.device)
     network.to(device)
     if task.channels_last and device.type != "mps":
-        network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        network.to(memory_format=torch.channels_last)
     averaged = copy.deepcopy(network) if settings.average_decay else network
     state = TrainState(network, averaged, _make_optimizer(network, settings))
     checkpoint = folder / CHECKPOINT_FILE
