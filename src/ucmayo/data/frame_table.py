@@ -11,7 +11,9 @@ from endocore.video.base import TIME_TOLERANCE_S
 from ucmayo.rule import GRADES, check_grades
 
 GRADE_CHANCES = [f"p_mayo_{grade}" for grade in GRADES]
-_FLAGS = ("excluded", "frozen", "other_light", "synthetic")
+# A model that learnt from video scores writes both, followed by each item's name.
+ATTENTION, LEVEL = "attention_", "level_"
+_FLAGS = ("excluded", "frozen", "other_light", "synthetic", "ungraded")
 _DEFAULTS = dict.fromkeys(_FLAGS, False) | {"model_id": "", "step_s": np.nan}
 _OPTIONAL = {"mayo": int, "patient_id": str, "frame": int, "part": int}
 _OPTIONAL |= dict.fromkeys(["p_informative", *GRADE_CHANCES], float)
@@ -24,6 +26,13 @@ def sampling_step(times: np.ndarray) -> float:
         return 0.0
     usual = np.quantile(spacings, 0.5, method="lower")
     return float(spacings[spacings < 1.6 * usual].mean())
+
+
+def pooled_items(frames: pd.DataFrame) -> list[str]:
+    """The items that a model gave these rows a level for. None, where the rule scores them."""
+    if "scale" not in frames or not frames["scale"].fillna("").ne("").any():
+        return []
+    return [name.removeprefix(LEVEL) for name in frames.filter(regex=f"^{LEVEL}")]
 
 
 def read_frames(path: str | Path) -> pd.DataFrame:
@@ -44,9 +53,15 @@ def read_frames(path: str | Path) -> pd.DataFrame:
     # A rejected frame needs no grade, so a placeholder such as -1 is no fault there.
     frames["mayo"] = frames["mayo"].where(frames["informative"] | frames["mayo"].isin(GRADES))
     check_grades(frames["mayo"], frames["video_id"], path)
+    pooled = [start + item for item in pooled_items(frames) for start in (ATTENTION, LEVEL)]
+    for name in pooled:
+        frames[name] = pd.to_numeric(frames.get(name), errors="coerce")
     faults = {
+        "lacks its attention or level. Score all the table's videos with one model": (
+            frames["informative"] & ~np.isfinite(frames[pooled].to_numpy(float)).all(axis=1)
+        ),
         "is informative and has no `mayo`. Grade it, or set `informative` to 0": (
-            frames["informative"] & frames["mayo"].isna()
+            frames["informative"] & frames["mayo"].isna() & ~frames["ungraded"]
         ),
         "is listed twice. Keep one row, or give each recording its own `video_id`": (
             frames.duplicated(["video_id", "time_s"])

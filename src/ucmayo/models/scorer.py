@@ -28,6 +28,10 @@ HOW_TO_TRAIN = (
     "  ucmayo train --config configs/ucmayo/recommended.yaml\n"
     f"or name a trained model with --model or {MODEL_VARIABLE}."
 )
+HOW_TO_GRADE = (
+    "No grades, as no Mayo grader ships. To train one on LIMUC, without a GPU: "
+    "ucmayo train --config frozen"
+)
 
 
 class ClassifierCard(ModelCard):

@@ -126,6 +126,7 @@ class Grader:
         digits = dict.fromkeys(["p_informative", *GRADE_CHANCES], 4) | {"time_s": 6}
         return table.round(digits).assign(
             excluded=False,
+            ungraded=False,
             model_id=self.scorer.card.model_id,
             runtime=self.mayo.runner.runtime,
             precision=self.mayo.runner.precision,
