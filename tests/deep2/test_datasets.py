@@ -112,7 +112,7 @@ def test_sparse_boxes_are_fine_with_spans_or_ignored_gaps(tmp_path):
 
 def test_missing_tables_are_never_taken_as_empty(tmp_path):
     (tables(tmp_path) / "boxes.csv").unlink()
-    put(tmp_path / "polyps.xlsx", "")
+    put(tmp_path / "polyps.xls", "")
     message = refusal(load_dataset, tmp_path)
     assert "has no boxes.csv" in message
     assert "Save it as polyps.csv" in message

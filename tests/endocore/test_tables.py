@@ -222,7 +222,7 @@ def test_parquet_ids_become_text_and_single_precision_stays(tmp_path):
 def test_limits_and_other_kinds_of_file(tmp_path, monkeypatch):
     assert "limits" in refusal(read_table, put(tmp_path / "wide.csv", "a," * 2000), {})
     assert "limits" in refusal(read_table, put(tmp_path / "row.csv", CLEAN + "," * 3000), COLUMNS)
-    assert "Save it as CSV" in refusal(read_table, put(tmp_path / "t.xlsx", "PK"), COLUMNS)
+    assert "Save it as CSV" in refusal(read_table, put(tmp_path / "t.xls", "PK"), COLUMNS)
     assert "not a readable table" in refusal(
         read_table, put(tmp_path / "t.parquet", CLEAN), COLUMNS
     )

@@ -9,8 +9,7 @@ from natsort import natsorted
 
 from endocore.crop import find_crop
 from endocore.errors import InputError
-from endocore.io.tables import clean_text
-from endocore.io.tables.paths import TABLE_SUFFIXES
+from endocore.io.tables import clean_text, is_table
 from endocore.video import IMAGE_SUFFIXES, VIDEO_SUFFIXES, Crop, CropLike, Video, open_video
 
 
@@ -33,7 +32,7 @@ def open_part(path: Path, folder_fps: float | None = None, crop: CropLike | None
 
 def _recordings(path: Path) -> Iterator[tuple[str, Path]]:
     """A file; a folder's videos, named by their path inside it; or a folder of frames."""
-    if path.suffix.lower() in TABLE_SUFFIXES:
+    if is_table(path):
         raise InputError(f"{path}: a table, not a video. Score a frame table with --frames.")
     if not path.is_dir():
         yield path.stem, path

@@ -1,4 +1,4 @@
-"""Readers' video scores, and their pairing with automatic ones."""
+"""Readers' video scores paired with automatic ones."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,34 +7,13 @@ from pathlib import Path
 import pandas as pd
 
 from endocore.errors import InputError, some_of
-from endocore.io.tables import read_table
-from endocore.patients import check_patient_column, look_alike_ids
+from ucmayo.data.readers import read_readers
 from ucmayo.models.scorer import Scorer
-from ucmayo.rule import check_grades
-
-
-def read_video_scores(path: str | Path, optional: dict[str, type]) -> pd.DataFrame:
-    """A table with a row for each video, whose `mayo` is empty if it was ungradable."""
-    table = read_table(path, {"video_id": str}, {"mayo": int} | optional)
-    if "mayo" not in table:
-        raise InputError(
-            f"{path}: no column `mayo` among {some_of(table.columns, 12)}. Rename the score's."
-        )
-    if table.empty:
-        raise InputError(f"{path}: has a header and no videos. Add a row for each.")
-    if len(twice := table["video_id"][table["video_id"].duplicated()]):
-        raise InputError(
-            f"{path}: more than one row for {some_of(twice.unique())}. Keep a row for each video; "
-            "a second reader goes in the column `mayo_2`."
-        )
-    for column in table.columns.intersection(["mayo", "mayo_2"]):
-        check_grades(table[column], table["video_id"], path)
-    return table
 
 
 @dataclass(frozen=True)
 class Paired:
-    """Videos with both scores: the automatic columns, `reader`, `second_reader`, `patient_id`."""
+    """Videos with both scores: the automatic columns, `patient_id`, and the settled `reader`."""
 
     videos: pd.DataFrame
     left_out: dict[str, list[str]]  # video ids by reason
@@ -64,15 +43,11 @@ class Paired:
 
 
 def pair_with_readers(scores: pd.DataFrame, path: str | Path, scorer: Scorer | None) -> Paired:
-    """Only these few columns are taken, so no name or date of birth reaches an output."""
-    readers = read_video_scores(path, {"mayo_2": int, "patient_id": str, "synthetic": bool})
+    readers = read_readers(path)
     if "synthetic" in readers and readers["synthetic"].any():
         scores = scores.assign(synthetic=True)
-    check_patient_column(readers, path)
     # A video without a patient must not fall in with a patient who happens to have its name.
-    given = readers.get("patient_id", pd.Series("", readers.index))
-    for fault in look_alike_ids(path, given):
-        raise InputError(fault)
+    given = readers["patient_id"]
     patient_of = dict(zip(readers["video_id"], given, strict=True))
     if scorer:
         met = scores["video_id"].map(lambda name: scorer.seen_in(name, patient_of.get(name, "")))
@@ -83,8 +58,9 @@ def pair_with_readers(scores: pd.DataFrame, path: str | Path, scorer: Scorer | N
         {
             "video_id": readers["video_id"],
             "reader": readers["mayo"],
-            "second_reader": readers.get("mayo_2", pd.Series(index=readers.index, dtype="Int64")),
+            "second_reader": readers["mayo_2"],
             "patient_id": given.mask(given == "", "video " + readers["video_id"]),
+            "first_reader": readers["mayo_1"],
         }
     )
     both = scores.merge(readers, on="video_id", how="outer", indicator="side")

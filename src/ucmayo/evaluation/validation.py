@@ -9,15 +9,16 @@ import numpy as np
 import pandas as pd
 
 from endocore.stats import Estimate, auc, clustered_wilson, flat_with_pairs, patient_bootstrap
+from ucmayo.data.readers import read_readers
 from ucmayo.evaluation.agreement import Agreement, measure_agreement, without_empty_interval
-from ucmayo.evaluation.readers import Paired, read_video_scores
+from ucmayo.evaluation.readers import Paired
 from ucmayo.rule import GRADES, ScoreRule
 from ucmayo.scoring.video_score import SHARE_COLUMNS
 
 
 @dataclass(frozen=True)
 class Validation:
-    agreement: Agreement  # with the first reader
+    agreement: Agreement  # with the settled score
     grades: list[dict[str, Estimate]]  # for Mayo 0 to 3
     between_readers: Agreement | None
     match_either: Estimate | None
@@ -78,14 +79,15 @@ def read_scores(path: str | Path) -> pd.DataFrame:
     """Ready-made video scores."""
     defaults = {"synthetic": False, "seen_in": "", "model_id": ""}
     optional = dict.fromkeys(SHARE_COLUMNS, float) | {n: type(v) for n, v in defaults.items()}
-    table = read_video_scores(path, optional).reindex(columns=["video_id", "mayo", *optional])
+    table = read_readers(path, optional=optional).reindex(columns=["video_id", "mayo", *optional])
     return table.astype(dict.fromkeys(defaults, object)).fillna(defaults)
 
 
 def validate(paired: Paired, rule: ScoreRule | None) -> Validation:
     videos = paired.videos
-    dual = videos.dropna(subset="second_reader").astype({"second_reader": int})
-    first, second, patients = dual["reader"], dual["second_reader"], dual["patient_id"]
+    dual = videos.dropna(subset=["first_reader", "second_reader"])
+    first, second = (dual[name].astype(int) for name in ("first_reader", "second_reader"))
+    patients = dual["patient_id"]
     either = (dual["mayo"] == first) | (dual["mayo"] == second)
     return Validation(
         agreement=measure_agreement(videos["reader"], videos["mayo"], videos["patient_id"]),

@@ -70,7 +70,7 @@ def read_tables(path: Path) -> tuple[dict[str, pd.DataFrame], dict[str, Path], l
                 tables[name], files[name] = read_table(file, required, optional), file
                 _check_names(file, tables[name], {**required, **optional})
             elif workbook := next(folder.glob(f"{name}.[xo][ld]s*"), None):
-                problems.append(f"{workbook}: workbooks are not read. Save it as {name}.csv.")
+                problems.append(f"{workbook}: this format is not read. Save it as {name}.csv.")
             elif misnamed := _misnamed(folder, name):
                 problems.append(f"{misnamed}: is not read under this name. Rename it {name}.csv.")
             elif name in ("videos", "boxes"):

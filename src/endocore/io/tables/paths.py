@@ -1,13 +1,25 @@
 """Paths as people write them in tables, and tables as people name them."""
 
 import os
+import re
 from functools import reduce
 from pathlib import Path
 
 from endocore.errors import InputError, some_of
 from endocore.io.tables.cells import clean_text
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
+TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", *WORKBOOK_SUFFIXES)
+
+
+def file_and_sheet(path: str | Path) -> tuple[Path, str]:
+    """`book.xlsx#Week 8` names one sheet of a workbook. Any other path gives the sheet ""."""
+    named = re.fullmatch(r"(?i)(.*\.xls[xm])#([^/\\]+)", str(path))
+    return (Path(named[1]), named[2]) if named else (Path(path), "")
+
+
+def is_table(path: str | Path) -> bool:
+    return file_and_sheet(path)[0].suffix.lower() in TABLE_SUFFIXES
 
 
 def _entry(folder: Path, name: str) -> Path:
@@ -23,9 +35,11 @@ def resolve_path(folder: Path, written: str) -> Path:
 
 
 def find_table(folder: Path, stem: str) -> Path | None:
-    """`stem`.csv, .tsv or .parquet in any letter case, so that no optional table is overlooked."""
+    """`stem` with a table's suffix in any letter case, so that no optional table is overlooked."""
     names = {stem + suffix for suffix in TABLE_SUFFIXES}
     found = sorted(path for path in folder.glob("*") if path.name.lower() in names)
+    # People keep a workbook beside the CSV file that they saved from it.
+    found = [path for path in found if path.suffix.lower() not in WORKBOOK_SUFFIXES] or found
     if len(found) > 1:
         raise InputError(f"{folder}: has {some_of(path.name for path in found)}. Keep one of them.")
     return found[0] if found else None

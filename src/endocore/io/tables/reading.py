@@ -1,11 +1,11 @@
-"""CSV files as people and spreadsheets save them, and Parquet files, read into typed columns."""
+"""CSV files as people save them, workbooks and Parquet files, read into typed columns."""
 
 import csv
 import re
 import unicodedata
 import warnings
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -15,6 +15,8 @@ from pandas.api.types import infer_dtype
 
 from endocore.errors import InputError, did_you_mean, some_of
 from endocore.io.tables.cells import BadCellsError, clean_text, convert, unescape_formula
+from endocore.io.tables.paths import WORKBOOK_SUFFIXES, file_and_sheet
+from endocore.io.tables.workbook import Sheet, read_sheets
 
 MAX_TABLE_BYTES = 4 << 30
 MAX_COLUMNS = 1_000
@@ -193,8 +195,63 @@ def _read_parquet(path: Path, known: Columns, required: Columns) -> tuple[pd.Dat
     return frame.set_axis(pd.RangeIndex(1, len(frame) + 1)), ""
 
 
+def _sheet_header(sheet: Sheet, known: Columns) -> tuple[int, list[str]]:
+    """The first row with the most known names, and its cells up to the sheet's last column."""
+    keys, found = set(map(_key, known)), defaultdict(set)
+    for (row, _), text in sheet.cells.items():
+        if row <= _HEADER_SEARCH_LINES:
+            found[row] |= keys & {_key(text)}
+    top = max(sorted(found), key=lambda row: len(found[row]), default=1)
+    width = max(column for _, column in sheet.cells)
+    return top, [sheet.cells.get((top, column + 1), "") for column in range(width)]
+
+
+def _choose_sheets(path: Path, name: str, known: Columns, required: Columns) -> list[Sheet]:
+    """The named sheet, else the visible one with the required columns; with `*`, all of those."""
+    sheets = [sheet for sheet in read_sheets(path) if sheet.cells]
+    if name not in ("", "*"):
+        if named := [sheet for sheet in sheets if sheet.name.casefold() == name.casefold()]:
+            return named
+        raise InputError(
+            f"{path}: no sheet `{name}` holds anything. Name one of "
+            f"{some_of((sheet.name for sheet in sheets), 12)}."
+        )
+    if not (sheets := [sheet for sheet in sheets if not sheet.is_hidden]):
+        raise InputError(f"{path}: the workbook is empty, without even a header. Export it again.")
+    lacking = [
+        len(set(map(_key, required)) - set(map(_key, _sheet_header(sheet, known)[1])))
+        for sheet in sheets
+    ]
+    best = [sheet for sheet, count in zip(sheets, lacking, strict=True) if count == min(lacking)]
+    if len(best) > 1 and not name and not min(lacking):
+        raise InputError(
+            f"{path}: the sheets {some_of(sheet.name for sheet in best)} could each be the table. "
+            f'Name one, as "{path}#{best[0].name}", or join them all with "{path}#*".'
+        )
+    return best
+
+
+def _read_sheet(source: Path, sheet: Sheet, known: Columns, required: Columns) -> pd.DataFrame:
+    top, header = _sheet_header(sheet, known)
+    rows = sorted({row for row, _ in sheet.cells if row > top})
+    _check_size(source, 0, len(rows), len(header))
+    names = _column_names(source, header, known, required)
+    for (row, column), cause in sheet.spoilt.items():
+        if row > top and (name := names[column - 1]) in known:
+            raise InputError(
+                f"{source}, row {row}, `{name}`: {sheet.cells[row, column]!r} {cause}."
+            )
+    as_shown = sheet.cells | sheet.shown
+    columns = {
+        name: [cells.get((row, column)) for row in rows]
+        for column, name in enumerate(names, 1)
+        for cells in [as_shown if known.get(name, str) is str else sheet.cells]
+    }
+    return pd.DataFrame(columns, rows, dtype=object)
+
+
 def _typed(
-    path: Path, rows: pd.DataFrame, separator: str, known: Columns, required: Columns
+    path: Path, rows: pd.DataFrame, separator: str, known: Columns, required: Collection[str]
 ) -> pd.DataFrame:
     columns, problems = {}, []
     for name, cells in rows.items():
@@ -211,20 +268,41 @@ def _typed(
 
 
 def read_table(
-    path: str | Path, required: Columns, optional: Columns | None = None, others: bool = True
+    path: str | Path,
+    required: Columns,
+    optional: Columns | None = None,
+    others: bool = True,
+    may_be_empty: Collection[str] = (),
 ) -> pd.DataFrame:
     """Read a table whose columns are `str`, `int`, `float` or `bool`.
 
-    Every cell of a required column has a value. An optional column may be absent; its empty cells
-    are "", NaN or `pd.NA`. Other columns are kept as text under the names that the file gives,
-    unless `others` is false.
+    Every cell of a required column has a value, unless it `may_be_empty`. An optional column may be
+    absent. Empty cells are "", NaN or `pd.NA`. Other columns are kept as text under the names that
+    the file gives, unless `others` is false. `book.xlsx#NAME` is one sheet of a workbook.
     """
-    path, known = Path(path), {**required, **(optional or {})}
+    (path, sheet_name), known = file_and_sheet(path), {**required, **(optional or {})}
     if not path.is_file():
         raise InputError(f"{path}: no such file. Check the path.")
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".gz", ".zip"):
-        raise InputError(f"{path}: workbooks and archives are not read. Save it as CSV UTF-8.")
+    if path.suffix.lower() in (".xls", ".xlsb", ".ods", ".gz", ".zip"):
+        raise InputError(f"{path}: this format is not read. Save it as CSV UTF-8, or as .xlsx.")
     _check_size(path, path.stat().st_size, 0, 0)
+    filled = set(required).difference(may_be_empty)
+
+    def typed(source: Path, rows: pd.DataFrame, separator: str) -> pd.DataFrame:
+        table = _typed(source, rows if others else rows.filter(known), separator, known, filled)
+        unnamed = [name for name in table if re.fullmatch(r"unnamed_\d+", name)]
+        empty = [name for name in unnamed if (table[name] == "").all()]
+        return table.drop(columns=empty).reset_index(drop=True)
+
+    if path.suffix.lower() in WORKBOOK_SUFFIXES:
+        tables = [
+            typed(source, _read_sheet(source, sheet, known, required), ",")
+            for sheet in _choose_sheets(path, sheet_name, known, required)
+            for source in [Path(f"{path}#{sheet.name}")]
+        ]
+        if len({frozenset(table) for table in tables}) > 1:
+            raise InputError(f"{path}: its sheets differ in their columns. Give them one header.")
+        return pd.concat(tables, ignore_index=True)
     read = _read_parquet if path.suffix.lower() == ".parquet" else _read_csv
     try:
         rows, separator = read(path, known, required)
@@ -237,7 +315,4 @@ def read_table(
             f"{path}: not a readable table ({str(error).strip()}). Look for an unclosed quote or a "
             "row with too many cells, or export it again."
         ) from error
-    table = _typed(path, rows if others else rows.filter(known), separator, known, required)
-    table = table.reset_index(drop=True)
-    unnamed = [name for name in table if re.fullmatch(r"unnamed_\d+", name)]
-    return table.drop(columns=[name for name in unnamed if (table[name] == "").all()])
+    return typed(path, rows, separator)

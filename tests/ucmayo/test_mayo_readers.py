@@ -1,0 +1,59 @@
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from support.colitis import ucmayo_json, write_scores
+from support.workbooks import write_workbook
+
+from ucmayo import InputError
+from ucmayo.data.readers import read_readers
+
+
+def scores_of(table, column="mayo"):
+    return [None if pd.isna(score) else score for score in table[column]]
+
+
+def test_scores_are_read_as_people_write_them():
+    written = {"Mayo 2": 2, "MES-3": 3, "mayo score: 1": 1, "0.0": 0, "2 (moderate)": 2, " 1 ": 1}
+    written |= dict.fromkeys(["NE", "n.e.", "Not evaluable", "non-evaluable", "NA", ""])
+    table = read_readers(write_scores("r.csv", list(written), name="SECRET"))
+    assert scores_of(table) == list(written.values())
+    assert "name" not in table
+
+
+@pytest.mark.parametrize("text", ["1-2", "2?", "-1", "1.5", "Mayo 4", "mild", "2 or 3"])
+def test_what_is_not_one_score_is_refused(text):
+    with pytest.raises(InputError, match=r"for v1\. Give one score from 0 to 3"):
+        read_readers(write_scores("r.csv", ["1", text]))
+
+
+def test_a_third_reader_settles_disagreements():
+    reads = [(1, 1, 3), (1, 3, 0), ("NE", 2, 2), (2, "NE", "NE"), (3, "", ""), ("", 2, "")]
+    first, second, third = map(list, zip(*reads, strict=True))
+    table = read_readers(write_scores("r.csv", first, mayo_2=second, mayo_3=third))
+    assert scores_of(table) == [1, 0, 2, None, 3, 2]
+    assert table["by_third_reader"].tolist() == [False, True, True, True, False, False]
+    two = read_readers(write_scores("r.csv", first, mayo_2=second))
+    assert scores_of(two) == scores_of(table, "mayo_1") == [1, 1, None, 2, 3, None]
+    with pytest.raises(InputError, match="differ for v1, and `mayo_3` is empty"):
+        read_readers(write_scores("r.csv", [1, 1], mayo_2=[2, 2], mayo_3=[2, ""]))
+    with pytest.raises(InputError, match="Rename it to `mayo_3`"):
+        read_readers(write_scores("r.csv", [1, 1], mayo_2=[2, 1], Adjudicated=[2, ""]))
+
+
+def test_items_of_another_scale_have_their_own_ranges():
+    Path("r.csv").write_text("video_id,vascular,bleeding\na,2,Bleeding 3\nb,NE,0\n")
+    table = read_readers("r.csv", {"vascular": 2, "bleeding": 3})
+    assert (scores_of(table, "vascular"), scores_of(table, "bleeding")) == ([2, None], [3, 0])
+    with pytest.raises(InputError, match="from 0 to 2"):
+        read_readers("r.csv", {"bleeding": 2})
+
+
+def test_eval_holds_scores_against_the_settled_reads_of_a_workbook():
+    reads = [["Video ID", "Mayo", "Mayo 2", "Mayo 3"], ["v0", 0, 0], ["v1", "Mayo 1", 2, 2]]
+    reads += [["v2", 3, "NE", 3], ["v3", "NE", "NE"]]
+    book = write_workbook("r.xlsx", {"Visits": [["video_id", "visit"]], "Reads": reads})
+    found = ucmayo_json("eval", "--readers", book, "--scores", write_scores("s.csv", [0, 2, 3, 1]))
+    assert (found["count"], found["exact"]) == (3, 1)
+    assert (found["between_readers"]["count"], found["between_readers"]["exact"]) == (2, 0.5)
+    assert found["left_out"] == {"with no reader's score": ["v3"]}
