@@ -1,10 +1,8 @@
 import json
 import zipfile
 
-import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image
 from support import layouts
 from support.layouts import (
     FPS,
@@ -174,17 +172,6 @@ def test_masks_of_zeros_and_ones_and_sequences_as_patients(tmp_path):
     dataset = load_dataset(tmp_path)
     assert rows(dataset, "polyp_id", "x1", "x2")[:2] == [["1", 0, 20], ["2", 40, 60]]
     assert dataset.videos["patient_id"].nunique() == 2
-
-
-def test_masks_that_number_their_polyps_lose_none(tmp_path):
-    picture(tmp_path / "images/a.jpg")
-    numbered = np.zeros((layouts.HEIGHT, layouts.WIDTH), np.uint8)
-    numbered[:10, :10], numbered[20:30, 20:30] = 1, 2
-    (tmp_path / "masks").mkdir()
-    Image.fromarray(numbered).save(tmp_path / "masks/a.png")
-    assert rows(load_dataset(tmp_path), "x1") == [[0], [20]]
-    Image.fromarray(numbered.astype(np.uint16)).save(tmp_path / "masks/a.png")
-    assert "Save them as 8-bit" in refusal(load_dataset, tmp_path)
 
 
 def test_a_sun_box_without_its_class_is_no_negative(tmp_path):

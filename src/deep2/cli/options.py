@@ -16,8 +16,8 @@ FormatOption = Annotated[
     typer.Option(
         "--format",
         help="The dataset's layout, where it is in doubt: native, real-colon, sun, sun-seg, "
-        "ldpolypvideo, polypgen, kvasir-seg, cvc-video, cvat, label-studio, coco, yolo, voc, "
-        "voc-1based, mot, masks or polyp-free.",
+        "ldpolypvideo, polypgen, kvasir-seg, neopolyp, cvc-video, cvat, label-studio, coco, yolo, "
+        "voc, voc-1based, mot, masks or polyp-free.",
     ),
 ]
 FpsOption = Annotated[

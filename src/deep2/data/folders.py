@@ -46,6 +46,11 @@ def child(folder: Path, *names: str) -> Path | None:
     return next((by_name[name] for name in names if name in by_name), None)
 
 
+def unpacked(folder: Path) -> Path:
+    """Unpacking often doubles the folder."""
+    return folder / folder.name if (folder / folder.name).is_dir() else folder
+
+
 def by_stem(files: Iterable[Path]) -> dict[str, Path]:
     found: dict[str, Path] = {}
     for file in files:

@@ -66,7 +66,8 @@ def read_draft(path: Path, format: str | None, labels: Sequence[str] | None) -> 
     with reading(path, "a dataset"):
         format = format.lower() if format else recognise_format(path)
     with reading(path, format):
-        draft = _reader(format).read(path)
+        # Labels can name a mask's colours, and so settle what its background is.
+        draft = _reader(format).read(path, *[labels or ()] * (format == "masks"))
     _keep_polyps(draft, labels or ())
     return draft
 

@@ -28,7 +28,7 @@ TiffImagePlugin.OPEN_INFO.update(
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def opened_picture(path: Path) -> Iterator[Image.Image]:
     try:
         with Image.open(path, formats=_FORMATS) as picture:
             check_picture_size(picture.size, path)
@@ -46,7 +46,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
 
 def _sizes(path: Path) -> tuple[tuple[int, int], tuple[int, int]]:
     """As displayed, and as stored."""
-    with _opened(path) as picture:
+    with opened_picture(path) as picture:
         # The base class's method reads only the header; PNG's own would decode the picture.
         orientation = Image.Image.getexif(picture).get(ExifTags.Base.Orientation)
         size = picture.size
@@ -67,7 +67,7 @@ def as_displayed(picture: Image.Image) -> np.ndarray:
 
 
 def read_image(path: str | Path) -> np.ndarray:
-    with _opened(Path(path)) as picture:
+    with opened_picture(Path(path)) as picture:
         return as_displayed(picture)
 
 

@@ -7,7 +7,7 @@ To add a format, write its module here and put its name into `TIERS`.
 # is stored in.
 TIERS = (
     ("native",),
-    ("real-colon", "sun", "sun-seg", "ldpolypvideo", "polypgen", "kvasir-seg"),
+    ("real-colon", "sun", "sun-seg", "ldpolypvideo", "polypgen", "kvasir-seg", "neopolyp"),
     ("cvc-video", "cvat", "label-studio", "coco", "yolo", "voc", "mot", "masks"),
     ("voc-1based", "polyp-free"),
 )

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from deep2.data.draft import Collector, Draft
 from deep2.data.folders import child, files_in, folders_under, gap_notes, last_number
-from deep2.data.mask_boxes import MASK_RULE, add_clip
+from deep2.data.masks import MaskSet
 
 
 def _pictures_and_masks(video: Path) -> tuple[list[Path], list[Path]]:
@@ -24,11 +24,12 @@ def recognises(path: Path) -> bool:
 
 
 def read(path: Path) -> Draft:
-    found = Collector(path, MASK_RULE, "Each video counts as one polyp.")
+    masks = MaskSet(found := Collector(path, "Each video counts as one polyp."))
     for video in _videos(path):
-        pictures, masks = _pictures_and_masks(video)
+        pictures, files = _pictures_and_masks(video)
         pictures.sort(key=last_number)
-        by_number = {last_number(mask): mask for mask in masks}
-        add_clip(found, video.name, pictures, [by_number.get(last_number(p)) for p in pictures])
+        by_number = {last_number(mask): mask for mask in files}
+        masks.clip(video.name, pictures, [by_number.get(last_number(p)) for p in pictures])
         found.notes += gap_notes(pictures)
+    masks.finish()
     return found.draft()

@@ -1,12 +1,12 @@
 """A folder of stills beside a folder of masks, such as CVC-ClinicDB."""
 
-import re
 from bisect import bisect_left
+from collections.abc import Sequence
 from pathlib import Path
 
 from deep2.data.draft import Collector, Draft
 from deep2.data.folders import by_stem, child, files_in
-from deep2.data.mask_boxes import MASK_RULE, add_still
+from deep2.data.masks import MaskSet
 from endocore.errors import InputError
 from endocore.io.tables import find_table, read_table
 
@@ -45,21 +45,21 @@ def _sequences(path: Path, stems: set[str]) -> dict[str, str]:
     }
 
 
-def read(path: Path) -> Draft:
+def read(path: Path, labels: Sequence[str] = ()) -> Draft:
     if not (folders := _folders(path)):
         raise InputError(f"{path}: needs the folders `images` and `masks`. Check the path.")
-    images, masks = (by_stem(files_in(folder)) for folder in folders)
-    masks = {re.sub(r"[_-](mask|gt)$", "", stem): mask for stem, mask in masks.items()} | masks
-    if not images.keys() & masks.keys():
+    pictures, files = (list(by_stem(files_in(folder)).values()) for folder in folders)
+    masks = MaskSet(found := Collector(path))
+    if not any(paired := masks.paired(pictures, files)):
         raise InputError(f"{path}: no mask is named like a picture. Give each pair one name.")
-    patients = _sequences(path, set(images))
-    found = Collector(path, MASK_RULE)
-    for stem, image in images.items():
-        add_still(found, stem, image, masks.get(stem), patient_id=patients.get(stem, ""))
+    patients = _sequences(path, {picture.stem for picture in pictures})
+    for picture, mask in zip(pictures, paired, strict=True):
+        masks.still(picture.stem, picture, mask, patient_id=patients.get(picture.stem, ""))
+    masks.finish(labels)
     draft = found.draft()
     if draft.boxes.empty:
         raise InputError(
-            f"{folders[1]}: no mask marks a polyp. Save them as 8-bit, white on black. If there is "
+            f"{folders[1]}: no mask marks a polyp. Save them as PNG, white on black. If there is "
             f"none, read {folders[0]} with --format polyp-free."
         )
     return draft

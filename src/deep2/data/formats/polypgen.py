@@ -4,7 +4,7 @@ from pathlib import Path
 
 from deep2.data.draft import Collector, Draft
 from deep2.data.folders import files_in, folders_in, gap_notes, in_order, last_number
-from deep2.data.mask_boxes import MASK_RULE, add_clip, add_still
+from deep2.data.masks import MaskSet
 
 _RULES = (
     "Each sequence counts as one polyp and one patient.",
@@ -20,25 +20,21 @@ def recognises(path: Path) -> bool:
     return bool(_centres(path)) or (path / "sequenceData").is_dir()
 
 
-def _masks(folder: Path) -> dict[str, Path]:
-    return {mask.stem.removesuffix("_mask").rstrip("_"): mask for mask in files_in(folder)}
-
-
 def read(path: Path) -> Draft:
-    found = Collector(path, MASK_RULE, *_RULES)
+    masks = MaskSet(found := Collector(path, *_RULES))
     for centre in _centres(path):
         site = centre.name.removeprefix("data_")
-        masks = _masks(centre / f"masks_{site}")
-        for image in files_in(centre / f"images_{site}"):
-            mask, split = masks.get(image.stem.rstrip("_")), "test" if site == "C6" else "train"
-            add_still(found, image.stem, image, mask, site=site, split=split)
+        pictures, split = files_in(centre / f"images_{site}"), "test" if site == "C6" else "train"
+        paired = masks.paired(pictures, files_in(centre / f"masks_{site}"))
+        for picture, mask in zip(pictures, paired, strict=True):
+            masks.still(picture.stem, picture, mask, site=site, split=split)
     for sequence in folders_in(path / "sequenceData" / "positive"):
         name, split = sequence.name, "test" if last_number(sequence) >= 16 else "train"
         pictures = sorted(files_in(sequence / f"images_{name}"), key=last_number)
-        masks = _masks(sequence / f"masks_{name}")
-        ordered = [masks.get(picture.stem.rstrip("_")) for picture in pictures]
-        add_clip(found, name, pictures, ordered, split=split, patient_id=f"polypgen-{name}")
+        paired = masks.paired(pictures, files_in(sequence / f"masks_{name}"))
+        masks.clip(name, pictures, paired, split=split, patient_id=f"polypgen-{name}")
         found.notes += gap_notes(pictures)
+    masks.finish()
     for sequence in folders_in(path / "sequenceData" / "negativeOnly"):
         pictures = sorted(files_in(sequence), key=last_number)
         found.video(sequence.name, pictures, patient_id=f"polypgen-{sequence.name}")

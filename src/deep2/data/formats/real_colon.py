@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from deep2.data.draft import Collector, Draft
-from deep2.data.folders import files_in, last_number
+from deep2.data.folders import files_in, last_number, unpacked
 from deep2.data.shapes import voc_boxes, voc_size
 from endocore.errors import InputError
 from endocore.io.tables import read_table
@@ -27,16 +27,11 @@ def _official_split(video_id: str) -> str:
     return "train" if number <= 10 else "val" if number <= 12 else "test"
 
 
-def _unpacked(folder: Path) -> Path:
-    """Unpacking often doubles the folder."""
-    return folder / folder.name if (folder / folder.name).is_dir() else folder
-
-
 def _add_video(found: Collector, path: Path, row: dict[str, Any]) -> bool:
     name, frames = row.pop("unique_video_name"), row.pop("num_frames")
     if not re.fullmatch(r"\d+-\d+", name):
         raise InputError(f"{path / 'video_info.csv'}: `{name}` is not a name like 001-001.")
-    folders = (_unpacked(path / f"{name}_{ending}") for ending in ("annotations", "annotation"))
+    folders = (unpacked(path / f"{name}_{ending}") for ending in ("annotations", "annotation"))
     files = {last_number(file): file for folder in folders for file in files_in(folder, [".xml"])}
     if not files:
         return False
@@ -48,7 +43,7 @@ def _add_video(found: Collector, path: Path, row: dict[str, Any]) -> bool:
         "split": _official_split(name),
         "patient_id": f"real-colon-{name}",
     }
-    found.video(name, _unpacked(path / f"{name}_frames"), frames=frames, **row)
+    found.video(name, unpacked(path / f"{name}_frames"), frames=frames, **row)
     found.annotated(name, files, frames)
     return True
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from deep2.data.draft import Collector, Draft
 from deep2.data.folders import by_stem, files_in, folders_in
 from deep2.data.formats.sun import CASE_RULE, FPS, in_sun_order
-from deep2.data.mask_boxes import MASK_RULE, add_clip
+from deep2.data.masks import MaskSet
 
 _SEEN_RULE = (
     "Test clips of cases that are also in training are in no split, as videos `caseN-seen`."
@@ -45,14 +45,15 @@ def read(path: Path) -> Draft:
     for clip in clips:
         seen = _case(clip) in trained or clip.absolute().parents[1].name == "Seen"
         cases[_case(clip), "train" if _is_training(clip) else "" if seen else "test"].append(clip)
-    found = Collector(path, CASE_RULE, MASK_RULE)
+    masks = MaskSet(found := Collector(path, CASE_RULE))
     for (case, split), folders in cases.items():
-        masks = by_stem(mask for clip in folders for mask in files_in(clip))
+        files = by_stem(mask for clip in folders for mask in files_in(clip))
         homes = (clip.parents[1] / "Frame" / clip.name for clip in folders)
         # The frames are not distributed with the masks.
         pictures = in_sun_order(picture for home in homes for picture in files_in(home))
-        ordered = [masks.get(file.stem) for file in pictures or in_sun_order(masks.values())]
+        ordered = [files.get(file.stem) for file in pictures or in_sun_order(files.values())]
         name = case if split else f"{case}-seen"
-        add_clip(found, name, pictures, ordered, fps=FPS, split=split, patient_id=f"sun-{case}")
+        masks.clip(name, pictures, ordered, fps=FPS, split=split, patient_id=f"sun-{case}")
         found.notes += [] if split else [_SEEN_RULE]
+    masks.finish()
     return found.draft()

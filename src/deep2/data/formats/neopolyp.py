@@ -1,0 +1,33 @@
+"""BKAI-IGH NeoPolyp: stills whose masks are red for neoplastic polyps and green for the others."""
+
+from pathlib import Path
+
+from deep2.data.draft import Collector, Draft
+from deep2.data.folders import files_in, unpacked
+from deep2.data.masks import MaskSet
+from deep2.data.masks.colours import Colour, apart
+
+# Yellow is for polyps whose kind the annotators could not tell.
+_CLASSES = {
+    (255, 0, 0): "neoplastic",
+    (0, 255, 0): "non-neoplastic",
+    (255, 255, 0): "polyp",
+    (255, 255, 255): "polyp",
+}
+
+
+def recognises(path: Path) -> bool:
+    return (path / "train").is_dir() and (path / "train_gt").is_dir()
+
+
+def _class_of(colour: Colour) -> str:
+    return _CLASSES[min(_CLASSES, key=lambda known: apart(known, colour))]
+
+
+def read(path: Path) -> Draft:
+    masks = MaskSet(found := Collector(path))
+    pictures, files = (files_in(unpacked(path / name)) for name in ("train", "train_gt"))
+    for picture, mask in zip(pictures, masks.paired(pictures, files), strict=True):
+        masks.still(picture.stem, picture, mask)
+    masks.finish(class_of=_class_of)
+    return found.draft()

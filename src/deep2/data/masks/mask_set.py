@@ -1,0 +1,159 @@
+"""A dataset's masks together, since one alone cannot always tell what its background is."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from deep2.data.draft import Collector
+from deep2.data.masks.colours import BLACK, NOISE, Colour, apart, colour_name
+from deep2.data.masks.regions import IGNORED, SPECK_PIXELS, Mask, find_regions
+from endocore.errors import InputError, some_of
+from endocore.progress import progress
+
+_RULE = f"Each connected region of a mask is a box; specks under {SPECK_PIXELS} pixels are not."
+_COLOUR_NAME = re.compile(r"value (\d{1,3})|colou?r ([0-9a-f]{6})", re.IGNORECASE)
+_ENDING = re.compile(r"([_ -](mask|gt|seg|segmentation|label))?[\W_]*$", re.IGNORECASE)
+
+
+def _distinct(colours: Iterable[Colour]) -> list[Colour]:
+    """Commonest first, without what is only noise on a commoner one."""
+    kept: list[Colour] = []
+    for colour, _ in Counter(colours).most_common():
+        if max(colour) <= NOISE or all(apart(colour, other) > NOISE for other in kept):
+            kept.append(colour)
+    return kept
+
+
+def _named_colours(labels: Sequence[str]) -> dict[Colour, str]:
+    matches = filter(None, map(_COLOUR_NAME.fullmatch, labels))
+    return {(int(m[1]),) if m[1] else tuple(bytes.fromhex(m[2])): m[0] for m in matches}
+
+
+def _ignores_255(masks: Iterable[Mask]) -> bool:
+    masks = list(masks)
+    return any(mask.numbered and (1,) in mask.paints for mask in masks) and any(
+        IGNORED in mask.paints and (mask.numbered or mask.corner == IGNORED) for mask in masks
+    )
+
+
+def _background(masks: Iterable[Mask], ruled_out: Iterable[Colour]) -> Colour:
+    """The colour that most often fills all four corners. In a tie, the darkest."""
+    telling = [mask for mask in masks if len(mask.paints) > 1 or mask.regions]
+    paints = _distinct(
+        paint
+        for mask in telling
+        for paint in mask.paints
+        if not any(mask.same(paint, other) for other in ruled_out)
+    )
+
+    def rank(paint: Colour) -> tuple[int, int]:
+        votes = sum(mask.same(mask.corner, paint) for mask in telling if mask.corner)
+        return -votes, sum((paint * 3)[:3])
+
+    return min(paints, key=rank, default=BLACK)
+
+
+class MaskSet:
+    """Takes pictures with their masks, and hands them to the collector in `finish`."""
+
+    def __init__(self, found: Collector) -> None:
+        self._found = found
+        self._videos: list[tuple[str, Path | list[Path], list[Path | None], dict[str, Any]]] = []
+
+    def paired(self, pictures: Sequence[Path], masks: Sequence[Path]) -> list[Path | None]:
+        """Each picture's mask: of its name, or that with an ending such as `_mask`."""
+        exact = {mask.stem: mask for mask in masks}
+        stems = {picture.stem for picture in pictures}
+        loose: dict[str, Path] = {}
+        for mask in (mask for mask in masks if mask.stem not in stems):
+            if (twin := loose.setdefault(_ENDING.sub("", mask.stem), mask)) != mask:
+                raise InputError(f"{mask} and {twin} are masks of one picture. Keep one.")
+        pairs = [exact.get(p.stem) or loose.get(_ENDING.sub("", p.stem)) for p in pictures]
+        if bare := [p.name for p, mask in zip(pictures, pairs, strict=True) if not mask]:
+            self._found.notes.append(f"Pictures without a mask are ignored: {some_of(bare)}.")
+        if spare := sorted(mask.name for mask in set(masks) - set(pairs)):
+            self._found.notes.append(f"Masks without a picture are not read: {some_of(spare)}.")
+        return pairs
+
+    def still(self, name: str, picture: Path, mask: Path | None, **columns: Any) -> None:
+        self._videos.append((name, picture, [mask], columns))
+
+    def clip(self, name: str, frames: list[Path], masks: list[Path | None], **columns: Any) -> None:
+        """A clip that shows at most one polyp, with a mask or none for each frame."""
+        self._videos.append((name, frames, masks, {"frames": len(masks), **columns}))
+
+    def _read(self, chosen: Iterable[Colour]) -> dict[Path, Mask]:
+        files = [file for _, _, files, _ in self._videos for file in files if file]
+        masks = {file: find_regions(file) for file in progress(files, "Reading masks")}
+        ignoring = IGNORED not in chosen and _ignores_255(masks.values())
+        background = _background(masks.values(), [*chosen, *[IGNORED] * ignoring])
+        if ignoring:
+            self._found.notes.append(
+                "Masks number their objects from 1, so 255 is read as `ignore`. If it marks "
+                'polyps, give --label "value 255".'
+            )
+        if apart(background, BLACK) > NOISE:
+            how = "inverted" if len(background) == 1 else "in colour"
+            self._found.notes.append(
+                f"Masks are read {how}, with {colour_name(background)} as the background. If that "
+                f'marks polyps, give --label "{colour_name(background)}".'
+            )
+        for file, mask in masks.items():
+            if not mask.same(mask.background, background) or (ignoring and IGNORED in mask.paints):
+                masks[file] = find_regions(file, background, ignoring)
+        return self._with_blanks_settled(masks, chosen)
+
+    def _with_blanks_settled(
+        self, masks: dict[Path, Mask], chosen: Iterable[Colour]
+    ) -> dict[Path, Mask]:
+        """A mask of one colour is a close-up only if that colour marks objects in the others."""
+        painted = (mask for mask in masks.values() if len(mask.paints) > 1)
+        objects = {*chosen, *(colour for mask in painted for _, colour in mask.regions)} - {BLACK}
+        framed = []
+        for file, mask in masks.items():
+            if mask.corner and not mask.same(mask.corner, mask.background):
+                if len(mask.paints) > 1 or any(mask.same(mask.corner, c) for c in objects):
+                    framed.append(file.name)
+                else:
+                    masks[file] = replace(mask, regions=[])
+        if framed:
+            self._found.notes.append(
+                "Masks whose corners are not the background count as close-ups; check that they "
+                f"are not inverted: {some_of(framed)}."
+            )
+        return masks
+
+    def finish(
+        self, labels: Sequence[str] = (), class_of: Callable[[Colour], str] | None = None
+    ) -> None:
+        """All objects are polyps, unless `labels` name colours or `class_of` gives classes."""
+        found, chosen = self._found, _named_colours(labels)
+        found.notes.append(_RULE)
+        masks = self._read(chosen)
+        colours = _distinct(colour for mask in masks.values() for _, colour in mask.regions)
+        if len(colours) > 1 and not (chosen or class_of):
+            found.notes.append(
+                f"Masks mark objects with {some_of(map(colour_name, colours))}, and all count as "
+                f'polyps. To choose, give for example --label "{colour_name(colours[0])}".'
+            )
+
+        def label(mask: Mask, colour: Colour) -> str:
+            if not chosen:
+                return class_of(colour) if class_of else "polyp"
+            names = (name for wanted, name in chosen.items() if mask.same(colour, wanted))
+            return next(names, colour_name(colour))
+
+        for name, pictures, files, columns in self._videos:
+            given = {frame: masks[file] for frame, file in enumerate(files) if file}
+            found.annotated(name, given, len(files))
+            for frame, mask in given.items():
+                columns["width"], columns["height"] = mask.size
+                polyp_id = 1 if isinstance(pictures, list) else ""
+                for corners, colour in mask.regions:
+                    found.box(name, frame, corners, polyp_id, label(mask, colour))
+                if mask.middle_ignored and not mask.regions:
+                    found.doubtful(name, frame)
+            found.video(name, pictures, **columns)
