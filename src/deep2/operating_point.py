@@ -54,7 +54,7 @@ class OperatingPoint(Settings):
         return self
 
     def __str__(self) -> str:
-        rate = f" at {self.filter_fps:.4g} a second" if self.filter_fps else ""
+        rate = f" at {self.filter_fps:.4g} a second" if self.filter_fps and self.n > 1 else ""
         return f"threshold {self.threshold}, {self.k} of {self.n} frames{rate}"
 
     def filter_at(self, fps: float | None) -> tuple[int, int]:

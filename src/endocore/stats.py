@@ -181,7 +181,7 @@ def patient_bootstrap(
     resamples: int = RESAMPLES,
     seed: int = 0,
 ) -> Estimate:
-    """Bootstrap any statistic. It is given row indices, and may return `None` or NaN."""
+    """Bootstrap any statistic. It is given ascending row indices, and may return `None` or NaN."""
     names, patient = np.unique(np.asarray(patients), return_inverse=True)
     rows = np.arange(len(patient))
     value = statistic(rows) if len(rows) else None

@@ -14,7 +14,7 @@ from deep2.metrics.protocols import Protocol
 from deep2.metrics.replay import Hits, Replay
 from deep2.metrics.runs import Runs
 from deep2.operating_point import Budget, whole_filter
-from deep2.temporal import MAX_WINDOW, stretched
+from deep2.temporal import FRAMES_AT_ONCE, MAX_WINDOW, stretched
 
 # Filters that are given mean frames. `None` asks for the standard ones, which mean durations.
 Filters = Sequence[tuple[int, int]] | None
@@ -58,7 +58,11 @@ def _distinct(parts: Iterable[ArrayLike]) -> np.ndarray:
 
 def _reaching(levels: np.ndarray, stride: int) -> np.ndarray:
     """How many levels reach 0, `stride`, twice that and so on, ending with none."""
-    return np.append(np.cumsum(np.bincount(levels // stride)[::-1])[::-1], 0)
+    counts = np.zeros(levels.max(initial=0) // stride + 2, int)
+    for start in range(0, len(levels), FRAMES_AT_ONCE):
+        some = levels[start : start + FRAMES_AT_ONCE]
+        counts += np.bincount(some // stride, minlength=len(counts))
+    return np.cumsum(counts[::-1])[::-1]
 
 
 class _Tally:

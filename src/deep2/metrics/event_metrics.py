@@ -70,7 +70,13 @@ def latency(polyps: pd.DataFrame, intervals: Intervals) -> list[Row]:
 
 
 def _median(values: np.ndarray, patients: pd.Series) -> Estimate:
-    return patient_bootstrap(lambda rows: float(np.median(values[rows])), patients)
+    order = np.argsort(values)
+    ascending = values[order]
+
+    def middle(rows: np.ndarray) -> float:  # a resample's rows ascend, so it needs no sorting
+        return float(ascending[rows[(len(rows) - 1) // 2]] + ascending[rows[len(rows) // 2]]) / 2
+
+    return patient_bootstrap(middle, patients.to_numpy()[order])
 
 
 def _duration_bins(polyps: pd.DataFrame) -> dict[str, pd.DataFrame]:

@@ -37,11 +37,18 @@ class Events:
         self.level = replay.boxes.level_of(point.threshold)
         self.alerts = replay.alerts_at(point)
         self.false = self.alerts[replay.state[self.alerts] == FREE]
+        self._found: dict[object, pd.DataFrame] = {}
         self._levels = np.zeros_like(replay.levels)
         self._levels[self.alerts] = replay.levels[self.alerts]
 
     def polyps(self, protocol: Protocol) -> pd.DataFrame:
         """For each polyp of the timeline, whether and how soon it is found."""
+        rules = protocol.hit, protocol.min_hit_s, protocol.deadline_s
+        if rules not in self._found:  # most protocols differ only in their alarms
+            self._found[rules] = self._find(protocol)
+        return self._found[rules]
+
+    def _find(self, protocol: Protocol) -> pd.DataFrame:
         hits = Hits(self.replay, protocol)
         latency = hits.latencies(self._levels, protocol.hit, self.level)
         localised = hits.latencies(self._levels, "iou", self.level)

@@ -63,7 +63,8 @@ def describe_review(summary: Row) -> str:
 
 
 def _filter(summary: Row) -> str:
-    rate = f" at {summary['filter_fps']:.4g} a second" if summary["filter_fps"] else ""
+    fps = summary["filter_fps"]
+    rate = f" at {fps:.4g} a second" if fps and summary["n"] > 1 else ""
     return f"{summary['k']} of {summary['n']} frames{rate}"
 
 

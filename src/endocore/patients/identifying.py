@@ -14,6 +14,8 @@ from numpy.typing import ArrayLike
 from endocore.errors import InputError
 
 ALWAYS_SHOWN = ("site", "histology", "paris", "size_mm", "endoscopist_detected")
+# Up to this many values may each be one patient's merely because the set is small.
+FEW_VALUES = 5
 
 
 def _words(pattern: str) -> re.Pattern[str]:
@@ -31,8 +33,9 @@ _NAME = re.compile(
     r"|(pre)?nom|nombre|apellidos?|(cog|sobre)?nome|(achter|voor)?naam|navn|namn|nazwisko|soyadi?"
     r"|initials|фио|фамилия|имя)\b|姓名|氏名|名前|성명|이름"
 )
-_STAFF = _words(
-    "endoscopist|doctor|physician|operator|reader|annotator|nurse|pathologist|arzt|medecin|medico"
+_STAFF = re.compile(
+    r"(endoscopist|doctor|physician|operator|reader|annotator|nurse|pathologist"
+    r"|arzt|medecin|medico)( name| id)?$"
 )
 _NUMBERING = re.compile(r"\b(id|no|nr|num|numero|code|key)$|n(umb|umm)er$")
 _MEASUREMENT = _words(
@@ -59,7 +62,9 @@ _DATE_OR_CONTACT = (
 
 def _spelt_out(column: str) -> str:
     """`dateOfBirth`, `DATE_OF_BIRTH` and `Prénom` as plain lower-case words."""
-    spaced = unicodedata.normalize("NFKD", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column)).casefold()
+    spaced = unicodedata.normalize(
+        "NFKD", re.sub(r"(?<=[a-z])(?=[A-Z])|['’]s\b", " ", column)
+    ).casefold()
     plain = unicodedata.normalize("NFC", re.sub("[\u0300-\u036f]", "", spaced))
     return " ".join(re.findall(r"[^\W_]+", plain))
 
@@ -97,8 +102,10 @@ def _may_identify(words: str, values: pd.Series, patients: pd.Series) -> bool:
         return True
     if _STAFF.search(words) and share(r"\w?\d*") < 1:
         return True
-    if _CATEGORY.search(words) or _MEASUREMENT.search(words) or share(_PLAIN_VALUE) == 1:
+    if share(_PLAIN_VALUE) == 1:
         return False
+    if _CATEGORY.search(words) or _MEASUREMENT.search(words):
+        return len(distinct) > FEW_VALUES and bool((owners == 1).mean() > 0.9)
     if unsure and share(r".*\d{3}.*") > 0.5:
         return True
     return own or any(_like_a_name(value, 1 if unsure else 2) for value in distinct)

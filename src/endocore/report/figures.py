@@ -62,8 +62,11 @@ def _render(figure: "Figure", kind: str) -> bytes:
     buffer = io.BytesIO()
     undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(kind)
     with _style():
+        # With a layout engine, every saving draws the figure twice. One layout serves all formats.
+        if engine := figure.get_layout_engine():
+            engine.execute(figure)
+            figure.set_layout_engine(None)
         figure.savefig(buffer, format=kind, dpi=150, metadata=undated)
-    figure.set_layout_engine("none")  # laying out is half the work, and once serves every format
     return buffer.getvalue()
 
 
