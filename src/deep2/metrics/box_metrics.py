@@ -143,7 +143,8 @@ def over_thresholds(replay: Replay, predicted: pd.DataFrame) -> BoxScores:
     resampled = {"ap50": ap50, "ap75": _resampled(matching.outcome(AT_75))[0]}
     for key, size in zip(AP_KEYS[2:], [None, *SIZES], strict=True):
         resampled[key] = _resampled(matching.outcome(IOUS, size))[0]
-    figures = flat(**{key: _ap_estimate(one) for key, one in resampled.items()}) | {"classes": []}
+    figures = flat(**{key: _ap_estimate(one) for key, one in resampled.items()})
+    figures["classes"] = []
     for row, own in _by_class(replay, matching, predicted):
         figures["classes"].append(row | flat(**{k: _ap_estimate(one) for k, one in own.items()}))
         resampled |= {f"{key} of {row['class']}": one for key, one in own.items()}

@@ -1,6 +1,6 @@
 """Results as rows of text, for the terminal and for pages."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,7 +27,7 @@ BOX_LABELS = {
 
 class Table(NamedTuple):
     header: list[str]
-    rows: list[list[object]]
+    rows: Sequence[Sequence[object]]
 
 
 def percent(row: Row, name: str, digits: int = 1) -> str:
@@ -78,7 +78,7 @@ def describe_point(summary: Row) -> str:
 def headline(summary: Row) -> Table:
     polyps, alarms = summary["polyps"], summary["false_alarms"]
     false_frames = out_of(summary["false_frames"], summary["polyp_free_frames"])
-    rows: list[list[object]] = [
+    rows = [
         ["Sensitivity", percent(summary, "sensitivity"), out_of(summary["detected"], polyps)],
         [
             "Localised sensitivity",

@@ -118,7 +118,7 @@ def withheld_columns(
 
     A column that is `asked` for is shown, unless its very name says that it identifies a patient.
     """
-    withheld, patients = [], pd.Series(patients).reset_index(drop=True)
+    withheld, ids = [], pd.Series(patients).reset_index(drop=True)
     for column in table.columns.difference(ALWAYS_SHOWN, sort=False):
         words = _spelt_out(column)
         values = table[column].reset_index(drop=True).dropna().astype(str).str.strip()
@@ -131,9 +131,7 @@ def withheld_columns(
                 )
             withheld.append(column)
         elif (
-            column not in asked
-            and len(values)
-            and _may_identify(words, values, patients[values.index])
+            column not in asked and len(values) and _may_identify(words, values, ids[values.index])
         ):
             withheld.append(column)
     return withheld
