@@ -7,7 +7,8 @@ from pycocotools.coco import COCO
 from support import layouts
 from support.layouts import centred, joined, put, refusal, xywh
 
-from deep2.data import coco_export, load_dataset, write_coco
+from deep2.data import load_dataset, write_coco
+from deep2.data.exports import coco as coco_export
 from deep2.evaluation import OperatingPoint, evaluate, evaluate_predictions
 from deep2.predictions import PREDICTION_COLUMNS, Predictions, read_predictions, write_predictions
 

@@ -7,10 +7,10 @@ from pathlib import Path
 import pandas as pd
 
 from deep2.data.assembly import assemble
-from deep2.data.coco_export import write_coco
 from deep2.data.dataset import POLYP_KEY, Dataset
+from deep2.data.exports.coco import write_coco
+from deep2.data.exports.native import table_names, write_native
 from deep2.data.loading import load_dataset, read_draft
-from deep2.data.native_export import table_names, write_native
 from endocore.errors import InputError
 from endocore.io.outputs import check_result
 

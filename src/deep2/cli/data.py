@@ -77,7 +77,7 @@ def convert(
 ) -> None:
     """Write any dataset in the native format or as COCO. Pictures stay where they are."""
     from deep2.api.data import convert_dataset
-    from deep2.data.coco_export import WHOLE_FRAMES
+    from deep2.data.exports.coco import WHOLE_FRAMES
 
     stdout.print(f"Wrote {convert_dataset(dataset, out, to, format, fps, labels, extract_frames)}")
     stdout.print(WHOLE_FRAMES)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from deep2.data import Dataset
-from deep2.data.coco_export import FRAME_MARK
+from deep2.data.exports.coco import FRAME_MARK
 from deep2.data.folders import files_in, folders_under
 from deep2.predictions.stored import PREDICTION_COLUMNS
 from endocore.errors import InputError, some_of

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from deep2.data.dataset import CORNERS, POLYP_KEY, SPAN, Dataset
-from deep2.data.native_export import relative_path
+from deep2.data.exports.native import relative_path
 from endocore.io.files import safe_name, write_text
 from endocore.io.outputs import writing_result
 from endocore.progress import progress

@@ -1,0 +1,1 @@
+"""Writers of datasets: one for each format that `deep2 data convert` offers."""
