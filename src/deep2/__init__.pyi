@@ -6,6 +6,7 @@ from .api.data import check_dataset as check_dataset
 from .api.data import convert_dataset as convert_dataset
 from .api.demo import run_demo as run_demo
 from .api.detect import detect as detect
+from .api.detect import detect_to_folder as detect_to_folder
 from .api.draw import draw as draw
 from .api.export import export as export
 from .api.mine import mine as mine

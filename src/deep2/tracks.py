@@ -7,6 +7,7 @@ the same findings. Times are seconds and distances are box sizes, at any frame r
 
 from collections.abc import Callable
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -122,6 +123,30 @@ class Linker:
         is_open[previous[~begins]] = False
         self._times, self._boxes, self._findings = times[is_open], boxes[is_open], findings[is_open]
         return findings[known:]
+
+
+class Findings:
+    """The rows of `findings_table`, kept up to date while one video's frames come in."""
+
+    def __init__(self, video_id: str) -> None:
+        self._video_id, self._linker = video_id, Linker()
+        self.rows: list[dict[str, Any]] = []
+
+    def add(self, frame: int, seconds: float, boxes: np.ndarray, scores: np.ndarray) -> list[int]:
+        """Take a frame's alerting boxes, best first, and return the finding of each."""
+        numbers: list[int] = self._linker.link(seconds, boxes).tolist()
+        seconds = float(np.round(seconds, 3))
+        for number, box, score in zip(numbers, boxes.tolist(), scores.tolist(), strict=True):
+            best = {"best_frame": frame, "score": score} | dict(zip(CORNERS, box, strict=True))
+            if number > len(self.rows):
+                begun = {"video_id": self._video_id, "finding": number, "first_s": seconds}
+                self.rows.append(begun | {"last_s": seconds} | best)
+            row = self.rows[number - 1] | {"last_s": seconds}
+            self.rows[number - 1] = row | best if score > row["score"] else row
+        return numbers
+
+    def table(self) -> pd.DataFrame:
+        return pd.DataFrame(list(self.rows), columns=FINDING_COLUMNS)
 
 
 def _link_video(times: np.ndarray, boxes: np.ndarray) -> np.ndarray:

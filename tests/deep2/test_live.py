@@ -85,6 +85,7 @@ def test_live_alerts_are_those_of_the_replayed_filter():
     assert logged == expected
     assert len(seer.alerts) == 1 + (np.diff(expected) > 1).sum() == views[-1].alerts
     np.testing.assert_allclose(views[expected[0]].boxes, [[240, 80, 320, 160]])
+    assert len(seer.findings.rows) == 1 and views[expected[-1]].findings == [1]
     assert not seer.gaps
 
 
@@ -117,6 +118,36 @@ def test_a_stall_is_logged_and_the_filter_starts_afresh():
     assert [len(view.boxes) for view in views] == [0, 1]
     assert len(seer.alerts) == 2
     assert seer.gaps == [{"start_s": pytest.approx(0.1), "end_s": 2.0, "cause": "no signal"}]
+
+
+def test_an_outage_does_not_lower_the_rate_and_ends_a_finding():
+    seer = Watcher(white_finder(), OperatingPoint(threshold=0.5))
+    for clock in (*np.arange(1, 2.5, 0.25), *np.arange(60, 61.5, 0.25)):
+        view = seer.see(Arrival(screen(round(4 * clock), polyp=True), clock))
+    assert seer.rate == 4
+    assert [row[:2] for row in view.latest] == [(2, "00:59"), (1, "00:00")]
+
+
+def test_a_file_waits_for_the_page(tmp_path):
+    scored, before_the_page = [], []
+
+    def open_late(url):
+        before_the_page.extend(scored)
+        get(url, f"{urlsplit(url).path}frame?after=0")
+
+    def detector(picture):
+        scored.append(picture)
+        return []
+
+    session = deep2.watch(
+        write_clip(tmp_path / "clip.mp4", numbers=range(2)),
+        tmp_path / "log",
+        model=detector,
+        threshold=0.5,
+        wait_s=10 * PATIENT,
+        on_ready=lambda url: threading.Timer(0.3, open_late, [url]).start(),
+    )
+    assert not before_the_page and session.summary["frames"] == 2
 
 
 def test_a_repeated_picture_is_called_frozen():
@@ -234,6 +265,7 @@ def test_the_page_shows_boxes_sounds_alerts_and_owns_up_to_a_stall(tmp_path):
             driver.save_screenshot(str(tmp_path / "alert.png"))
             show(True, "alert")
             assert driver.execute_script("return tones") == [880]
+            assert driver.find_element("id", "latest").text.startswith("#1 at 00:")
             server.about = server.about | {"stall_s": 0.2}
             show(False, "stalled")
             assert "Nothing is being detected" in warning.text
@@ -243,7 +275,8 @@ def test_the_page_shows_boxes_sounds_alerts_and_owns_up_to_a_stall(tmp_path):
         wait_for("document.body.dataset.state === 'stopped'")
 
 
-def test_a_file_is_played_and_its_alerts_are_logged(model, tmp_path):
+def test_a_file_is_played_and_its_alerts_are_logged(model, tmp_path, monkeypatch):
+    monkeypatch.setattr("deep2.cli.speed.WAIT_FOR_PAGE_S", 0.1)
     clip = write_clip(tmp_path / "clip.mp4", numbers=range(20))
     words = ["live", clip, "--model", model, "--threshold", 0.011, "--out", tmp_path / "log"]
     result = CliRunner().invoke(app, [*map(str, words), "--json"], catch_exceptions=False)
@@ -252,6 +285,8 @@ def test_a_file_is_played_and_its_alerts_are_logged(model, tmp_path):
     assert "http://127.0.0.1:" in result.stderr
     alerts = pd.read_csv(tmp_path / "log" / "alerts.csv")
     assert len(alerts) == summary["alerts"] > 0 and alerts["last_frame"].max() == 19
+    findings = pd.read_csv(tmp_path / "log" / "findings.csv")
+    assert len(findings) == summary["findings"] > 0 and set(findings["video_id"]) == {"clip"}
     with pytest.raises(deep2.InputError, match="nothing is overwritten"):
         deep2.watch(clip, tmp_path / "log", model=model, threshold=0.5)
 

@@ -124,11 +124,26 @@ def test_a_private_table_stays_private_with_all_that_belongs_to_it(plain, video,
     assert not (tmp_path / "earlier").exists()
 
 
-def test_published_boxes_do_not_depend_on_the_processor(plain, video, tmp_path, monkeypatch):
-    monkeypatch.setattr("endocore.runtime.openvino_cpu.has_bf16", lambda: True)
-    command("predict", video.path, "--model", plain, "--out", tmp_path / "p.csv")
-    assert json.loads((tmp_path / "p.csv.provenance.json").read_text())["precision"] == "fp32"
-    assert deep2.load_detector(plain).runner.precision == "fp32"
+def test_only_a_lone_video_runs_at_the_quickest_precision(phantom, video, tmp_path, monkeypatch):
+    asked = []
+
+    def start(network, runtime, precision, **_):
+        asked.append(precision)
+        raise InterruptedError
+
+    monkeypatch.setattr("deep2.detectors.network.start", start)
+    for words in (
+        ["predict", phantom, "--out", tmp_path / "p.csv"],
+        ["eval", phantom],
+        ["predict", video.path, "--out", tmp_path / "p.csv"],
+        ["detect", video.path, "--out", tmp_path],
+        ["bench", video.path],
+    ):
+        with pytest.raises(InterruptedError):
+            command(*words)
+    with pytest.raises(InterruptedError):
+        deep2.load_detector()
+    assert asked == ["fp32", "fp32", "auto", "auto", "auto", "fp32"]
 
 
 def test_a_picture_gives_what_predict_gives_for_that_still(plain, video, tmp_path):

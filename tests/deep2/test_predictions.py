@@ -185,3 +185,9 @@ def test_numbered_classes_are_named_by_the_dataset_or_the_user(tmp_path, dataset
     put(tmp_path / "yolo/v1_1.txt", f"{YOLO_ROW} 0.125\n1{YOLO_ROW[1:]} 0.9\n")
     assert "labels 0, 1" in refusal(rows, tmp_path / "yolo", dataset)
     assert rows(tmp_path / "yolo", load_dataset(dataset.source, labels=["0"])) == ROWS[:1]
+
+
+def test_several_classes_of_polyp_keep_their_names():
+    boxes = pd.DataFrame({"score": [0.9, 0.8, 0.7], "label": ["adenoma", "snare", "serrated"]})
+    polyps = Predictions(boxes).of_polyps(["adenoma", "serrated"]).of_polyps()
+    assert polyps.boxes["polyp_class"].tolist() == ["adenoma", "serrated"]

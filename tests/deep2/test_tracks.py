@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from deep2 import tracks
-from deep2.tracks import CORNERS, FINDING_COLUMNS, Linker, findings_table, link_boxes
+from deep2.tracks import CORNERS, FINDING_COLUMNS, Findings, findings_table, link_boxes
 
 
 def table(rows, video_id="a"):
@@ -50,16 +50,21 @@ def test_two_polyps_stay_two_while_they_move_and_drop_out_in_turn():
 def test_stored_boxes_give_the_findings_that_live_gave(monkeypatch):
     rng = np.random.default_rng(0)
     frames = np.sort(rng.choice(np.r_[0:150, 190:250, 400:500], 400))
-    boxes = table(zip(frames, *rng.uniform(0, 200, (2, 400)), np.linspace(1, 0, 400), strict=True))
-    linker = Linker()
-    live = [linker.link(f / 25, rows[CORNERS].to_numpy()) for f, rows in boxes.groupby("frame")]
-    assert 5 < linker.count < 200
+    boxes = table(zip(frames, *rng.uniform(0, 200, (2, 400)), rng.random(400), strict=True))
+    boxes = boxes.sort_values(["frame", "score"], ascending=[True, False], ignore_index=True)
+    findings = Findings("a")
+    live = [
+        findings.add(frame, frame / 25, rows[CORNERS].to_numpy(), rows["score"].to_numpy())
+        for frame, rows in boxes.groupby("frame")
+    ]
+    assert 5 < len(findings.rows) < 200
     shuffled = boxes.sample(frac=1, random_state=0)
     for at_once in (tracks.PAIRS_AT_ONCE, 3000):
         monkeypatch.setattr(tracks, "PAIRS_AT_ONCE", at_once)
         found = linked(shuffled).sort_index()
         assert found["finding"].tolist() == np.concatenate(live).tolist()
     assert not found.duplicated(["frame", "finding"]).any()
+    pd.testing.assert_frame_equal(findings.table(), findings_table(found))
 
 
 def test_findings_table():

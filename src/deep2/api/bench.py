@@ -14,7 +14,7 @@ def bench(
     model: Model | None = None,
     crop: CropLike | None = None,
     runtime: str = "auto",
-    precision: str = "fp32",
+    precision: str = "auto",
 ) -> Benchmark:
     """Score every frame as `predict` does, and write nothing. Loading the model is not timed."""
     source = open_video(video).with_crop(crop)

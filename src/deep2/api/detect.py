@@ -1,111 +1,187 @@
-"""`deep2 detect`: one video with its alerts drawn in, listed and reported."""
+"""`deep2 detect`: videos with their findings drawn in, listed and reported."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import compress
+import math
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from deep2.data import load_video
-from deep2.detectors import Detections, Model, load_detector
-from deep2.detectors.alerts import alerting_classes, alerting_point, alerts_table
-from deep2.detectors.predicting import boxes_table, provenance_of
+from deep2.api.detected_batch import INDEX, add_videos, folder_of, holds_batch, notes_of
+from deep2.api.detected_video import ALERTS, BOXES, FINDINGS, OVERLAY, PROVENANCE, REPORT, Run
+from deep2.detectors import Model, load_detector
+from deep2.detectors.alerts import alerting_classes, alerting_point
+from deep2.detectors.procedure import VideoSummary
 from deep2.operating_point import OperatingPoint
-from deep2.predictions import Predictions, write_predictions
-from deep2.predictions.stored import provenance_path
-from deep2.reports.detection import overlay_view, write_detection_report, writing_overlay
-from deep2.temporal import KofN
+from deep2.predictions import Predictions
+from deep2.predictions.stored import read_stored
+from deep2.tracks import CORNERS
 from endocore.errors import InputError
-from endocore.io.outputs import writing_result
-from endocore.io.tables import write_table
-from endocore.progress import progress
+from endocore.io.tables import read_table
 from endocore.report import notebook_table
-from endocore.video import CropLike
+from endocore.video import CropLike, parse_crop
+from endocore.video.clock import mm_ss, parse_time
+from endocore.video.recordings import by_id, recordings_in
 
-OVERLAY, ALERTS, BOXES, REPORT = "overlay.mp4", "alerts.csv", "predictions.csv", "report.html"
+Videos = str | Path | Iterable[str | Path]
+
+_BEST_BOX: dict[str, type] = {"video_id": str, "best_frame": int}
+_BEST_BOX |= dict.fromkeys([*CORNERS, "score"], float)
+_FINDING = _BEST_BOX | {"finding": int, "first_s": float, "last_s": float}
+_ALERT = _BEST_BOX | {"first_frame": int, "last_frame": int, "start_s": float, "end_s": float}
 
 
 @dataclass(frozen=True)
-class DetectResult:
+class DetectedVideos:
+    """All that the folder's tables hold, also from earlier runs.
+
+    report, overlay: of the one video that was named; else the index page, and None.
+    failures: the cause, by video id.
+    """
+
+    findings: pd.DataFrame
     alerts: pd.DataFrame
-    predictions: Predictions
+    videos: list[VideoSummary]
+    failures: dict[str, str]
     point: OperatingPoint
-    notes: list[str]
-    overlay: Path
+    overlay: Path | None
     report: Path
 
-    def _repr_html_(self) -> str:
-        return notebook_table(
-            f"Alerts: {len(self.alerts)}, at {self.point}",
-            ["From (s)", "To (s)", "Best frame", "Score"],
-            self.alerts[["start_s", "end_s", "best_frame", "score"]].round(2).to_numpy(object),
-            [*self.notes, f"Report: {self.report}"],
+    @property
+    def notes(self) -> list[str]:
+        return notes_of(self.videos)
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        return {
+            "findings": len(self.findings),
+            "alerts": len(self.alerts),
+            "videos": [asdict(video) for video in self.videos],
+            "failures": self.failures,
+            "operating_point": self.point.model_dump(mode="json", exclude={"annotation_keys"}),
+            "overlay": self.overlay,
+            "report": self.report,
+        }
+
+    def _headline(self) -> str:
+        videos = f" in {len(self.videos)} videos" if len(self.videos) > 1 else ""
+        return (
+            f"Findings: {len(self.findings)}{videos}. Alerts: {len(self.alerts)}, at {self.point}"
         )
 
+    def __str__(self) -> str:
+        overlay = [f"Overlay: {self.overlay}"] if self.overlay else []
+        return "\n".join([self._headline(), *self.notes, *overlay, f"Report: {self.report}"])
 
-def detect(
-    video: str | Path,
+    def _repr_html_(self) -> str:
+        rows = (
+            [row.video_id, row.finding, mm_ss(row.first_s), mm_ss(row.last_s), f"{row.score:.2f}"]
+            for row in self.findings.itertuples()
+        )
+        notes = [*self.failures.values(), *self.notes, f"Report: {self.report}"]
+        header = ["Video", "Finding", "From", "To", "Score"]
+        return notebook_table(self._headline(), header, rows, notes)
+
+
+@dataclass(frozen=True)
+class DetectResult(DetectedVideos):
+    predictions: Predictions
+
+
+def _is_overlay(path: Path) -> bool:
+    return path.name == OVERLAY and path.with_name(PROVENANCE).exists()
+
+
+def _recordings(given: Sequence[Path], has_rate: bool) -> dict[str, Path]:
+    if not given:
+        raise InputError("No video was given. Name one or more, or a folder of them.")
+    found = []
+    for path in given:
+        # Results may lie in the folder of videos.
+        own = [r for r in recordings_in(path, has_rate) if r[1] == path or not _is_overlay(r[1])]
+        if not own:
+            raise InputError(f"{path}: holds no video. Check it; folders of frames need --fps.")
+        found += own
+    return by_id(found)
+
+
+def detect_to_folder(
+    video: Videos,
     out: str | Path,
     *,
     model: Model | None = None,
     threshold: float | None = None,
     k: int | None = None,
     n: int | None = None,
+    start: float | str | None = None,
+    end: float | str | None = None,
     fps: float | None = None,
     labels: Sequence[str] | None = None,
     crop: CropLike | None = None,
     runtime: str = "auto",
-    precision: str = "fp32",
-) -> DetectResult:
-    """Write `overlay.mp4`, `alerts.csv`, `predictions.csv` and `report.html` into `out`.
-
-    labels: the model's classes that are polyps, where their names do not say.
-    """
-    out, dataset = Path(out), load_video(video, fps).with_crop(crop)
-    (video_id,) = dataset.videos["video_id"]
-    source = dataset.open(video_id)
-    if source.still:
-        raise InputError(f"{video}: a still has no alerts. Use `deep2 predict` for its boxes.")
-    dataset.frame_edges(video_id)  # refuses a video without a frame rate
+    precision: str = "auto",
+) -> DetectedVideos:
+    """Write the same files as `detect`, without ever holding all the boxes in memory."""
+    given = [Path(video)] if isinstance(video, str | os.PathLike) else list(map(Path, video))
+    out, paths = Path(out), _recordings(given, fps is not None)
+    start_s, end_s = parse_time(start or 0), math.inf if end is None else parse_time(end)
+    if end_s <= start_s:
+        raise InputError(f"The end, {end}, is not after the start. Check --start and --end.")
     detector = load_detector(model, runtime=runtime, precision=precision)
     point, is_polyp = alerting_point(detector, threshold, k, n), alerting_classes(detector, labels)
-    synthetic, notes = detector.synthetic, point.cautions(source.fps)
-    if synthetic:
-        notes.append("The model was trained on synthetic video, so these alerts are synthetic too.")
+    run = Run(detector, point, is_polyp, start_s, end_s, fps, parse_crop(crop) if crop else None)
 
-    def drawn_frames(path: Path) -> Iterator[tuple[int, Detections]]:
-        """Draws the alerts as they would have come live."""
-        filter_ = KofN(*point.filter_at(source.fps))
-        with writing_overlay(path, view, source.fps, synthetic=synthetic) as add:
-            for frame, found in progress(
-                detector.stream(source), "Detecting", source.frame_count()
-            ):
-                raised = found[is_polyp[found.labels] & (found.scores >= point.threshold)]
-                add(frame, raised if filter_.push(len(raised) > 0) else raised[:0])
-                yield frame.index, found
+    video_id, path = next(iter(paths.items()))
+    is_lone = given == [path]
+    if is_lone and not holds_batch(out):
+        folder, failures = out, dict[str, str]()
+        videos = [run.write(video_id, path, out, is_shared=False).summary]
+    else:
+        folder, (videos, failures) = folder_of(out, video_id), add_videos(out, run, paths)
+    findings = read_table(out / FINDINGS, _FINDING)
+    alerts = read_table(out / ALERTS, _ALERT).drop(columns="synthetic", errors="ignore")
+    overlay, report = (folder / OVERLAY, folder / REPORT) if is_lone else (None, out / INDEX)
+    return DetectedVideos(findings, alerts, videos, failures, point, overlay, report)
 
-    names = [OVERLAY, ALERTS, BOXES, provenance_path(Path(BOXES)).name, REPORT]
-    with writing_result(out, names, dataset.files()) as staging:
-        provenance, view = provenance_of(detector, dataset), overlay_view(source)
-        boxes = boxes_table(drawn_frames(staging / OVERLAY), detector.classes)
-        boxes.insert(0, "video_id", video_id)
-        predictions = Predictions(boxes, provenance)
-        if "label" in boxes:
-            boxes = boxes[boxes["label"].isin(list(compress(detector.classes, is_polyp)))]
-        alerts = alerts_table(boxes, point, source)
-        write_predictions(staging / BOXES, predictions)
-        write_table(staging / ALERTS, alerts.assign(synthetic=1) if synthetic else alerts)
-        write_detection_report(
-            staging / REPORT,
-            source,
-            view,
-            boxes,
-            alerts,
-            point,
-            title=f"Alerts in {video_id}",
-            subtitle=f"At {point}; {detector.runner.runtime}, {detector.runner.precision}",
-            synthetic=synthetic,
-            notes=notes,
-        )
-    return DetectResult(alerts, predictions, point, notes, out / OVERLAY, out / REPORT)
+
+def detect(
+    video: Videos,
+    out: str | Path,
+    *,
+    model: Model | None = None,
+    threshold: float | None = None,
+    k: int | None = None,
+    n: int | None = None,
+    start: float | str | None = None,
+    end: float | str | None = None,
+    fps: float | None = None,
+    labels: Sequence[str] | None = None,
+    crop: CropLike | None = None,
+    runtime: str = "auto",
+    precision: str = "auto",
+) -> DetectResult:
+    """Write the overlay, tables and report of a video, of several, or of a folder of them.
+
+    A rerun skips finished videos. Among several, one that fails is listed in `failures`.
+
+    start, end: seconds, or text such as "1:30".
+    labels: the model's classes that are polyps, where their names do not say.
+    """
+    result = detect_to_folder(
+        video,
+        out,
+        model=model,
+        threshold=threshold,
+        k=k,
+        n=n,
+        start=start,
+        end=end,
+        fps=fps,
+        labels=labels,
+        crop=crop,
+        runtime=runtime,
+        precision=precision,
+    )
+    return DetectResult(**vars(result), predictions=read_stored(Path(out) / BOXES))

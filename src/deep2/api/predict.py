@@ -52,16 +52,20 @@ def _videos(
     format: str | None,
     fps: float | None,
     labels: Sequence[str] | None,
-) -> Dataset:
+    crop: CropLike | None,
+) -> tuple[Dataset, str]:
+    """With their default precision: a dataset's boxes must be those of `eval --model`."""
+    precision = "fp32"
     if isinstance(source, Dataset):
         dataset = source
     elif format is None and _is_lone_video(Path(source)):
         dataset = load_video(source, fps)
+        precision = "fp32" if dataset.videos["still"].all() else "auto"
     else:
         dataset = load_dataset(
             source, format=format, fps=fps, labels=labels, require_files=split is None
         )
-    return dataset if split is None else dataset.split(split)
+    return (dataset if split is None else dataset.split(split)).with_crop(crop), precision
 
 
 @contextmanager
@@ -101,12 +105,12 @@ def predict(
     labels: Sequence[str] | None = None,
     crop: CropLike | None = None,
     runtime: str = "auto",
-    precision: str = "fp32",
+    precision: str | None = None,
     ray: str | None = None,
 ) -> Predictions:
     """Predict every video of `source`, or one split. With `out`, a rerun skips finished videos."""
-    dataset = _videos(source, split, format, fps, labels).with_crop(crop)
-    detector = load_detector(model, runtime=runtime, precision=precision)
+    dataset, usual_precision = _videos(source, split, format, fps, labels, crop)
+    detector = load_detector(model, runtime=runtime, precision=precision or usual_precision)
     with cluster_for(detector, ray) as cluster:
         if out is None:
             return predict_dataset(detector, dataset, None, cluster)
@@ -127,12 +131,12 @@ def predict_to_file(
     labels: Sequence[str] | None = None,
     crop: CropLike | None = None,
     runtime: str = "auto",
-    precision: str = "fp32",
+    precision: str | None = None,
     ray: str | None = None,
 ) -> StoredPredictions:
     """Write the same file as `predict`, without ever holding all the boxes in memory."""
-    dataset = _videos(source, split, format, fps, labels).with_crop(crop)
-    detector = load_detector(model, runtime=runtime, precision=precision)
+    dataset, usual_precision = _videos(source, split, format, fps, labels, crop)
+    detector = load_detector(model, runtime=runtime, precision=precision or usual_precision)
     with _writing(Path(out), dataset, detector) as (table, kept):
         provenance, jobs = provenance_of(detector, dataset), video_jobs(detector, dataset)
         with cluster_for(detector, ray) as cluster:

@@ -16,8 +16,8 @@ from deep2.cli.options import (
     NOption,
     ThresholdOption,
 )
-from endocore.cli.options import CropOption, PrecisionOption, RayOption, RuntimeOption
-from endocore.cli.terminal import stdout
+from endocore.cli.options import CropOption, JsonOption, PrecisionOption, RayOption, RuntimeOption
+from endocore.cli.terminal import print_json, stderr, stdout
 
 app = typer.Typer()
 
@@ -33,7 +33,10 @@ def predict(
     labels: LabelsOption = None,
     crop: CropOption = None,
     runtime: RuntimeOption = "auto",
-    precision: PrecisionOption = "fp32",
+    precision: Annotated[
+        str | None,
+        typer.Option(help="auto, fp32, bf16 or fp16. By default fp32, but auto for a lone video."),
+    ] = None,
     ray: RayOption = None,
 ) -> None:
     """Write every box down to a low score, to be evaluated at any threshold later."""
@@ -56,36 +59,47 @@ def predict(
 
 @app.command()
 def detect(
-    video: Annotated[Path, typer.Argument(help="A video file or a folder of frames.")],
-    out: Annotated[Path, typer.Option(help="Folder for the overlay, the alerts and the report.")],
+    videos: Annotated[
+        list[Path], typer.Argument(help="Video files, folders of them, or folders of frames.")
+    ],
+    out: Annotated[Path, typer.Option(help="Folder for the overlays, tables and reports.")],
     model: ModelOption = None,
     threshold: ThresholdOption = None,
     k: KOption = None,
     n: NOption = None,
+    start: Annotated[str | None, typer.Option(help="Begin here: seconds or mm:ss.")] = None,
+    end: Annotated[str | None, typer.Option(help="Stop here: seconds or mm:ss.")] = None,
     fps: FpsOption = None,
     labels: LabelsOption = None,
     crop: CropOption = None,
     runtime: RuntimeOption = "auto",
-    precision: PrecisionOption = "fp32",
+    precision: PrecisionOption = "auto",
+    as_json: JsonOption = False,
 ) -> None:
-    """Draw the detector's alerts on a video, and list them."""
-    result = deep2.detect(
-        video,
+    """Draw the detector's findings on videos, and list them. A rerun skips finished videos."""
+    result = deep2.detect_to_folder(
+        videos,
         out,
         model=model,
         threshold=threshold,
         k=k,
         n=n,
+        start=start,
+        end=end,
         fps=fps,
         labels=labels,
         crop=crop,
         runtime=runtime,
         precision=precision,
     )
-    stdout.print(f"Alerts: {len(result.alerts)}, at {result.point}")
-    for note in result.notes:
-        stdout.print(note)
-    stdout.print(f"Overlay: {result.overlay}\nReport: {result.report}")
+    if as_json:
+        print_json(result.summary)
+    else:
+        stdout.print(str(result))
+    for cause in result.failures.values():
+        stderr.print(f"Error: {cause}")
+    if result.failures:
+        raise typer.Exit(1)
 
 
 @app.command()

@@ -12,6 +12,8 @@ from endocore.cli.terminal import print_json, stderr, stdout
 
 app = typer.Typer()
 
+WAIT_FOR_PAGE_S = 10
+
 
 @app.command()
 def live(
@@ -34,7 +36,7 @@ def live(
     precision: PrecisionOption = "auto",
     as_json: JsonOption = False,
 ) -> None:
-    """Show the detector's alerts on a local page as they happen, and log them."""
+    """Show the detector's findings on a local page as they happen, and log them."""
     session = deep2.watch(
         source,
         out,
@@ -48,6 +50,7 @@ def live(
         crop=crop,
         runtime=runtime,
         precision=precision,
+        wait_s=WAIT_FOR_PAGE_S,
         on_ready=lambda url: (stderr if as_json else stdout).print(f"Open {url}\nCtrl-C stops."),
     )
     if as_json:
@@ -71,7 +74,7 @@ def bench(
     model: ModelOption = None,
     crop: CropOption = None,
     runtime: RuntimeOption = "auto",
-    precision: PrecisionOption = "fp32",
+    precision: PrecisionOption = "auto",
     as_json: JsonOption = False,
 ) -> None:
     """Measure frames a second, latency, peak memory and where the time goes."""

@@ -7,10 +7,8 @@ import pandas as pd
 
 from deep2.detectors.base import Detector
 from deep2.operating_point import OperatingPoint, point_to_apply
-from deep2.temporal import alerting_boxes
 from endocore.errors import InputError, some_of
 from endocore.patients import folded
-from endocore.video import Video
 
 
 def alerting_point(
@@ -35,10 +33,8 @@ def alerting_classes(detector: Detector, labels: Sequence[str] | None) -> np.nda
     return detector.is_polyp(labels)
 
 
-def alerts_table(boxes: pd.DataFrame, point: OperatingPoint, video: Video) -> pd.DataFrame:
-    """A row per run of alerting frames, with its best box."""
-    alerting = alerting_boxes(boxes, point.threshold, *point.filter_at(video.fps))
-    edges = video.frame_edges()
+def alerts_table(alerting: pd.DataFrame, edges: np.ndarray) -> pd.DataFrame:
+    """From one video's alerting boxes, a row per run of alerting frames, with its best box."""
     runs = alerting.groupby((alerting["frame"].diff() > 1).cumsum())
     first, last = runs["frame"].min().to_numpy(), runs["frame"].max().to_numpy()
     best = alerting.loc[runs["score"].idxmax()].rename(columns={"frame": "best_frame"})

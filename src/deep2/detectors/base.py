@@ -57,14 +57,18 @@ class Detector(ABC):
     ) -> Iterator[tuple[Frame, Detections]]:
         return in_order(score, frames, 1 if self.remembers else self.runner.lanes)
 
+    def follow(self, video: Video, frames: Iterator[Frame]) -> Iterator[tuple[Frame, Detections]]:
+        """The boxes in frames of `video` that the caller decodes. Memory starts at the first."""
+        score, crop = self.scorer(video.path), self.crop_in(video)
+        return self._scored(lambda frame: (frame, score(frame, crop)), frames)
+
     def stream(
         self, video: Video, frames: Sequence[int] | None = None
     ) -> Iterator[tuple[Frame, Detections]]:
         """Each frame, or each of the ascending `frames`, with its boxes in full-frame pixels."""
-        score, crop = self.scorer(video.path), self.crop_in(video)
         wanted = None if frames is None else set(frames)
         seen = video.frames() if frames is None or self.remembers else video.frames_at(frames)
-        for frame, found in self._scored(lambda frame: (frame, score(frame, crop)), seen):
+        for frame, found in self.follow(video, seen):
             if wanted is None or frame.index in wanted:
                 yield frame, found
 

@@ -30,20 +30,28 @@ def boxes_table(found: Iterable[tuple[int, Detections]], classes: Sequence[str])
     rows += [
         np.c_[np.full(len(d), index), d.boxes, d.scores, d.labels] for index, d in found if len(d)
     ]
-    table = pd.DataFrame(
-        np.concatenate(rows), columns=["frame", "x1", "y1", "x2", "y2", "score", "label"]
-    )
+    return rows_table(np.concatenate(rows), classes)
+
+
+def rows_table(rows: np.ndarray, classes: Sequence[str]) -> pd.DataFrame:
+    table = pd.DataFrame(rows, columns=["frame", "x1", "y1", "x2", "y2", "score", "label"])
     table = table.astype({"frame": int})
     labels = np.array(classes)[table.pop("label").astype(int)]
     is_plain = len(classes) == 1 and not names_another_thing(classes[0])
     return table if is_plain else table.assign(label=labels)
 
 
+def boxes_in_parts(
+    found: Iterator[tuple[int, Detections]], classes: Sequence[str]
+) -> Iterator[pd.DataFrame]:
+    while part := list(islice(found, FRAMES_IN_A_PART)):
+        yield boxes_table(part, classes)
+
+
 def _parts(detector: Detector, video: Video) -> Iterator[pd.DataFrame]:
     # A copy, so that the video's frame index is freed with the job and not with the dataset.
     found = ((frame.index, detections) for frame, detections in detector.stream(copy(video)))
-    while part := list(islice(found, FRAMES_IN_A_PART)):
-        yield boxes_table(part, detector.classes)
+    return boxes_in_parts(found, detector.classes)
 
 
 def video_jobs(detector: Detector, dataset: Dataset) -> dict[str, Job]:

@@ -95,7 +95,7 @@ class Source:
                 f"{self._name}: the detector was never run on {some_of(sorted(skipped))}. "
                 "Predict those videos too, or choose the split that was predicted with --split."
             )
-        check_unchanged(self._name, stored.provenance.get("fingerprints", {}), videos)
+        check_unchanged(self._name, stored.provenance, videos)
         return stored
 
     def predictions(self, videos: Dataset) -> Predictions:

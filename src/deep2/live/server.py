@@ -10,6 +10,7 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from socketserver import TCPServer
+from threading import Event
 from typing import Any
 
 from deep2.live.feed import Newest
@@ -33,7 +34,7 @@ class PageServer(ThreadingHTTPServer):
 
     def __init__(self, port: int, views: Newest[View], about: Mapping[str, Any]) -> None:
         self.views, self.about = views, about
-        self.closed = False
+        self.closed, self.opened = False, Event()
         self.token = secrets.token_urlsafe(24)
         try:
             super().__init__(("127.0.0.1", port), _Handler)
@@ -90,13 +91,14 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _send_frame(self, after: int) -> None:
         """The page asks for each frame when it has drawn the last, so no buffer builds up."""
+        self.server.opened.set()
         number, view = self.server.views.after(after, LONGEST_WAIT_S)
         state = {**self.server.about, "number": number}
         picture, trouble = view.for_page() if view else (b"", "")
         if view:
             age_s = time.monotonic() - view.clock
             state |= {"age_s": age_s, "alerts": view.alerts, "trouble": trouble}
-            state["alerting"] = len(view.boxes) > 0
+            state |= {"alerting": len(view.boxes) > 0, "latest": view.latest}
         self._send(HTTPStatus.OK, picture, "image/jpeg", {"X-State": json.dumps(state)})
 
     def _send(

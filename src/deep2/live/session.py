@@ -35,11 +35,12 @@ class LiveSession:
     alerts: pd.DataFrame
     gaps: pd.DataFrame
     summary: dict[str, Any]
+    findings: pd.DataFrame
 
     def __str__(self) -> str:
         delay = self.summary["delay_ms_p95"]
         return (
-            f"Alerts: {len(self.alerts)}. Gaps: {len(self.gaps)}. "
+            f"Findings: {len(self.findings)}. Alerts: {len(self.alerts)}. Gaps: {len(self.gaps)}. "
             f"Scored {self.summary['frames_scored']:,} of {self.summary['frames']:,} frames"
             + ("" if delay is None else f", 95% of them within {delay:.0f} ms")
             + f".\nLog: {self.folder}"
@@ -55,15 +56,17 @@ class _Screen:
         self.server = PageServer(port, self.views, self._about())
 
     def _about(self) -> dict[str, Any]:
-        watcher = self.watcher
-        seconds = watcher.last_clock - watcher.first_clock
-        rate = (self.views.number - 1) / seconds if seconds > 2 else None
+        watcher, rate = self.watcher, self.watcher.rate
         notes = watcher.point.cautions(rate and round(rate))
         if watcher.detector.synthetic:
             notes.append("The model was trained on synthetic video.")
         return {"point": str(watcher.point), "notes": notes, "stall_s": watcher.stall_s}
 
-    def _read(self, source: Iterator[Arrival]) -> None:
+    def _read(self, source: Iterator[Arrival], wait_s: float) -> None:
+        deadline = time.monotonic() + wait_s
+        while time.monotonic() < deadline and not self.server.opened.wait(POLL_S):
+            if self.stop.is_set():
+                return
         for arrival in source:
             self.arrivals.put(arrival)
         self.ended.set()
@@ -87,21 +90,23 @@ class _Screen:
         if self.watcher.detector.synthetic:
             alerts["synthetic"] = 1
         write_table(folder / "alerts.csv", alerts)
+        write_table(folder / "findings.csv", self.watcher.findings.table())
         write_table(folder / "gaps.csv", gaps)
         return alerts, gaps
 
-    def run(self, source: Iterator[Arrival], folder: Path) -> LiveSession:
+    def run(self, source: Iterator[Arrival], folder: Path, wait_s: float) -> LiveSession:
         watcher, logged = self.watcher, None
         Thread(target=self.server.serve_forever, args=(POLL_S,), daemon=True).start()
         with ThreadPoolExecutor(2) as pool:
-            tasks = [pool.submit(self._read, source), pool.submit(self._detect)]
+            tasks = [pool.submit(self._read, source, wait_s), pool.submit(self._detect)]
             try:
                 with suppress(KeyboardInterrupt):
                     while (
                         not any(t.done() and t.exception() for t in tasks) and not tasks[1].done()
                     ):
                         self.server.about = self._about()
-                        if logged != (logged := (watcher.alerts[-1:], watcher.gaps[-1:])):
+                        latest = watcher.alerts[-1:], watcher.gaps[-1:], [*watcher.findings.rows]
+                        if logged != (logged := latest):
                             self._log(folder)
                         wait(tasks, LOG_EVERY_S, FIRST_EXCEPTION)
             finally:
@@ -112,10 +117,11 @@ class _Screen:
             task.result()
         summary = watcher.detector.provenance | self._about()
         summary |= {"frames": self.arrivals.number, "frames_scored": self.views.number}
-        summary |= {"alerts": len(alerts), "gaps": len(gaps)}
+        findings = watcher.findings.table()
+        summary |= {"findings": len(findings), "alerts": len(alerts), "gaps": len(gaps)}
         summary |= {f"delay_ms_p{p}": watcher.delay_ms(p) for p in (50, 95, 99)}
         write_json(folder / "session.json", summary)
-        return LiveSession(folder, alerts, gaps, summary)
+        return LiveSession(folder, alerts, gaps, summary, findings)
 
 
 def watch(
@@ -132,12 +138,14 @@ def watch(
     crop: CropLike | None = None,
     runtime: str = "auto",
     precision: str = "auto",
+    wait_s: float = 0,
     on_ready: Callable[[str], object] = print,
     stop: Event | None = None,
 ) -> LiveSession:
     """Watch a device, a stream or a file until Ctrl-C, `stop` or the file's end.
 
     `on_ready` is given the page's address. The log in `out` is kept up to date throughout.
+    A file starts once the page is open, or after `wait_s` seconds.
     """
     video, stop = open_file(str(source)), stop or Event()
     detector = load_detector(model, runtime=runtime, precision=precision, serial=True)
@@ -147,9 +155,12 @@ def watch(
     if detector.key:  # A network's first run is slow, and no real frame should wait for it.
         detector(np.zeros((64, 64, 3), np.uint8))
     given = parse_crop(crop) if crop else None
-    watcher = Watcher(detector, point, video.fps if video else None, labels, given)
+    # A stream's address may hold a password, so it names nothing in the log.
+    fps, video_id = (video.fps, video.path.stem) if video else (None, "live")
+    watcher = Watcher(detector, point, fps, labels, given, video_id)
     screen = _Screen(watcher, port, stop)
     with screen.server:
         folder = new_folder(out, DEFAULT_OUT)
         on_ready(screen.server.url)
-        return screen.run(play(video, loop, stop) if video else receive(str(source), stop), folder)
+        arrivals = play(video, loop, stop) if video else receive(str(source), stop)
+        return screen.run(arrivals, folder, wait_s if video else 0)

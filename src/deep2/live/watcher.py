@@ -1,4 +1,4 @@
-"""Turns arriving frames into what the page shows, and keeps the record of alerts and gaps."""
+"""Turns arriving frames into what the page shows, and keeps the record of the session."""
 
 import logging
 import time
@@ -17,11 +17,13 @@ from deep2.detectors.alerts import alerting_classes
 from deep2.live.feed import Arrival
 from deep2.live.framing import Framing
 from deep2.operating_point import OperatingPoint
+from deep2.tracks import Findings
 from endocore.errors import InputError
 from endocore.image import view
 from endocore.image.drawing import with_boxes
 from endocore.preprocess import Letterbox
 from endocore.video import Crop, Frame
+from endocore.video.clock import mm_ss
 
 logger = logging.getLogger(__name__)
 
@@ -35,6 +37,8 @@ FROZEN_S = 1.0
 STILL_BELOW = 0.3
 SHOWN_SIDES = (480, 960)
 JPEG_QUALITY = 85
+LISTED_FINDINGS = 8
+RATE_SHOWN_AFTER_S = 2
 ALERT_COLUMNS = ["started", "start_s", "end_s", "first_frame", "last_frame"]
 ALERT_COLUMNS += ["score", "x1", "y1", "x2", "y2"]
 GAP_COLUMNS = ["start_s", "end_s", "cause"]
@@ -42,13 +46,19 @@ GAP_COLUMNS = ["start_s", "end_s", "cause"]
 
 @dataclass(frozen=True)
 class View:
-    """A scored frame with its alerting boxes. `trouble` is "", "frozen" or "dark"."""
+    """A scored frame with its alerting boxes, and the finding of each.
+
+    latest: the number, time and score of the newest findings.
+    trouble: "", "frozen" or "dark".
+    """
 
     frame: Frame
     shown: view.View
     boxes: np.ndarray
+    findings: list[int]
     clock: float
     alerts: int
+    latest: list[tuple[int, str, float]]
     trouble: str
 
     def for_page(self) -> tuple[bytes, str]:
@@ -57,13 +67,14 @@ class View:
         picture = shown.picture(self.frame)
         is_blank = not picture.any() and not len(self.boxes)
         boxes = shown.from_source(self.boxes) - np.tile(shown.offset, 2)
-        drawn = cv2.cvtColor(with_boxes(picture, boxes), cv2.COLOR_RGB2BGR)
+        captions = [f"#{number}" for number in self.findings]
+        drawn = cv2.cvtColor(with_boxes(picture, boxes, captions), cv2.COLOR_RGB2BGR)
         jpeg = cv2.imencode(".jpg", drawn, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1].tobytes()
         return jpeg, self.trouble or ("dark" if is_blank else "")
 
 
 class Watcher:
-    """Times in `alerts` and `gaps` count from the first frame's arrival."""
+    """Times in `alerts`, `findings` and `gaps` count from the first frame's arrival."""
 
     def __init__(
         self,
@@ -72,15 +83,23 @@ class Watcher:
         fps: float | None = None,
         labels: Sequence[str] | None = None,
         crop: Crop | None = None,
+        video_id: str = "live",
     ) -> None:
         self.detector, self.point, self._rate = detector, point, fps
         self.stall_s = max(STALL_S, STALL_FRAMES / fps if fps else 0)
         self.framing, self._is_polyp = Framing(crop), alerting_classes(detector, labels)
         self.alerts: list[dict[str, Any]] = []
+        self.findings = Findings(video_id)
         self.gaps: list[dict[str, Any]] = []
         self.delays: Counter[int] = Counter()  # by tenths of a millisecond
         self.first_clock = self.last_clock = 0.0
+        self._steps, self._stepped_s = 0, 0.0  # from frame to frame, never across an outage
         self._forget()
+
+    @property
+    def rate(self) -> float | None:
+        """Frames scored a second, while there was a signal."""
+        return self._steps / self._stepped_s if self._stepped_s > RATE_SHOWN_AFTER_S else None
 
     def _forget(self) -> None:
         """After a gap, what came before says nothing about the next frame."""
@@ -130,7 +149,13 @@ class Watcher:
         self.alerts.append(
             {"started": started, "start_s": seconds, "first_frame": index} | latest | best
         )
-        logger.info("%.1f s: alert %d, score %.2f.", seconds, len(self.alerts), best["score"])
+
+    def _note_findings(self, arrival: Arrival, found: Detections) -> list[int]:
+        seconds, known = arrival.clock - self.first_clock, len(self.findings.rows)
+        numbers = self.findings.add(arrival.frame.index, seconds, found.boxes, found.scores)
+        for row in self.findings.rows[known:]:
+            logger.info("%s: finding %d, score %.2f.", mm_ss(seconds), row["finding"], row["score"])
+        return numbers
 
     def _passes_filter(self, raised: bool, clock: float) -> bool:
         """Only scored frames count, so it is at their rate that the filter must last its time."""
@@ -145,6 +170,9 @@ class Watcher:
         frame, clock = arrival.frame, arrival.clock
         if self.note_silence(clock):
             self._forget()
+        elif self.delays:
+            self._steps += 1
+            self._stepped_s += clock - self.last_clock
         self.first_clock, self.last_clock = self.first_clock or clock, clock
         if not self.framing.fits(frame):
             self.framing.look(frame, clock)
@@ -166,8 +194,16 @@ class Watcher:
         trouble = (
             "frozen" if self._is_frozen(square, clock) else "" if self.framing.crop else "dark"
         )
-        boxes = raised.boxes if alerting else raised.boxes[:0]
-        return View(frame, self.framing.view(), boxes, clock, len(self.alerts), trouble)
+        shown = raised if alerting else raised[:0]
+        numbers = self._note_findings(arrival, shown)
+        latest = [
+            (row["finding"], mm_ss(row["first_s"]), row["score"])
+            for row in reversed(self.findings.rows[-LISTED_FINDINGS:])
+        ]
+        alerts = len(self.alerts)
+        return View(
+            frame, self.framing.view(), shown.boxes, numbers, clock, alerts, latest, trouble
+        )
 
     def delay_ms(self, percentile: float) -> float | None:
         if not self.delays:

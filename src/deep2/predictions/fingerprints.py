@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,25 @@ def fingerprints_of(dataset: Dataset, among: Collection[str] | None = None) -> d
     return {i: videos.open(i).fingerprint() for i in progress(present, "Reading the videos")}
 
 
-def check_unchanged(name: object, predicted: Mapping[str, str], dataset: Dataset) -> None:
+def check_whole(name: object, provenance: Mapping[str, Any], dataset: Dataset) -> None:
+    """Annotated frames that were never scored would pass for frames in which nothing was found."""
+    lengths = dataset.videos.set_index("video_id")["frames"]
+    for video_id, (first, last) in provenance.get("parts", {}).items():
+        unscored = np.ones(lengths.get(video_id, 0), bool)
+        ignored = dataset.ignore[dataset.ignore["video_id"] == video_id]
+        for start, end in [(first, last), *ignored[["first_frame", "last_frame"]].to_numpy(int)]:
+            unscored[start : end + 1] = False
+        if unscored.any():
+            raise InputError(
+                f"{name}: the detector saw only frames {first} to {last} of `{video_id}`. Run it "
+                "without --start and --end, or list the other frames in the dataset's ignore.csv."
+            )
+
+
+def check_unchanged(name: object, provenance: Mapping[str, Any], dataset: Dataset) -> None:
+    """Refuse predictions of other footage than the dataset's, or of only a part of it."""
+    check_whole(name, provenance, dataset)
+    predicted = provenance.get("fingerprints", {})
     now = fingerprints_of(dataset, predicted)
     if changed := [f"`{i}`" for i, fingerprint in now.items() if fingerprint != predicted[i]]:
         raise InputError(

@@ -74,7 +74,7 @@ def read_predictions(path: str | Path, dataset: Dataset, format: str | None = No
     format: `table` (CSV or Parquet), `coco`, `ultralytics` or `mot`; by default it is recognised.
     """
     predictions = read_every_class(path, dataset, format).of_polyps(dataset.labels, path)
-    check_unchanged(path, predictions.provenance.get("fingerprints", {}), dataset)
+    check_unchanged(path, predictions.provenance, dataset)
     for note in predictions.provenance.get("notes", ()):
         logger.info("%s: %s", path, note)
     return predictions

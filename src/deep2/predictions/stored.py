@@ -34,7 +34,8 @@ class Predictions:
 
     provenance: what is known of their origin. Of the detector: `model`, `runtime`, `precision`,
         `synthetic`, `foreign`, `classes`, `operating_point` and `trained_on`. Of the run: `videos`
-        (the ids that were scored), their `fingerprints`, and `notes` (rules that were applied).
+        (the ids that were scored), their `fingerprints`, `parts` (the first and last frame of
+        those scored only in part), and `notes` (rules that were applied).
     """
 
     boxes: pd.DataFrame
@@ -51,7 +52,7 @@ class Predictions:
         return replace(self, provenance=self.provenance | {"notes": kept}) if notes else self
 
     def of_polyps(self, labels: Sequence[str] = (), name: object = "The predictions") -> Self:
-        """Without the boxes of other classes. `labels` are the user's choice of classes."""
+        """Only the classes that are polyps, or `labels`. If several, `polyp_class` names them."""
         columns = [column for column in self.boxes if str(column).lower() in _CLASS_COLUMNS]
         if not columns:
             return self
@@ -62,7 +63,10 @@ class Predictions:
         # Predictions from before the key `foreign` that name a release are of our own models.
         foreign = self.provenance.get("foreign", "release" not in self.provenance)
         polyps = polyp_classes(str(name), known, labels, foreign=foreign)
-        boxes = self.boxes[classes.isin(polyps)].drop(columns=columns).reset_index(drop=True)
+        boxes = self.boxes.drop(columns=columns)
+        if len(polyps) > 1:
+            boxes = boxes.assign(polyp_class=classes)
+        boxes = boxes[classes.isin(polyps)].reset_index(drop=True)
         others = some_of((label for label in known if label not in polyps), 20)
         notes = [f"Predicted boxes labelled {others} do not count as polyps."] if others else []
         return replace(self, boxes=boxes).with_notes(*notes)
@@ -92,12 +96,15 @@ def write_predictions(path: str | Path, predictions: Predictions) -> None:
 def write_prediction_parts(
     path: str | Path, parts: Iterable[pd.DataFrame], provenance: Mapping[str, Any]
 ) -> None:
-    """Stream the boxes. The provenance holds the table's hash, so it vouches for no other."""
     path = Path(path)
     with atomic_path(path) as partial:
         write_table(partial, parts)
-        record = {**provenance, "table_sha256": file_digest(partial)}
-        write_json(provenance_path(path), record)
+        write_provenance(path, file_digest(partial), provenance)
+
+
+def write_provenance(table: Path, sha256: str, provenance: Mapping[str, Any]) -> None:
+    """It holds the table's hash, so it vouches for no other."""
+    write_json(provenance_path(table), {**provenance, "table_sha256": sha256})
 
 
 class _Record(BaseModel):
@@ -108,6 +115,7 @@ class _Record(BaseModel):
     classes: list[str] = []
     trained_on: list[str] = []
     fingerprints: dict[str, str] = {}
+    parts: dict[str, tuple[int, int]] = {}
     operating_point: OperatingPoint | None = None
 
 
@@ -123,7 +131,7 @@ def _read_provenance(table: Path) -> dict[str, Any]:
     if record.pop("table_sha256", None) == file_digest(table):
         return record
     logger.warning("%s changed after %s was written, which is left aside.", table, path.name)
-    return {"synthetic": True} if record.get("synthetic") else {}
+    return {key: record[key] for key in ("synthetic", "parts") if record.get(key)}
 
 
 def read_stored(path: Path) -> Predictions:

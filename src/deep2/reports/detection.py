@@ -1,93 +1,84 @@
-"""What `deep2 detect` shows: the overlay and its report."""
+"""The pages of `deep2 detect`: one video's report, and the index of many."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from deep2.detections import Detections
-from deep2.operating_point import OperatingPoint
-from endocore.image.drawing import with_boxes
-from endocore.image.view import View, view_of
-from endocore.report import COLOURS, GREY, drawing, figure_uri, picture_uri, write_report
-from endocore.video import Frame, Video, write_video
+from deep2.detectors.procedure import VideoSummary
+from endocore.image.footage import CLEAR, OUTSIDE, UNCLEAR
+from endocore.report import write_report
+from endocore.video.clock import mm_ss
 
-OVERLAY_SIDES = (480, 960)
-REPORT_PICTURES = 48
-TIMELINE_POINTS = 2000
-
-
-def overlay_view(video: Video) -> View:
-    view = view_of(video)
-    return replace(view, side=int(np.clip(view.side, *OVERLAY_SIDES)))
+THUMBNAIL_SIDE = 256
+TIMELINE_POINTS = 1000
+MOST_TICKS = 8
+TICKS_S = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800)
+STATES = {CLEAR: "clear", UNCLEAR: "unclear", OUTSIDE: "outside"}
 
 
-@contextmanager
-def writing_overlay(
-    path: Path, view: View, fps: float | None, *, synthetic: bool
-) -> Iterator[Callable[[Frame, Detections], None]]:
-    """Yield a function that adds a frame with its boxes."""
-
-    def add(frame: Frame, found: Detections) -> None:
-        boxes = view.from_source(found.boxes) - np.tile(view.offset, 2)
-        banner = "synthetic model" if synthetic else ""
-        writer.write(with_boxes(view.picture(frame), boxes, found.captions, banner), frame.time_s)
-
-    with write_video(path, fps or 1, view.size) as writer:
-        yield add
+def _clear(video: VideoSummary) -> str:
+    return "–" if video.clear_share is None else f"{video.clear_share:.0%}"
 
 
-def _timeline(
-    boxes: pd.DataFrame, alerts: pd.DataFrame, point: OperatingPoint, edges: np.ndarray
-) -> str:
-    best = np.zeros(len(edges) - 1)
-    np.maximum.at(best, boxes["frame"], boxes["score"])
-    starts = np.arange(0, len(best), -(-len(best) // TIMELINE_POINTS))
-    with drawing(9, 2.6) as (figure, axes):
-        spans = list(zip(alerts["start_s"], alerts["end_s"] - alerts["start_s"], strict=True))
-        axes.broken_barh(spans, (0, 1), color=COLOURS[2], alpha=0.25, label="Alert")
-        axes.stairs(
-            np.maximum.reduceat(best, starts), [*edges[starts], edges[-1]], label="Best score"
-        )
-        axes.axhline(point.threshold, color=GREY, linestyle="--", label="Threshold")
-        axes.set(xlabel="Seconds", ylabel="Score", xlim=(0, edges[-1]), ylim=(0, 1))
-        figure.legend(loc="outside upper right", ncols=3)
-    return figure_uri(figure)
-
-
-def _pictures(video: Video, view: View, alerts: pd.DataFrame) -> list[tuple[str, str]]:
-    strongest = alerts.nlargest(REPORT_PICTURES, "score").sort_index()
-    pictures = []
-    for frame, alert in zip(
-        video.frames_at(strongest["best_frame"]), strongest.itertuples(), strict=True
-    ):
-        boxes = view.from_source([alert.x1, alert.y1, alert.x2, alert.y2])
-        caption = f"{alert.start_s:.1f}–{alert.end_s:.1f} s, score {alert.score:.2f}"
-        pictures.append((picture_uri(with_boxes(view.apply(frame), boxes)), caption))
-    return pictures
+def _score_outline(places: np.ndarray, scores: np.ndarray) -> str:
+    """An SVG path in a square of 100. `places` are the edges of the frames."""
+    starts = np.arange(0, len(scores), -(-len(scores) // TIMELINE_POINTS))
+    steps = zip(np.maximum.reduceat(scores, starts), [*places[starts[1:]], 100], strict=True)
+    return "M0 100" + "".join(f"V{100 - 100 * top:.0f}H{end:.2f}" for top, end in steps) + "V100Z"
 
 
 def write_detection_report(
     path: Path,
-    video: Video,
-    view: View,
-    boxes: pd.DataFrame,
-    alerts: pd.DataFrame,
-    point: OperatingPoint,
+    video: VideoSummary,
+    findings: pd.DataFrame,
+    pictures: Mapping[int, str],
+    *,
+    edges: np.ndarray,
+    best_scores: np.ndarray,
+    stretches: Sequence[tuple[float, float, int]],
+    threshold: float,
     **page: Any,
 ) -> None:
-    edges = video.frame_edges()
+    """pictures: each finding's, as a URI. edges, best_scores: of the frames that were scored."""
+    start, seconds = edges[0], edges[-1] - edges[0]
+    tick = next((tick for tick in TICKS_S if seconds / tick <= MOST_TICKS), 3600)
     write_report(
         path,
         "deep2",
         "detection.html",
-        alerts=alerts,
-        seconds=edges[-1],
-        timeline=_timeline(boxes, alerts, point, edges),
-        pictures=_pictures(video, view, alerts),
+        script="detection.js",
+        title=f"Findings in {video.video_id}",
+        video=video,
+        clear=_clear(video),
+        start=start,
+        end=edges[-1],
+        findings=findings.assign(picture=findings["finding"].map(pictures)).to_dict("records"),
+        outline=_score_outline(100 * (edges - start) / seconds, best_scores),
+        stretches=[(first, last, STATES[state]) for first, last, state in stretches],
+        ticks=np.arange(np.ceil(start / tick) * tick, edges[-1] - seconds / 20, tick),
+        threshold=threshold,
+        percent=lambda duration: f"{100 * duration / seconds:.3f}%",
+        mm_ss=mm_ss,
+        **page,
+    )
+
+
+def write_detection_index(
+    path: Path, videos: Mapping[str, VideoSummary], failures: Mapping[str, str], **page: Any
+) -> None:
+    """`videos` are keyed by the link to their report."""
+    rows = [(link, video, _clear(video)) for link, video in videos.items()]
+    write_report(
+        path,
+        "deep2",
+        "detection_index.html",
+        title="Findings",
+        rows=rows,
+        videos=list(videos.values()),
+        failures=failures,
+        mm_ss=mm_ss,
         **page,
     )

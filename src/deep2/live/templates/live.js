@@ -68,11 +68,20 @@ async function showNextFrame() {
   [canvas.width, canvas.height] = [picture.width, picture.height];
   canvas.getContext("2d").drawImage(picture, 0, 0);
   picture.close();
-  // By the count, so that an alert in a frame that this page skipped still sounds.
-  if (shown ? state.alerts > shown.alerts : state.alerting) beep(880, 0.15);
-  shown = { ...state, arrived };
+  const findings = state.latest[0]?.[0] ?? 0;
+  // By the count, so that a finding in a frame that this page skipped still sounds.
+  if (shown ? findings > shown.findings : state.alerting) beep(880, 0.15);
+  shown = { ...state, arrived, findings };
   recent.push(performance.now());
   element("alerts").textContent = state.alerts;
+  element("findings").textContent = findings;
+  element("latest").replaceChildren(
+    ...state.latest.map(([number, time, score]) =>
+      Object.assign(document.createElement("li"), {
+        textContent: `#${number} at ${time}, score ${score.toFixed(2)}`,
+      }),
+    ),
+  );
 }
 
 async function follow() {

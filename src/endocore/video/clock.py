@@ -1,0 +1,20 @@
+"""Times in a recording, as people read and type them."""
+
+import re
+
+from endocore.errors import InputError
+
+_TIME = re.compile(r"\d+(:[0-5]?\d){0,2}(\.\d+)?")
+
+
+def mm_ss(seconds: float) -> str:
+    """As a player shows it: whole seconds gone by. Minutes run past 59."""
+    return "{:02d}:{:02d}".format(*divmod(int(round(seconds, 3)), 60))
+
+
+def parse_time(given: float | str) -> float:
+    """Seconds, from a number or from text such as 90, 1:30 or 1:02:03.5."""
+    text = given.strip() if isinstance(given, str) else f"{given:f}"
+    if not _TIME.fullmatch(text):
+        raise InputError(f"`{given}` is no time. Give seconds or mm:ss, such as 90 or 1:30.")
+    return sum(float(part) * 60**place for place, part in enumerate(reversed(text.split(":"))))

@@ -1,0 +1,44 @@
+import cv2
+import numpy as np
+import pytest
+
+from endocore.image import footage
+from endocore.video.clock import mm_ss, parse_time
+
+LOOKS = {"o": footage.OUTSIDE, "u": footage.UNCLEAR, "c": footage.CLEAR}
+LOOKS |= {"?": footage.DOUBTFUL, "d": footage.DARK}
+
+
+@pytest.mark.parametrize(
+    ("looks", "settled"),
+    [
+        ("?oo?cc?ddc??", "ooouccuuucuu"),
+        ("dd?cocd", "ooucuco"),
+        ("c?o?doo?c", "cuooooouc"),
+        ("????", "uuuu"),
+        ("dddd", "oooo"),
+    ],
+)
+def test_only_evidence_puts_a_frame_outside_the_body(looks, settled):
+    edges = np.arange(len(looks) + 1) / 4
+    stretches = footage.settled_stretches(edges, np.array([LOOKS[look] for look in looks]))
+    states = [state for start, end, state in stretches for _ in range(round(4 * (end - start)))]
+    assert states == [LOOKS[state] for state in settled]
+
+
+def test_blur_and_darkness_are_not_clear_whatever_the_rim():
+    texture = np.random.default_rng(0).uniform(0.7, 1.1, (256, 256, 1)) * (200, 100, 80)
+    disc = cv2.circle(np.zeros((256, 256, 1), np.uint8), (128, 128), 120, (1,), cv2.FILLED)
+    pictures = texture, cv2.GaussianBlur(texture, (0, 0), 3), texture / 8
+    details = [footage.detail_of(picture.astype(np.uint8) * disc) for picture in pictures]
+    assert [detail >= footage.LEAST_DETAIL for detail in details] == [True, False, False]
+
+
+def test_times():
+    assert [parse_time(time) for time in (90, "90.5", " 1:30", "1:02:03")] == [90, 90.5, 90, 3723]
+    assert [mm_ss(seconds) for seconds in (0, 59.9, 59.99999, 3723)] == [
+        "00:00",
+        "00:59",
+        "01:00",
+        "62:03",
+    ]
