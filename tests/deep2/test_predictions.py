@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -191,3 +192,53 @@ def test_several_classes_of_polyp_keep_their_names():
     boxes = pd.DataFrame({"score": [0.9, 0.8, 0.7], "label": ["adenoma", "snare", "serrated"]})
     polyps = Predictions(boxes).of_polyps(["adenoma", "serrated"]).of_polyps()
     assert polyps.boxes["polyp_class"].tolist() == ["adenoma", "serrated"]
+
+
+def test_polygons_give_the_box_around_them(tmp_path, dataset):
+    points = joined(np.divide([10, 20, 30, 20, 30, 44], [80, 64] * 3), " ")
+    for ending in ("0.125", "0.125 7"):
+        put(tmp_path / "v1_1.txt", f"0 {points} {ending}\n0 {ending}\n")
+        assert rows(tmp_path, dataset) == ROWS[:1]
+    for unscored in (points, f"{points} 0.2 0.5"):
+        put(tmp_path / "v1_1.txt", f"0 {unscored}\n")
+        assert "save_conf=True" in refusal(rows, tmp_path, dataset)
+
+
+def test_trackers_without_scores_count_in_full(tmp_path, dataset):
+    line = f"1,1,{joined(xywh(BOX, 1))}"
+    for ending in ("", ",-1,-1,-1,-1"):
+        found = read_predictions(put(tmp_path / "v1.txt", line + ending), dataset)
+        assert found.boxes["score"].tolist() == [1]
+        assert "no scores" in found.provenance["notes"][-1]
+    put(tmp_path / "v1.txt", f"{line},-1\n{line},3\n")
+    assert "between 0 and 1" in refusal(rows, tmp_path, dataset)
+
+
+def test_strided_files_are_refused_until_the_stride_is_known(tmp_path):
+    boxes = "".join(f"v,{frame},a,{joined(BOX)}\n" for frame in range(54, 84))
+    study = layouts.tables(tmp_path, "video_id,fps,frames,width,height\nv,30,90,80,64\n", boxes)
+    for number in range(19, 29):
+        put(tmp_path / f"p/v_{number}.txt", f"{YOLO_ROW} 0.9\n")
+    options = {"predictions": tmp_path / "p", "threshold": 0.5, "k": 2, "n": 3}
+    assert "--vid-stride 3" in refusal(evaluate, study, **options)
+    for stride, counts in ((3, [1, 0]), (1, [0, 1])):
+        found = evaluate(study, vid_stride=stride, **options).summary
+        assert [found["detected"], found["false_alarms"]] == counts
+    held = read_predictions(tmp_path / "p", load_dataset(study), vid_stride=3)
+    assert held.boxes["frame"].tolist() == list(range(56, 84))
+    assert "Check --vid-stride" in refusal(evaluate, study, vid_stride=4, **options)
+    early = "".join(f"v,{frame},a,{joined(BOX)}\n" for frame in range(18, 28))
+    put(study / "boxes.csv", layouts.BOX_HEADER + early)
+    assert len(rows(tmp_path / "p", load_dataset(study))) == 10
+
+
+def test_ids_that_were_padded_names(tmp_path):
+    images = [{"id": 12, "file_name": "0007.png"}, {"id": 7, "file_name": "0012.png"}]
+    stills = load_dataset(put(tmp_path / "set.json", {"images": images, "annotations": []}))
+    entry = {"image_id": 7, "bbox": xywh(BOX), "score": 0.5}
+    results = put(tmp_path / "p.json", [entry])
+    assert "coco-names" in refusal(rows, results, stills)
+    assert rows(results, stills, "coco-ids")[0][0] == "0012"
+    assert rows(results, stills, "coco-names")[0][0] == "0007"
+    assert rows(results, replace(stills, image_ids={}))[0][0] == "0007"
+    assert rows(put(results, [entry | {"file_name": "0007.png"}]), stills)[0][0] == "0007"

@@ -13,6 +13,7 @@ from deep2.cli.options import (
     LabelsOption,
     ModelOption,
     PredictionFormatOption,
+    VidStrideOption,
     with_options,
 )
 from endocore.cli.options import CropOption, JsonOption
@@ -58,6 +59,7 @@ def _reading(
     fps: FpsOption = None,
     labels: LabelsOption = None,
     prediction_format: PredictionFormatOption = None,
+    vid_stride: VidStrideOption = None,
     crop: CropOption = None,
 ) -> dict[str, Any]:
     return locals()

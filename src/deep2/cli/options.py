@@ -33,8 +33,13 @@ PredictionFormatOption = Annotated[
     str | None,
     typer.Option(
         "--prediction-format",
-        help="The predictions' format, where it is in doubt: table, coco, ultralytics or mot.",
+        help="The predictions' format, where it is in doubt: table, coco, coco-ids, "
+        "coco-names, ultralytics or mot.",
     ),
+]
+VidStrideOption = Annotated[
+    int | None,
+    typer.Option(min=1, help="The vid_stride with which Ultralytics wrote its text files."),
 ]
 ModelOption = Annotated[
     str | None,

@@ -81,6 +81,18 @@ def _clipped(boxes: pd.DataFrame, probe: Probe, notes: list[str]) -> pd.DataFram
     return boxes.assign(**dict(zip(CORNERS, corners.T, strict=True)))
 
 
+def _as_shown(boxes: pd.DataFrame, probe: Probe) -> pd.DataFrame:
+    if not probe.stretches:
+        return boxes
+    across, down = (
+        checks.per_video(boxes, {video: by[axis] for video, by in probe.stretches.items()}, 1)
+        for axis in (0, 1)
+    )
+    return boxes.assign(
+        **{name: boxes[name] * by for name, by in zip(CORNERS, [across, down] * 2, strict=True)}
+    )
+
+
 def _each_once(boxes: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     """Without an identity, a box that is repeated under another class is the same polyp too."""
     repeated = boxes.assign(label=boxes["label"].mask(boxes["polyp_id"] == "", "")).duplicated()
@@ -115,7 +127,7 @@ def assemble(
     unnamed = draft.boxes["video_id"][draft.boxes["polyp_id"] == ""]
     if unnamed.isin(videos["video_id"][~videos["still"]]).any():
         notes.append(LINK_RULE)
-    boxes = _each_once(draft.boxes[BOX_COLUMNS], notes)
+    boxes = _each_once(_as_shown(draft.boxes[BOX_COLUMNS], probe), notes)
     boxes = with_identities(draft.source, boxes, videos, draft.ignore)
     checks.refuse(
         [*_problems(draft, probe, boxes), *(_copies(draft, probe) if find_copies else ())]

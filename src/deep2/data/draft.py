@@ -41,6 +41,7 @@ class Draft:
     where the format has no identities. A row of `polyps` without frames only describes its polyp.
     `files` names the file that each table came from, where that is not `source`.
     `problems` are those of tables that had to be left out.
+    `unusable` says, by label, why some shapes gave no box. That matters only if they are polyps.
     """
 
     source: Path
@@ -56,6 +57,7 @@ class Draft:
     problems: list[str] = field(default_factory=list)
     labels: tuple[str, ...] = ()
     class_names: dict[str, str] = field(default_factory=dict)
+    unusable: dict[str, str] = field(default_factory=dict)
 
     def file(self, table: str) -> Path:
         return self.files.get(table, self.source)
@@ -69,6 +71,7 @@ class Collector:
         self.notes = list(notes)
         self.synthetic = False
         self.class_names: dict[str, str] = {}
+        self.unusable: dict[str, str] = {}
         self._videos: list[dict[str, Any]] = []
         self._boxes: list[tuple[Any, ...]] = []
         self._ignore: list[tuple[str, int, int]] = []
@@ -85,6 +88,10 @@ class Collector:
         path = str(pictures.absolute()) if isinstance(pictures, Path) else ""
         self._videos.append({"video_id": video_id, "path": path, **columns})
 
+    def check_room(self, boxes: int) -> None:
+        if len(self._boxes) + self._empty_boxes + boxes > MAX_BOXES:
+            raise InputError(f"{self.source}: past the limit of {MAX_BOXES:,} boxes. Split it.")
+
     def box(
         self,
         video_id: str,
@@ -93,8 +100,7 @@ class Collector:
         polyp_id: object = "",
         label: str = "polyp",
     ) -> None:
-        if len(self._boxes) + self._empty_boxes >= MAX_BOXES:
-            raise InputError(f"{self.source}: past the limit of {MAX_BOXES:,} boxes. Split it.")
+        self.check_room(1)
         x1, y1, x2, y2 = map(float, corners)
         if x1 == x2 or y1 == y2:
             self._empty_boxes += 1
@@ -135,4 +141,5 @@ class Collector:
             synthetic=self.synthetic,
             frame_files=self._frame_files,
             class_names=self.class_names,
+            unusable=self.unusable,
         )

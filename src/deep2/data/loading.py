@@ -12,7 +12,7 @@ from deep2.data.dataset import Dataset
 from deep2.data.draft import Collector, Draft
 from deep2.data.folders import reading
 from deep2.data.formats import FORMATS, TIERS
-from deep2.data.labels import names_a_polyp, polyp_labels
+from deep2.data.labels import names_a_polyp, names_another_thing, polyp_labels
 from endocore.errors import InputError, did_you_mean, some_of
 from endocore.patients import folded
 
@@ -43,6 +43,14 @@ def _keep_polyps(draft: Draft, given: Sequence[str]) -> None:
     found = sorted(draft.boxes["label"].unique())
     # A number that no box has is a detector's class. So may a name be, unless it looks mistyped.
     chosen = [label for label in given if label in found or not label.isdecimal()]
+    for label, problem in draft.unusable.items():
+        possible = (
+            names_a_polyp(label) or label in found or not (found or names_another_thing(label))
+        )
+        if folded(label) in map(folded, chosen) if chosen else possible:
+            raise InputError(problem)
+    if draft.unusable:
+        draft.notes.append(f"Shapes that give no box are left out: {some_of(draft.unusable)}.")
     unknown = [label for label in chosen if folded(label) not in map(folded, found)]
     unchosen = [label for label in found if folded(label) not in map(folded, chosen)]
     if any(unchosen == found != [] or did_you_mean(label, unchosen) for label in unknown):

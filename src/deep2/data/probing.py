@@ -12,7 +12,7 @@ from deep2.data.draft import Draft
 from endocore.errors import InputError, some_of
 from endocore.patients import split_name
 from endocore.progress import progress
-from endocore.video import IMAGE_SUFFIXES
+from endocore.video import IMAGE_SUFFIXES, Video
 
 MAX_FRAMES = 20_000_000
 MAX_DATASET_FRAMES = 500_000_000
@@ -30,6 +30,7 @@ class Probe:
 
     videos: pd.DataFrame = field(default_factory=pd.DataFrame)
     sizes: dict[str, tuple[int, int]] = field(default_factory=dict)
+    stretches: dict[str, tuple[float, float]] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
     absent: list[str] = field(default_factory=list)
     other_rate: list[str] = field(default_factory=list)
@@ -40,6 +41,9 @@ class Probe:
             "Files are missing, so only what the annotation states is known of": self.absent,
             "The stated frame rate differs from the file's timestamps, which are used": (
                 self.other_rate
+            ),
+            "Boxes in non-square stored pixels were stretched as the picture is shown": list(
+                self.stretches
             ),
         }
         return [f"{text}: {some_of(videos)}." for text, videos in texts.items() if videos]
@@ -55,6 +59,38 @@ def _with_defaults(videos: pd.DataFrame) -> pd.DataFrame:
     return videos.assign(split=videos["split"].map(split_name))
 
 
+def _check_pixels(row: dict[str, Any], video: Video, draft: Draft, probe: Probe) -> None:
+    """The stated size says whether boxes are in the pixels that are stored or those shown."""
+    stated, shown, stored = (row["width"], row["height"]), video.size, video.stored_size
+    if stated == shown or (shown == stored and not (stated[0] > 0 and stated[1] > 0)):
+        return
+    # A video's own height is never stretched, so it shows whether the picture is turned.
+    upright = stored if shown[1] == stored[1] else stored[::-1]
+    sizes = f"stored as {stored[0]}x{stored[1]} and shown as {shown[0]}x{shown[1]}"
+    boxes = draft.boxes[draft.boxes["video_id"] == row["video_id"]]
+    if not (stated[0] > 0 and stated[1] > 0):
+        fit_stored = (boxes[["x2", "y2"]].to_numpy() <= np.add(upright, 1)).all()
+        if upright != shown and len(boxes) and fit_stored:
+            raise InputError(
+                f"has non-square pixels, {sizes}, and its boxes could be in either. State the "
+                "size at which they were drawn: `width` and `height` in videos.csv."
+            )
+    elif stated == upright:
+        probe.stretches[row["video_id"]] = shown[0] / upright[0], shown[1] / upright[1]
+    elif stated != stored:
+        raise InputError(
+            f"was annotated at {stated[0]:.0f}x{stated[1]:.0f}, but {row['path']} shows "
+            f"{shown[0]}x{shown[1]}. Use the very file that was annotated."
+        )
+    elif len(boxes):
+        raise InputError(
+            f"has a rotation tag ({'EXIF' if video.still else 'in its header'}): {row['path']} is "
+            f"{sizes}. The annotation states the stored size, as tools do whichever they draw on. "
+            "If it was drawn upright, swap its width and height. If not, remove the file's tag, as "
+            "with `exiftool -Orientation= -Rotation=0 FILE`."
+        )
+
+
 def _from_file(row: dict[str, Any], draft: Draft, probe: Probe) -> None:
     files = draft.frame_files.get(row["video_id"])
     video = open_source(row["path"], row["fps"], files)
@@ -64,11 +100,7 @@ def _from_file(row: dict[str, Any], draft: Draft, probe: Probe) -> None:
             f"is said to have {row['frames']:.0f} frames, but {row['path']} has {frames}. Use the "
             "very file that was annotated, or correct the count."
         )
-    if row["width"] > 0 and row["height"] > 0 and (row["width"], row["height"]) != video.size:
-        raise InputError(
-            f"was annotated at {row['width']:.0f}x{row['height']:.0f}, but {row['path']} shows "
-            f"{video.size[0]}x{video.size[1]}. Use the very file that was annotated."
-        )
+    _check_pixels(row, video, draft, probe)
     if not video.still and not files and Path(row["path"]).is_file():
         rate = float(video.fps or np.nan)
         if abs(row["fps"] / rate - 1) > _RATE_TOLERANCE:

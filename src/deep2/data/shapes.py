@@ -15,6 +15,11 @@ def from_corner(x: float, y: float, width: float, height: float) -> Corners:
     return x, y, x + width, y + height
 
 
+def dragged(x: float, y: float, width: float, height: float) -> Corners:
+    """A side is negative where an edge was dragged past the opposite one."""
+    return min(x, x + width), min(y, y + height), max(x, x + width), max(y, y + height)
+
+
 def from_centre(box: Sequence[float], size: tuple[int, int]) -> Corners:
     """From YOLO's centre, width and height, as shares of the picture."""
     x, y, width, height = (value * side for value, side in zip(box, size * 2, strict=True))

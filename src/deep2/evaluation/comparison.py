@@ -75,10 +75,14 @@ def _named(detectors: Sequence[Entry] | Mapping[str, Entry]) -> dict[str, Entry]
     raise InputError("One detector was given twice. Give each of them once.")
 
 
-def _source(dataset: Dataset, entry: Any, prediction_format: str | None) -> Source:
+def _source(
+    dataset: Dataset, entry: Any, prediction_format: str | None, vid_stride: int | None
+) -> Source:
     if names_model(entry):
         return Source(dataset, model=entry)
-    return Source(dataset, predictions=entry, prediction_format=prediction_format)
+    return Source(
+        dataset, predictions=entry, prediction_format=prediction_format, vid_stride=vid_stride
+    )
 
 
 def compare(
@@ -91,6 +95,7 @@ def compare(
     budget: Budget | None = None,
     choose_on: str | None = None,
     prediction_format: str | None = None,
+    vid_stride: int | None = None,
     crop: CropLike | None = None,
     out: str | Path | None = None,
     **reading: Any,
@@ -106,7 +111,10 @@ def compare(
     protocol, budget = find_protocol(protocol).changed(merge_gap_s=merge_gap), budget or Budget()
     whole = open_dataset(dataset, **reading).with_crop(crop)
     scored = videos_to_score(whole, split)
-    sources = {name: _source(whole, entry, prediction_format) for name, entry in entries.items()}
+    sources = {
+        name: _source(whole, entry, prediction_format, vid_stride)
+        for name, entry in entries.items()
+    }
     if out is not None:
         check_result(out, reports.FILES, [p for source in sources.values() for p in source.inputs])
     if not choose_on and all(source.choosing_split(scored) for source in sources.values()):

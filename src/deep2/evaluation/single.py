@@ -101,6 +101,7 @@ def evaluate(
     by: Sequence[str] = (),
     significant: Sequence[str] = (),
     prediction_format: str | None = None,
+    vid_stride: int | None = None,
     crop: CropLike | None = None,
     out: str | Path | None = None,
     **reading: Any,
@@ -122,7 +123,7 @@ def evaluate(
         raise InputError("Both a threshold and a split to choose one on were given. Give one.")
     whole = open_dataset(dataset, **reading).with_crop(crop)
     scored = videos_to_score(whole, split)
-    source = Source(whole, model, predictions, prediction_format)
+    source = Source(whole, model, predictions, prediction_format, vid_stride)
     if out is not None:
         check_result(out, reports.FILES, source.inputs)
     notes = source.check_unseen(scored, asked_by_split=bool(split))

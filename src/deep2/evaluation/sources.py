@@ -40,10 +40,14 @@ def predict_with(detector: Model, dataset: Dataset) -> Predictions:
 
 
 def _stored_boxes(
-    name: str, predictions: str | Path | Predictions, dataset: Dataset, format: str | None
+    name: str,
+    predictions: str | Path | Predictions,
+    dataset: Dataset,
+    format: str | None,
+    vid_stride: int | None,
 ) -> Predictions:
     if not isinstance(predictions, Predictions):
-        return read_every_class(predictions, dataset, format)
+        return read_every_class(predictions, dataset, format, vid_stride)
     own = predictions.boxes.astype({"video_id": str})
     # A dataset in memory may be one split, with predictions for all of them.
     known = own["video_id"].isin(dataset.videos["video_id"])
@@ -60,6 +64,7 @@ class Source:
         model: Model | None = None,
         predictions: str | Path | Predictions | None = None,
         prediction_format: str | None = None,
+        vid_stride: int | None = None,
     ) -> None:
         if model is not None and predictions is not None:
             raise InputError("Both a model and predictions were given. Give one of them.")
@@ -79,7 +84,7 @@ class Source:
         if not isinstance(predictions, Predictions):
             self._name = str(predictions)
             self.inputs += [Path(predictions), provenance_path(Path(predictions).absolute())]
-        stored = _stored_boxes(self._name, predictions, dataset, prediction_format)
+        stored = _stored_boxes(self._name, predictions, dataset, prediction_format, vid_stride)
         self._predict = partial(self._covering, stored.of_polyps(dataset.labels, self._name))
         self._point, self._trained_on = stored.point, stored.provenance.get("trained_on", ())
         # Without a record, only a row shows that the detector ran on a video.

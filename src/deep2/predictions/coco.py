@@ -1,6 +1,7 @@
 """COCO results: a list of boxes as x, y, width and height, each with an image id."""
 
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
+from typing import Any
 
 from deep2.data import Dataset
 from deep2.data.shapes import from_corner
@@ -9,28 +10,50 @@ from deep2.predictions.stored import Predictions
 from endocore.errors import InputError, some_of
 from endocore.io.files import MAX_EXPORT_MIB, read_json
 
-_IDS_OR_NAMES = (
-    "Image ids were read as the COCO file's, though they are also names of other pictures. "
-    "Ultralytics writes names there: give its text files instead."
-)
+Key = tuple[str | int, str]
 
 
-def _places(path: Path, dataset: Dataset, names: set[str]) -> tuple[dict[str, Place], list[str]]:
-    pictures = Pictures(dataset, path)
-    found = {name: place for name in names if (place := pictures.picture(name))}
-    if names <= dataset.image_ids.keys():
-        doubt = len(found) == len(names) and not found.items() <= dataset.image_ids.items()
-        return dict(dataset.image_ids), [_IDS_OR_NAMES] * doubt
-    if len(found) < len(names):
-        unknown = sorted(names - found.keys() - dataset.image_ids.keys() or names - found.keys())
+def _key(entry: dict[str, Any]) -> Key:
+    """Ultralytics writes a picture's stem as its id, as a number if it can be one."""
+    return entry["image_id"], PureWindowsPath(entry.get("file_name") or "").stem
+
+
+def _are_names(path: Path, dataset: Dataset, pictures: Pictures, keys: set[Key]) -> bool:
+    """Whether ids stand for the names of pictures, rather than for the COCO file's images."""
+    if not all(str(image_id) in dataset.image_ids for image_id, _ in keys):
+        return True
+    if all(stem for _, stem in keys):
+        return all(stem.lstrip("0") == str(image_id).lstrip("0") for image_id, stem in keys)
+    named = {image_id: pictures.named(image_id) for image_id, _ in keys}
+    other = [key for key, places in named.items() if places != [dataset.image_ids[str(key)]]]
+    if other and all(len(places) == 1 for places in named.values()):
         raise InputError(
-            f"{path}: unknown image id {some_of(unknown)}. Ids only have a meaning in the COCO "
-            "file that the detector ran on, so give that one file as the dataset."
+            f"{path}: image id {some_of(sorted(map(str, other)))} is one picture's id in the COCO "
+            "file and another's name. Give --prediction-format coco-ids, or coco-names if "
+            "Ultralytics wrote it."
         )
-    return found, ["COCO image ids were read as the names of picture files."]
+    return False
 
 
-def read(path: Path, dataset: Dataset) -> Predictions:
+def _places(
+    path: Path, dataset: Dataset, pictures: Pictures, keys: set[Key], names: bool
+) -> dict[Key, Place]:
+    found = {
+        key: pictures.picture(key[1] or key[0]) if names else dataset.image_ids.get(str(key[0]))
+        for key in keys
+    }
+    if unknown := {stem or str(image_id) for (image_id, stem), place in found.items() if not place}:
+        ids = sorted(unknown - dataset.image_ids.keys() or unknown)
+        raise InputError(
+            f"{path}: unknown image id {some_of(ids)}. "
+            "Ids are pictures' names, or have a meaning only in the COCO file that the detector "
+            "ran on, so give that one file as the dataset."
+        )
+    return {key: place for key, place in found.items() if place}
+
+
+def read(path: Path, dataset: Dataset, names: bool | None = None) -> Predictions:
+    """`names` says whether ids are the names of pictures. By default the ids show it."""
     entries = read_json(path, MAX_EXPORT_MIB)
     if not isinstance(entries, list):
         raise InputError(f"{path}: not COCO results, which are a list of boxes. Check the path.")
@@ -39,11 +62,15 @@ def read(path: Path, dataset: Dataset) -> Predictions:
             f"{path}: not COCO results, since entries have no `image_id`; look-alikes hold corners "
             "where COCO has width and height. Write it as a table."
         )
-    places, notes = _places(path, dataset, {str(entry["image_id"]) for entry in entries})
+    pictures, keys = Pictures(dataset, path), set(map(_key, entries))
+    names = _are_names(path, dataset, pictures, keys) if names is None else names
+    places = _places(path, dataset, pictures, keys, names)
+    notes = ["COCO image ids were read as the names of picture files."] if names and keys else []
     rows = [
-        (*places[str(entry["image_id"])], *from_corner(*map(float, entry["bbox"])), entry["score"])
+        (*places[_key(entry)], *from_corner(*map(float, entry["bbox"])), entry["score"])
         for entry in entries
     ]
-    categories = dataset.class_names if dataset.image_ids else {}
+    # Ultralytics numbers its classes from 0 or from 1, whatever a COCO file says.
+    categories = {} if names else dataset.class_names
     labels = class_labels((entry.get("category_id") for entry in entries), categories)
     return Predictions(boxes_table(rows).assign(label=labels), {"notes": notes})

@@ -4,16 +4,22 @@ from pathlib import Path
 
 from deep2.data import Dataset
 from deep2.data.folders import number_rows
-from deep2.data.formats.mot import MOT_RULE, mot_box
-from deep2.predictions.pictures import Pictures, boxes_table, text_files
+from deep2.data.formats.mot import MOT_RULE, mot_box, mot_class
+from deep2.predictions.pictures import Pictures, boxes_table, class_labels, text_files
 from deep2.predictions.stored import Predictions
+
+_NO_SCORES = "The files have no scores, so every box counts at any threshold, and AP means little."
 
 
 def read(path: Path, dataset: Dataset) -> Predictions:
-    pictures, rows = Pictures(dataset, path), []
+    pictures, rows, classes = Pictures(dataset, path), [], []
     for file in text_files(path):
         name = file.absolute().parents[1].name if file.name == "det.txt" else file.stem
-        for row in number_rows(file, 7):
+        for row in number_rows(file, 6):
             frame, corners = mot_box(file, row)
-            rows.append((pictures.video(name) or name, frame, *corners, row[6]))
-    return Predictions(boxes_table(rows), {"notes": [MOT_RULE]})
+            rows.append((pictures.video(name) or name, frame, *corners, [*row, -1][6]))
+            classes.append(mot_class(row))
+    boxes, notes = boxes_table(rows).assign(label=class_labels(classes, {})), [MOT_RULE]
+    if rows and (boxes["score"] == -1).all():
+        boxes, notes = boxes.assign(score=1.0), [*notes, _NO_SCORES]
+    return Predictions(boxes, {"notes": notes})

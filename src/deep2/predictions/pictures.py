@@ -76,11 +76,25 @@ class Pictures:
         self._only(name, found)
         return found[0] if found else None
 
-    def picture(self, stem: str, within: str | None = None) -> Place | None:
-        found = [p for p in self._frames.get(clean_text(stem), []) if within in (None, p[0])]
-        self._only(stem, [video_id for video_id, _ in found])
-        if found:
-            return found[0]
-        exported = re.fullmatch(rf"(.+){FRAME_MARK}(\d+)", stem)
+    @cached_property
+    def _numbered(self) -> dict[int, list[Place]]:
+        numbers = defaultdict(list)
+        for stem, places in self._frames.items():
+            if stem.isdecimal():
+                numbers[int(stem)] += places
+        return numbers
+
+    def named(self, name: str | int) -> list[Place]:
+        """Every picture with this stem. A number stands for a stem with any zeros before it."""
+        if isinstance(name, int):
+            return self._numbered.get(name, [])
+        if found := self._frames.get(clean_text(name)):
+            return found
+        exported = re.fullmatch(rf"(.+){FRAME_MARK}(\d+)", name)
         video_id = exported and self.video(exported[1])
-        return (video_id, int(exported[2])) if exported and video_id else None
+        return [(video_id, int(exported[2]))] if exported and video_id else []
+
+    def picture(self, name: str | int, within: str | None = None) -> Place | None:
+        found = [place for place in self.named(name) if within in (None, place[0])]
+        self._only(str(name), [video_id for video_id, _ in found])
+        return found[0] if found else None

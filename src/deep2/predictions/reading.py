@@ -1,7 +1,8 @@
 """Read any detector's output, and check it against the dataset."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -16,9 +17,11 @@ from endocore.errors import InputError
 
 logger = logging.getLogger(__name__)
 
-_READERS = {
+_READERS: dict[str, Callable[..., Predictions]] = {
     "table": lambda path, _: read_stored(path),
     "coco": coco.read,
+    "coco-ids": partial(coco.read, names=False),
+    "coco-names": partial(coco.read, names=True),
     "ultralytics": ultralytics.read,
     "mot": mot.read,
 }
@@ -52,28 +55,35 @@ def check_predictions(name: str | Path, predictions: Predictions, dataset: Datas
     checks.refuse(list(_problems(Path(name), predictions.boxes, dataset)))
 
 
-def read_every_class(path: str | Path, dataset: Dataset, format: str | None) -> Predictions:
+def read_every_class(
+    path: str | Path, dataset: Dataset, format: str | None, vid_stride: int | None = None
+) -> Predictions:
     path = Path(path)
     if not path.exists():
         raise InputError(f"{path}: no such file or folder. Check the path.")
     format = format.lower() if format else _recognise(path)
     if format not in _READERS:
         raise InputError(f"Unknown prediction format `{format}`. Choose {', '.join(_READERS)}.")
+    options = {"vid_stride": vid_stride} if format == "ultralytics" else {}
     with reading(path, f"{format} predictions"):
-        predictions = _READERS[format](path, dataset)
+        predictions = _READERS[format](path, dataset, **options)
     check_predictions(path, predictions, dataset)
     return predictions
 
 
-def read_predictions(path: str | Path, dataset: Dataset, format: str | None = None) -> Predictions:
+def read_predictions(
+    path: str | Path, dataset: Dataset, format: str | None = None, vid_stride: int | None = None
+) -> Predictions:
     """Read predictions for any of `dataset`'s videos; give the whole dataset, not one split.
 
     Boxes of other classes than polyps are left out, and those of a video that has since changed
     are refused.
 
     format: `table` (CSV or Parquet), `coco`, `ultralytics` or `mot`; by default it is recognised.
+    vid_stride: the one with which Ultralytics predicted videos.
     """
-    predictions = read_every_class(path, dataset, format).of_polyps(dataset.labels, path)
+    every_class = read_every_class(path, dataset, format, vid_stride)
+    predictions = every_class.of_polyps(dataset.labels, path)
     check_unchanged(path, predictions.provenance, dataset)
     for note in predictions.provenance.get("notes", ()):
         logger.info("%s: %s", path, note)

@@ -1,19 +1,23 @@
-"""Ultralytics' text files: one a picture or frame, with rows `class cx cy w h score [track]`."""
+"""Ultralytics' text files: one a picture or frame, with rows `class cx cy w h score [track]`.
+
+A model that segments or turns its boxes writes a polygon's points in place of the box.
+"""
 
 import re
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from deep2.data import Dataset
 from deep2.data.folders import number_rows
-from deep2.data.shapes import from_centre
+from deep2.data.shapes import around, from_centre
 from deep2.predictions.pictures import Pictures, Place, boxes_table, class_labels, text_files
 from deep2.predictions.stored import Predictions
+from deep2.predictions.strides import at_stride
 from endocore.errors import InputError, some_of
 
 _DEFAULT_CUT = 0.25
-_FRAME_RULE = "Ultralytics' `<video>_<n>.txt` is read as frame n - 1, which needs vid_stride=1."
 
 
 def _video_frame(file: Path, pictures: Pictures, within: str | None) -> Place | None:
@@ -29,37 +33,47 @@ def _video_frame(file: Path, pictures: Pictures, within: str | None) -> Place | 
     return video_id, int(match[2]) - 1
 
 
-def _scored_rows(file: Path) -> list[list[float]]:
-    rows = number_rows(file, 5)
-    if any(len(row) not in (6, 7) for row in rows):
-        raise InputError(
-            f"{file}: rows are not `class cx cy w h score`. Predict boxes with save_conf=True."
-        )
-    if any(max(row[1:5]) > 1.5 for row in rows):
+def _scored_box(
+    file: Path, row: list[float], size: tuple[int, int], polygons: bool
+) -> tuple[float, ...] | None:
+    """Points come in pairs. A score follows them, and a tracker adds its whole-numbered id."""
+    tracked = len(row) % 2 == 1
+    numbers, score = row[1 : -1 - tracked], row[-1 - tracked]
+    if (tracked and not (row[-1] >= 1 and row[-1].is_integer())) or not (
+        polygons or len(numbers) == 4
+    ):
+        raise InputError(f"{file}: its rows have no score. Predict with save_conf=True.")
+    if max(numbers, default=0) > 1.5:
         raise InputError(f"{file}: holds pixels. Divide them by the picture's width and height.")
-    return rows
+    if not polygons:
+        return *from_centre(numbers, size), score
+    # An empty mask is written as a polygon without points.
+    return (*around(np.reshape(numbers, (-1, 2)) * size), score) if numbers else None
 
 
 def _without_reruns(path: Path, boxes: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     if len(boxes) and (boxes["score"] >= 1).all() and boxes["score"].max() > 1:
-        raise InputError(f"{path}: the sixth column holds track ids. Predict with save_conf=True.")
+        raise InputError(f"{path}: the last column holds track ids. Predict with save_conf=True.")
     if len(boxes) and boxes["score"].min() >= 1:
         notes.append("Every score is 1. If that is a track id, predict with save_conf=True.")
     elif boxes["score"].min() >= _DEFAULT_CUT:
         notes.append("No score is under 0.25, so the curve is cut short. Predict with conf=0.01.")
     if (repeated := boxes.duplicated()).any():
         notes.append(f"Rows that a rerun appended again count once: {repeated.sum():,}.")
-    return boxes[~repeated].sort_values(["video_id", "frame"], ignore_index=True)
+    return boxes[~repeated]
 
 
-def read(path: Path, dataset: Dataset) -> Predictions:
-    pictures, rows, notes, unknown, classes = Pictures(dataset, path), [], [], [], []
-    for file in text_files(path):
+def read(path: Path, dataset: Dataset, vid_stride: int | None = None) -> Predictions:
+    pictures, rows, unknown, classes = Pictures(dataset, path), [], [], []
+    files = {file: number_rows(file, 2) for file in text_files(path)}
+    polygons = any(len(row) > 7 for own in files.values() for row in own)
+    counted = set()
+    for file, own in files.items():
         folders = file.relative_to(path).parts[:-1]
         within = next((name for name in folders if name in pictures.paths), None)
-        if not (place := pictures.picture(file.stem, within)):
-            place = _video_frame(file, pictures, within)
-            notes = [_FRAME_RULE]
+        place = pictures.picture(file.stem, within)
+        if not place and (place := _video_frame(file, pictures, within)):
+            counted.add(place[0])
         if not place:
             unknown.append(file.name)
             continue
@@ -68,9 +82,10 @@ def read(path: Path, dataset: Dataset) -> Predictions:
                 f"{file}: normalised boxes need the size of video `{place[0]}`. Give its file, or "
                 "`width` and `height` in videos.csv."
             )
-        for kind, *box in _scored_rows(file):
-            rows.append((*place, *from_centre(box[:4], size), box[4]))
-            classes.append(int(kind))
+        for row in own:
+            if box := _scored_box(file, row, size, polygons):
+                rows.append((*place, *box))
+                classes.append(int(row[0]))
     if unknown:
         raise InputError(
             f"{path}: unknown video or picture for {some_of(unknown)}. The dataset has "
@@ -78,5 +93,12 @@ def read(path: Path, dataset: Dataset) -> Predictions:
         )
     # A COCO file numbers its categories otherwise than a YOLO model does.
     labels = class_labels(classes, {} if dataset.image_ids else dataset.class_names)
-    boxes = boxes_table(rows).assign(label=labels)
-    return Predictions(_without_reruns(path, boxes, notes), {"notes": notes})
+    notes: list[str] = []
+    boxes = _without_reruns(path, boxes_table(rows).assign(label=labels), notes)
+    if counted:
+        of_videos = boxes["video_id"].isin(counted)
+        placed, rule = at_stride(path, boxes[of_videos], dataset, vid_stride)
+        boxes, notes = pd.concat([boxes[~of_videos], placed]), rule + notes
+    return Predictions(
+        boxes.sort_values(["video_id", "frame"], ignore_index=True), {"notes": notes}
+    )

@@ -66,6 +66,7 @@ def make_review(
     procedures: int = 200,
     seed: int = 0,
     prediction_format: str | None = None,
+    vid_stride: int | None = None,
     crop: CropLike | None = None,
     **reading: Any,
 ) -> Review:
@@ -77,7 +78,7 @@ def make_review(
     whole = open_dataset(dataset, **reading).with_crop(crop)
     scored = videos_to_score(whole, split)
     sample = sample_procedures(scored, procedures, seed)
-    source = Source(whole, model, predictions, prediction_format)
+    source = Source(whole, model, predictions, prediction_format, vid_stride)
     check_result(folder, FILES, source.inputs)
     notes = source.check_unseen(sample, asked_by_split=bool(split))
     point = source.given_point(threshold, k, n) or source.choose_on(

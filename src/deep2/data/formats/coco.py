@@ -2,9 +2,14 @@
 
 import re
 from collections import defaultdict
+from itertools import chain
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
+import numpy as np
+
+from deep2.data.coco_export import WHOLE_FRAMES
 from deep2.data.draft import MAX_LISTED_FRAMES, Collector, Draft
 from deep2.data.folders import (
     files_in,
@@ -14,7 +19,7 @@ from deep2.data.folders import (
     still_names,
     video_beside,
 )
-from deep2.data.shapes import from_corner
+from deep2.data.shapes import Corners, around, dragged, turned
 from endocore.io.files import MAX_EXPORT_MIB, read_json
 from endocore.io.tables import clean_text, resolve_path
 from endocore.patients import split_in
@@ -40,14 +45,64 @@ def _first(entry: Json, *names: str, default: Any = "") -> Any:
     return next((entry[name] for name in names if entry.get(name) is not None), default)
 
 
-def _picture_home(export: Path, images: list[Json]) -> Path:
-    """COCO does not say which folder its names are relative to."""
-    near, above = export.parent, export.resolve().parents[1]
-    own = export.stem.split("_")[-1]
-    inner = ("", f"images/{own}", own, f"images/{split_in(export.stem)}", "images")
-    homes = [base / part for base in (near, above) for part in inner]
-    names = [image["file_name"] for image in images[:20] if "file_name" in image]
-    return next((h for h in homes if any(resolve_path(h, n).is_file() for n in names)), near)
+class _Pictures:
+    """COCO does not say which folder its names are relative to, and some are a server's paths."""
+
+    def __init__(self, found: Collector, export: Path, images: list[Json]) -> None:
+        near, above = export.parent, export.resolve().parent.parent
+        first, last = export.stem.split("_")[0], export.stem.split("_")[-1]
+        inner = ("", f"images/{last}", last, f"images/{split_in(export.stem)}", "images")
+        homes = [base / part for base in (near, above) for part in (*inner, f"{first}_images")]
+        names = [image["file_name"] for image in images if "file_name" in image]
+        some = names[:: len(names) // 20 + 1]
+        options = ((home, False) for home in homes), ((home, True) for home in homes)
+        for self._home, self._by_name in chain(*options):
+            if any(self.file(name).is_file() for name in some):
+                found.notes += [f"Pictures were found by name in {self._home}."] * self._by_name
+                return
+        self._home, self._by_name = near, False
+
+    def file(self, written: str) -> Path:
+        name = re.split(r"[/\\]|\?d=", unquote(written))[-1] if self._by_name else written
+        return resolve_path(self._home, name)
+
+
+def _first_frame_id(content: Json) -> int:
+    """Trackers' converters count from 1. Otherwise some video lists frame 0, or ends before its
+    stated length. Our own export leaves out unannotated frames wherever they lie."""
+    info = content["info"] if isinstance(content.get("info"), dict) else {}
+    listed = {
+        (i["video_id"], _frame_id(i)) for i in content["images"] if i.get("video_id") is not None
+    }
+    lengths = {
+        (v["id"], int(_first(v, "frames", "length", default=0))) for v in content.get("videos", ())
+    }
+    from_zero = info.get("description") == WHOLE_FRAMES or any(
+        (video, length - 1) in listed and (video, length) not in listed for video, length in lengths
+    )
+    lowest = min((frame for _, frame in listed), default=0)
+    return int(info.get("first_frame_id", lowest == 1 and not from_zero))
+
+
+def _frame_id(image: Json) -> int:
+    return int(_first(image, "frame_id", "frame_index", default=None))
+
+
+def _corners(entry: Json) -> Corners:
+    if not any(box := entry.get("bbox") or ()) and (outline := entry.get("segmentation")):
+        if isinstance(outline, dict):
+            raise ValueError(f"a mask on image {entry['image_id']} has no `bbox`")
+        return around(np.hstack(outline).astype(float).reshape(-1, 2))
+    if len(box) != 4:
+        raise ValueError(f"a `bbox` on image {entry['image_id']} is not x, y, width and height")
+    x1, y1, x2, y2 = dragged(*map(float, box))
+    degrees = float(_cvat_attributes(entry).get("rotation") or 0)
+    return turned((x1, y1, x2, y2), degrees, ((x1 + x2) / 2, (y1 + y2) / 2))
+
+
+def _cvat_attributes(entry: Json) -> Json:
+    attributes = entry.get("attributes")
+    return attributes if isinstance(attributes, dict) and "occluded" in attributes else {}
 
 
 def _described(entry: Json, split: str) -> Json:
@@ -60,28 +115,29 @@ def _described(entry: Json, split: str) -> Json:
 
 
 def _add_video(
-    found: Collector, export: Path, video: Json, images: list[Json], home: Path
+    found: Collector, export: Path, video: Json, images: list[Json], home: _Pictures, origin: int
 ) -> Places:
     title = str(_first(video, "name", "file_name", "id"))
     name = clean_text(Path(title).stem if Path(title).suffix.lower() in VIDEO_SUFFIXES else title)
-    listed = {
-        int(_first(image, "frame_id", "frame_index", default=None)): image for image in images
-    }
+    listed = {_frame_id(image) - origin: image for image in images}
     frames = int(_first(video, "frames", "length", default=max(listed, default=-1) + 1))
     if len(listed) < len(images) or frames > MAX_LISTED_FRAMES:
         raise ValueError(
             f"frame ids of `{name}` repeat, or pass the limit of {MAX_LISTED_FRAMES:,}"
         )
     named = resolve_path(export.parent, video.get("file_name", ""))
-    pictures: Path | list[Path] | None = named if "file_name" in video and named.exists() else None
-    pictures = pictures or video_beside(export, title)
+    pictures: Path | list[Path] | None = (
+        named
+        if video.get("file_name") and (named.is_file() or files_in(named))
+        else video_beside(export, title)
+    )
     if isinstance(pictures, Path):
         frames = max(frames, open_video(pictures).frame_count())
-    elif listed and resolve_path(home, images[0].get("file_name", "")).is_file():
+    elif listed and home.file(images[0].get("file_name", "")).is_file():
         shown, pictures = listed[min(listed)], []
         for frame in range(frames):
             shown = listed.get(frame, shown)
-            pictures.append(resolve_path(home, shown["file_name"]))
+            pictures.append(home.file(shown["file_name"]))
         if len(listed) < frames:
             found.notes.append("Frames that the file does not list repeat the picture before them.")
     entry = {**(images[0] if images else {}), **video}
@@ -91,12 +147,16 @@ def _add_video(
     return {str(image["id"]): (name, frame) for frame, image in listed.items()}
 
 
-def _add_stills(found: Collector, export: Path, images: list[Json], home: Path) -> Places:
-    files = [resolve_path(home, image["file_name"]) for image in images]
+def _add_stills(
+    found: Collector, export: Path, images: list[Json], home: _Pictures, real_colon: bool
+) -> Places:
+    files = [home.file(image["file_name"]) for image in images]
     places = {}
     for image, file, stem in zip(images, files, still_names(files), strict=True):
         name = clean_text(str(image.get("name", stem)))
         columns = _described(image, split_in(export.stem, export.parent.name))
+        if real_colon and (procedure := re.fullmatch(r"(\d{3}-\d{3})_[\d.]+", file.stem)):
+            columns["patient_id"] = columns["patient_id"] or f"real-colon-{procedure[1]}"
         found.video(name, file, still=True, **columns)
         places[str(image["id"])] = name, 0
     return places
@@ -104,13 +164,19 @@ def _add_stills(found: Collector, export: Path, images: list[Json], home: Path) 
 
 def _add_export(found: Collector, export: Path) -> Places:
     content = read_json(export, MAX_EXPORT_MIB)
-    home, by_video = _picture_home(export, content["images"]), defaultdict(list)
+    home, by_video = _Pictures(found, export, content["images"]), defaultdict(list)
     for image in content["images"]:
         by_video[image.get("video_id")].append(image)
-    places = _add_stills(found, export, by_video.pop(None, []), home)
+    real_colon = any("unique_id" in entry for entry in content["annotations"])
+    places = _add_stills(found, export, by_video.pop(None, []), home, real_colon)
+    if origin := _first_frame_id(content):
+        found.notes.append(
+            f"`frame_id` is read as counting from {origin}. If it counts from 0, write "
+            '"first_frame_id": 0 under "info".'
+        )
     videos = {video_id: {"id": video_id} for video_id in by_video}
     for video_id, video in (videos | {v["id"]: v for v in content.get("videos", ())}).items():
-        places |= _add_video(found, export, video, by_video[video_id], home)
+        places |= _add_video(found, export, video, by_video[video_id], home, origin)
     if len(places) < len(content["images"]):
         raise ValueError("two images have one id")
     labels = {category["id"]: category["name"] for category in content.get("categories", ())}
@@ -118,17 +184,13 @@ def _add_export(found: Collector, export: Path) -> Places:
     for entry in content["annotations"]:
         if (place := places.get(str(entry["image_id"]))) is None:
             raise ValueError(f"a box is on image {entry['image_id']}, which is not listed")
-        if entry.get("iscrowd") or entry.get("ignore"):
+        # CVAT calls everything that was painted with its brush a crowd.
+        if (entry.get("iscrowd") and not _cvat_attributes(entry)) or entry.get("ignore"):
             found.doubtful(*place)
             continue
         polyp_id = _first(entry, "polyp_id", "instance_id", "track_id", "unique_id")
         label = labels.get(entry.get("category_id"), "polyp")
-        found.box(
-            *place,
-            from_corner(*map(float, entry["bbox"])),
-            "" if polyp_id == -1 else polyp_id,
-            label,
-        )
+        found.box(*place, _corners(entry), "" if polyp_id == -1 else polyp_id, label)
     if len({str(entry["image_id"]) for entry in content["annotations"]}) == len(places):
         found.notes.append(_ALL_POSITIVE)
     found.synthetic |= isinstance(info := content.get("info"), dict) and bool(info.get("synthetic"))

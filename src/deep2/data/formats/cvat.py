@@ -1,12 +1,8 @@
 """CVAT's XML: exports of a job, task or project, for video or for images, also zipped."""
 
 import zipfile
-from collections.abc import Iterator
-from itertools import zip_longest
 from pathlib import Path
 from xml.etree.ElementTree import Element
-
-import numpy as np
 
 from deep2.data.draft import MAX_LISTED_FRAMES, Collector, Draft
 from deep2.data.folders import (
@@ -17,7 +13,7 @@ from deep2.data.folders import (
     still_names,
     video_beside,
 )
-from deep2.data.shapes import Corners, around, from_corner, turned
+from deep2.data.formats.cvat_tracks import AREAS, Timeline, corners_of
 from endocore.errors import InputError
 from endocore.io.xml import read_xml, read_zipped_xml, text_of
 from endocore.patients import split_in
@@ -49,48 +45,16 @@ def recognises(path: Path) -> bool:
     return bool(_exports(path))
 
 
-def _corners(shape: Element) -> Corners:
-    def numbers(*names: str) -> list[float]:
-        return [float(shape.attrib[name]) for name in names]
-
-    if shape.tag == "polygon":
-        return around(np.array([p.split(",") for p in shape.attrib["points"].split(";")], float))
-    if shape.tag == "mask":
-        return from_corner(*numbers("left", "top", "width", "height"))
-    if shape.tag == "ellipse":
-        x, y, across, down = numbers("cx", "cy", "rx", "ry")
-        x1, y1, x2, y2 = x - across, y - down, x + across, y + down
-    elif shape.tag == "box":
-        x1, y1, x2, y2 = numbers("xtl", "ytl", "xbr", "ybr")
-    else:
-        raise ValueError(f"a `{shape.tag}` marks no area")
-    return turned((x1, y1, x2, y2), float(shape.get("rotation", 0)), ((x1 + x2) / 2, (y1 + y2) / 2))
-
-
-def _identity(thing: Element) -> str:
-    group = thing.get("group_id", "0")
-    return text_of(thing, ".//attribute[@name='polyp_id']", "" if group == "0" else f"group{group}")
-
-
-def _visible(track: Element, offset: int, shown: range) -> Iterator[tuple[int, np.ndarray]]:
-    """`outside` ends a stretch and is no box. A track without that marker runs to the end."""
-    shapes = sorted(
-        (
-            (int(shape.attrib["frame"]) - offset, shape)
-            for shape in track
-            if "frame" in shape.attrib
-        ),
-        key=lambda pair: pair[0],
-    )
-    for (frame, shape), following in zip_longest(shapes, shapes[1:]):
-        if shape.get("outside") == "1":
-            continue
-        if frame not in shown:
-            raise ValueError(f"track {track.get('id')} has a box outside its task's frames")
-        end, target = following or (shown.stop, shape)
-        here, there = np.array(_corners(shape)), np.array(_corners(target))
-        for between in range(frame, min(end, shown.stop), shown.step):
-            yield between, here + (there - here) * (between - frame) / (end - frame)
+def _areas(found: Collector, file: Path, thing: Element) -> list[Element]:
+    """A track's or picture's shapes, without lines and points."""
+    for shape in thing:
+        if shape.tag not in (*AREAS, "tag", "attribute"):
+            label = shape.get("label") or thing.attrib["label"]
+            found.unusable[label] = (
+                f"{file}: `{label}` is drawn as a `{shape.tag}`, which marks no area. Draw a box, "
+                "polygon, ellipse or mask, or name the polyps' labels with --label."
+            )
+    return [shape for shape in thing if shape.tag in AREAS]
 
 
 def _shown_frames(task: Element) -> range:
@@ -100,6 +64,15 @@ def _shown_frames(task: Element) -> range:
     if not 0 <= start <= stop < MAX_LISTED_FRAMES:
         raise ValueError(f"a task has frames {start} to {stop}; the limit is {MAX_LISTED_FRAMES:,}")
     return range(start, stop + 1, step)
+
+
+def _jobs(task: Element, shown: range) -> list[range]:
+    """Segments count the frames that are shown."""
+    return [
+        shown[int(text_of(segment, "start")) : int(text_of(segment, "stop")) + 1]
+        for segment in task.findall("segments/segment")
+        if task.tag == "task"
+    ]
 
 
 def _add_video(found: Collector, file: Path, meta: Element, task: Element) -> tuple[str, int]:
@@ -128,29 +101,37 @@ def _add_video(found: Collector, file: Path, meta: Element, task: Element) -> tu
     return name, frames
 
 
-def _add_task(
-    found: Collector, file: Path, meta: Element, task: Element, things: list[Element], offset: int
-) -> None:
-    name, frames = _add_video(found, file, meta, task)
-    shown = _shown_frames(task)
-    annotated = set(shown)
-    for thing in things:
-        if thing.tag == "image":
-            for shape in (shape for shape in thing if shape.tag != "tag"):
-                frame = int(thing.attrib["id"]) - offset
-                found.box(name, frame, _corners(shape), _identity(shape), shape.attrib["label"])
-            continue
-        boxes = dict(_visible(thing, offset, shown))
-        # CVAT exports each box that was drawn alone as a track of its own.
-        polyp_id = _identity(thing) or (thing.attrib["id"] if len(boxes) > 1 else "")
-        for frame, corners in boxes.items():
+def _add_frames(
+    found: Collector, file: Path, name: str, timeline: Timeline, images: list[Element]
+) -> set[int]:
+    """Returns the annotated frames. Empty ones are listed too, but deleted ones are not."""
+    listed = {int(image.attrib["id"]) - timeline.offset: image for image in images}
+    for frame, image in listed.items():
+        for shape in _areas(found, file, image):
+            polyp_id = timeline.identity(shape, frame)
+            found.box(name, frame, corners_of(shape), polyp_id, shape.attrib["label"])
+    return set(listed)
+
+
+def _add_tracks(
+    found: Collector, file: Path, name: str, timeline: Timeline, elements: list[Element]
+) -> set[int]:
+    """Returns the annotated frames."""
+    tracks, step, count = [], timeline.shown.step, 0
+    for element in (element for element in elements if _areas(found, file, element)):
+        tracks.append(timeline.track(element))
+        found.check_room(count := count + len(tracks[-1].boxes) + len(tracks[-1].deleted))
+    if joined := timeline.join_at_jobs(tracks):
+        found.notes.append(f"Tracks of `{name}` that were joined at a job's end: {joined}.")
+    annotated = set(timeline.shown).difference(*(track.deleted for track in tracks))
+    for track in tracks:
+        for frame, corners in track.boxes.items():
             # Between two sampled frames of a track, the polyp is taken to stay in view.
-            stays = shown.step if frame + shown.step in boxes else 1
-            for skipped in range(stays):
-                moved = (boxes.get(frame + shown.step, corners) - corners) * skipped / shown.step
-                found.box(name, frame + skipped, corners + moved, polyp_id, thing.attrib["label"])
-                annotated.add(frame + skipped)
-    found.annotated(name, annotated, frames)
+            speed = (track.boxes.get(frame + step, corners) - corners) / step
+            for later in range(step if frame + step in track.boxes else 1):
+                found.box(name, frame + later, corners + speed * later, track.polyp_id, track.label)
+                annotated.add(frame + later)
+    return annotated
 
 
 def _add_stills(found: Collector, file: Path, images: list[Element]) -> None:
@@ -169,8 +150,9 @@ def _add_stills(found: Collector, file: Path, images: list[Element]) -> None:
     for image, picture, name in zip(images, files, still_names(files), strict=True):
         size = {side: image.get(side) for side in ("width", "height")}
         found.video(name, picture, still=True, split=split_in(image.get("subset", "")), **size)
-        for shape in (shape for shape in image if shape.tag != "tag"):
-            found.box(name, 0, _corners(shape), _identity(shape), shape.attrib["label"])
+        for shape in _areas(found, file, image):
+            polyp_id = Timeline(range(1)).identity(shape, 0)
+            found.box(name, 0, corners_of(shape), polyp_id, shape.attrib["label"])
 
 
 def _add_export(found: Collector, file: Path) -> None:
@@ -181,16 +163,19 @@ def _add_export(found: Collector, file: Path) -> None:
     things = root.findall("track") + root.findall("image")
     if len(tasks) > 1 and {t.get("task_id") for t in things} - {text_of(t, "id") for t in tasks}:
         raise InputError(f"{file}: does not say which task each track is in. Export task by task.")
-    offset, subset = 0, ""
+    offset, subset, complete = 0, "", root.find("track/*[@keyframe='0']") is not None
     for task in tasks:
         # A project numbers its frames on through the tasks of each subset.
         offset, subset = offset * (subset == text_of(task, "subset")), text_of(task, "subset")
         own = [t for t in things if len(tasks) == 1 or t.get("task_id") == text_of(task, "id")]
+        shown = _shown_frames(task)
         if text_of(task, "mode") == "annotation" and all(t.tag == "image" for t in own):
             _add_stills(found, file, own)
         else:
-            _add_task(found, file, meta, task, own, offset)
-        shown = _shown_frames(task)
+            name, frames = _add_video(found, file, meta, task)
+            timeline = Timeline(shown, _jobs(task, shown), offset, complete)
+            add = _add_frames if root.find("image") is not None else _add_tracks
+            found.annotated(name, add(found, file, name, timeline, own), frames)
         offset += shown.start + shown.step * len(shown)
 
 

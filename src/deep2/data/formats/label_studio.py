@@ -11,7 +11,7 @@ import numpy as np
 
 from deep2.data.draft import Collector, Draft
 from deep2.data.folders import files_in, head_of, reading, video_beside
-from deep2.data.shapes import from_corner, turned
+from deep2.data.shapes import Corners, dragged, turned
 from endocore.errors import InputError
 from endocore.io.files import MAX_EXPORT_MIB, read_json
 from endocore.video import VIDEO_SUFFIXES, Video, open_video
@@ -35,9 +35,11 @@ def _video_file(export: Path, task: Json) -> Path:
     ]
     uploaded = next((p for p in parts if Path(p).suffix.lower() in VIDEO_SUFFIXES), None)
     if uploaded is None:
-        raise InputError(f"{export}: task {task.get('id')} has no video. Export a video project.")
+        raise InputError(
+            f"{export}: task {task.get('id')} has no video. Export a project of pictures as COCO."
+        )
     name = re.sub(r"^[0-9a-f]{8}-", "", uploaded)
-    if not (file := video_beside(export, name, uploaded)):
+    if not (file := video_beside(export, uploaded, name)):
         raise InputError(
             f"{export}: video {name} is missing, and boxes in percent need its size. Put it beside "
             "this file."
@@ -68,48 +70,62 @@ def _clock(value: Json, video: Video) -> float:
     return own if abs(frames - own * until) <= 1.5 else frames / until
 
 
-def _corners(key: Json, size: tuple[int, int]) -> np.ndarray:
-    box = np.multiply([key["x"], key["y"], key["width"], key["height"]], size * 2) / 100
-    return np.array(turned(from_corner(*box), key.get("rotation", 0), (box[0], box[1])))
+def _shape(key: Json) -> np.ndarray:
+    return np.array([key["x"], key["y"], key["width"], key["height"], key.get("rotation") or 0])
 
 
-def _boxes(value: Json, video: Video, rate: float) -> Iterator[tuple[int, np.ndarray]]:
+def _corners(shape: np.ndarray, size: tuple[int, int]) -> Corners:
+    x, y, width, height = shape[:4] * (size * 2) / 100
+    return turned(dragged(x, y, width, height), shape[4], (x, y))
+
+
+def _boxes(value: Json, video: Video, rate: float) -> Iterator[tuple[int, Corners]]:
     """A keyframe is always a box; `enabled` says whether the track goes on after it."""
     edges = video.frame_edges()
     # Each frame's middle on the page's clock, whose frames count from 1.
     positions = (edges[:-1] + edges[1:]) / 2 * rate + 0.5
     keys = sorted(value["sequence"], key=lambda key: key["frame"])
     for key, following in zip_longest(keys, keys[1:]):
-        start, here = key["frame"], _corners(key, video.size)
+        start, here = key["frame"], _shape(key)
         if not 0 <= start <= edges[-1] * rate + 1.5:
             raise ValueError(f"keyframe {start} lies outside {video.path.name}")
         end = start + 1 if not key["enabled"] else following["frame"] if following else np.inf
         moves = following and key["enabled"] and end > start
-        speed = (_corners(following, video.size) - here) / (end - start) if moves else 0
+        speed = (_shape(following) - here) / (end - start) if moves else 0
         first, stop = np.searchsorted(positions, [start - 0.5, end - 0.5])
         if first == stop:  # A stretch too short to hold a frame's middle marks the frame it is in.
             first = np.searchsorted(edges[:-1], (start - 0.5) / rate, "right").clip(1) - 1
         for frame in range(first, max(stop, first + 1)):
-            yield frame, here + speed * max(0, round(positions[frame] - start, 3))
+            shape = here + speed * max(0, round(positions[frame] - start, 3))
+            yield frame, _corners(shape, video.size)
 
 
 def _add_task(found: Collector, export: Path, task: Json) -> None:
     file = _video_file(export, task)
     video, name = open_video(file), re.sub(r"^[0-9a-f]{8}-", "", file.stem)
-    found.video(name, file)
+    found.video(name, file, width=video.size[0], height=video.size[1])
     if (annotation := _annotation(export, task)) is None:
         found.annotated(name, [], video.frame_count())
         return
-    for result in annotation["result"]:
-        if result["type"] != "videorectangle" or not (value := result["value"])["sequence"]:
-            continue
+    results = [result for result in annotation["result"] if "value" in result]
+    # A region's label may be a result of its own, under the same id.
+    labels = {r.get("id"): r["value"]["labels"][0] for r in results if r["value"].get("labels")}
+    regions = [r for r in results if r["type"] == "videorectangle" and r["value"]["sequence"]]
+    for result in results if not regions else ():
+        for label in result["value"].get("timelinelabels", ()):
+            found.unusable[label] = (
+                f"{export}: task {task.get('id')} marks `{label}` on the timeline only. Draw its "
+                "box, or name the polyps' labels with --label."
+            )
+    for result in regions:
+        value = result["value"]
         rate = _clock(value, video)
         if not np.isclose(rate, video.fps or 0, rtol=1e-4):
             found.notes.append(
                 f"`{name}` was labelled at {rate:.3g} frames a second but plays at "
                 f"{video.fps:.3g}, so its boxes are placed by time."
             )
-        label = (value.get("labels") or ["polyp"])[0]
+        label = labels.get(result["id"], "polyp")
         for frame, corners in dict(_boxes(value, video, rate)).items():
             found.box(name, frame, corners, result["id"], label)
 

@@ -8,6 +8,7 @@ from deep2.data.draft import Collector, Draft
 from deep2.data.folders import (
     files_in,
     folders_under,
+    last_number,
     lines_of,
     number_rows,
     video_beside,
@@ -17,14 +18,20 @@ from endocore.errors import InputError
 from endocore.patients import split_in
 
 MOT_RULE = "MOT frames and pixels are read as counting from 1."
+_CVAT_RULE = "With gt/labels.txt, as CVAT writes it, MOT frames count from 1 and pixels from 0."
 
 
-def mot_box(file: Path, row: list[float]) -> tuple[int, Corners]:
+def mot_box(file: Path, row: list[float], origin: int = 1) -> tuple[int, Corners]:
     if row[0] < 1 or not row[0].is_integer():
         raise InputError(
             f"{file}: has frame {row[0]:g}, but MOT frames count from 1. Renumber them."
         )
-    return int(row[0]) - 1, from_corner(row[2] - 1, row[3] - 1, row[4], row[5])
+    return int(row[0]) - 1, from_corner(row[2] - origin, row[3] - origin, row[4], row[5])
+
+
+def mot_class(row: list[float]) -> int | None:
+    """Rows of ten columns end in world coordinates instead."""
+    return int(row[7]) if len(row) in (8, 9) and row[7] >= 0 else None
 
 
 def _sequences(path: Path) -> list[Path]:
@@ -59,19 +66,29 @@ def _add_sequence(found: Collector, folder: Path) -> None:
         **{column: float(info.get(key, "nan")) for column, key in keys.items()},
     )
     truth, names = folder / "gt" / "gt.txt", folder / "gt" / "labels.txt"
-    labels = dict(enumerate(lines_of(names), 1)) if names.is_file() else {1: "polyp", -1: "polyp"}
+    of_cvat = names.is_file()
+    found.notes.append(_CVAT_RULE if of_cvat else MOT_RULE)
+    labels = dict(enumerate(lines_of(names), 1)) if of_cvat else {1: "polyp"}
+    # CVAT numbers a picture by its name where that is a number, and saves it under that.
+    places = {
+        last_number(file) - 1: n for n, file in enumerate(files_in(frames) if of_cvat else ())
+    }
     for row in number_rows(truth, 6):
-        frame, corners = mot_box(truth, row)
-        consider, kind = [*row[6:8], 1, 1][:2]
-        if consider == 0:
+        frame, corners = mot_box(truth, row, origin=0 if of_cvat else 1)
+        if places and -1 not in places:
+            if frame not in places:
+                raise InputError(f"{truth}: frame {frame + 1} is not in {frames}. Restore it.")
+            frame = places[frame]
+        if row[6:7] == [0]:
             found.doubtful(name, frame)
-        else:
-            polyp_id = "" if row[1] < 0 else int(row[1])
-            found.box(name, frame, corners, polyp_id, labels.get(int(kind), f"class {kind:g}"))
+            continue
+        kind = mot_class(row)
+        label = "polyp" if kind is None else labels.get(kind, f"class {kind}")
+        found.box(name, frame, corners, "" if row[1] < 0 else int(row[1]), label)
 
 
 def read(path: Path) -> Draft:
-    found = Collector(path, MOT_RULE)
+    found = Collector(path)
     for folder in _sequences(path):
         _add_sequence(found, folder)
     return found.draft()

@@ -27,8 +27,23 @@ def in_sun_order(files: Iterable[Path]) -> list[Path]:
     return sorted(files, key=position)
 
 
+def _cases(part: Path) -> list[Path]:
+    return [folder for folder in folders_in(part) if re.match(r"case\d", folder.name)]
+
+
+def _is_negative(part: Path) -> bool:
+    return "negative" in part.resolve().name.lower()
+
+
 def _parts(path: Path) -> list[Path]:
-    return [part for part in folders_under(path, 1) if part.name.lower().startswith("sundatabase_")]
+    """Folders of cases: as the archives are named, or all unpacked into `SUN-Positive`."""
+    return [
+        part
+        for part in folders_under(path, 2)
+        if re.match(r"sun(database_|.*(positive|negative))", part.resolve().name.lower())
+        or (part / "annotation_txt").is_dir()
+        if _cases(part)
+    ]
 
 
 def recognises(path: Path) -> bool:
@@ -55,12 +70,15 @@ def _add_boxes(found: Collector, name: str, file: Path, frames: list[Path]) -> N
 def read(path: Path) -> Draft:
     found = Collector(path, CASE_RULE)
     parts = _parts(path)
-    homes = [folder / "annotation_txt" for folder in (path, path.parent, *parts)]
+    homes = [
+        folder / "annotation_txt"
+        for folder in (path, path.parent, *(p.parent for p in parts), *parts)
+    ]
     box_files = {file.stem: file for home in homes for file in files_in(home, [".txt"])}
-    for part in sorted(parts, key=lambda part: "negative" in part.name.lower()):
-        for case in (folder for folder in folders_in(part) if folder.name.startswith("case")):
+    for part in sorted(parts, key=_is_negative):
+        for case in _cases(part):
             # Negative cases are numbered from 1 too.
-            name = f"negative-{case.name}" if "negative" in part.name.lower() else case.name
+            name = f"negative-{case.name}" if _is_negative(part) else case.name
             frames = in_sun_order(files_in(case))
             found.video(name, frames, fps=FPS, patient_id=f"sun-{name}")
             if name == case.name:

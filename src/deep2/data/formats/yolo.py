@@ -1,5 +1,6 @@
 """YOLO as Ultralytics lays it out: stills, each with a text file of normalised boxes."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -8,20 +9,22 @@ import numpy as np
 from deep2.data.draft import Collector, Draft
 from deep2.data.folders import (
     files_in,
+    folders_in,
     folders_under,
     head_of,
     lines_of,
     number_rows,
     still_names,
 )
-from deep2.data.shapes import around, from_centre
+from deep2.data.shapes import Corners, around, from_centre
 from endocore.config import read_yaml
-from endocore.errors import InputError
+from endocore.errors import InputError, some_of
 from endocore.io.tables import resolve_path
 from endocore.patients import split_in
 from endocore.video import open_video
 
 _YAML = (".yaml", ".yml")
+_NAME_FILES = ("classes.txt", "obj.names")
 
 
 def _config(path: Path) -> Path | None:
@@ -35,21 +38,56 @@ def _config(path: Path) -> Path | None:
     return found[0] if found else None
 
 
+def _names_file(path: Path) -> Path | None:
+    """labelImg keeps it among the labels, Label Studio and CVAT beside them."""
+    folders = [path, *folders_under(path / "labels", 1), path / "images"]
+    files = (folder / name for folder in folders for name in _NAME_FILES)
+    return next((file for file in files if file.is_file()), None)
+
+
+def _has_pairs(folder: Path) -> bool:
+    return (folder / "images").is_dir() and (folder / "labels").is_dir()
+
+
+def _places(path: Path) -> list[Path]:
+    """The folders of pictures, where no config lists them."""
+    if _has_pairs(path):
+        return [path / "images"]
+    if splits := [f / "images" for f in folders_in(path) if split_in(f.name) and _has_pairs(f)]:
+        return splits
+    beside = (_label_file(picture).is_file() for picture in _pictures(path))
+    return [path] if _names_file(path) and any(beside) else []
+
+
 def recognises(path: Path) -> bool:
-    return _config(path) is not None or ((path / "images").is_dir() and (path / "labels").is_dir())
+    return _config(path) is not None or bool(_places(path))
 
 
-def _pictures(place: Path) -> list[Path]:
-    if place.is_file():
-        return [resolve_path(place.parent, line) for line in lines_of(place) if line]
-    return [file.absolute() for folder in folders_under(place, 4) for file in files_in(folder)]
+def _pictures(folder: Path) -> list[Path]:
+    return [file.absolute() for inner in folders_under(folder, 4) for file in files_in(inner)]
 
 
-def _listed(config: Path, settings: dict[str, Any]) -> dict[Path, str]:
+def _in_list(file: Path, roots: list[Path]) -> list[Path]:
+    """CVAT starts each line with `data/`, though it makes no such folder."""
+    pictures = []
+    for line in filter(None, lines_of(file)):
+        written = line, line.removeprefix("data/")
+        options = (resolve_path(root, text) for text in written for root in (file.parent, *roots))
+        pictures.append(next(filter(Path.is_file, options), resolve_path(file.parent, line)))
+    if missing := [picture for picture in pictures if not picture.is_file()]:
+        raise InputError(
+            f"{file}: lists pictures that are missing: {some_of(missing, 3)}. Restore them, or "
+            "export the set with its pictures."
+        )
+    return pictures
+
+
+def _listed(found: Collector, config: Path, settings: dict[str, Any]) -> dict[Path, str]:
     """Each picture's split. Only places and names are read: `download` may hold a script."""
     home, root = config.absolute().parent, str(settings.get("path") or ".")
     roots = [resolve_path(home, root), home, resolve_path(home.parent, root)]
     splits: dict[Path, str] = {}
+    absent = []
     for key in ("train", "val", "validation", "test"):
         entries = settings.get(key) or []
         for entry in map(str, entries if isinstance(entries, list) else [entries]):
@@ -57,18 +95,36 @@ def _listed(config: Path, settings: dict[str, Any]) -> dict[Path, str]:
                 resolve_path(r, e) for r in roots for e in (entry, entry.removeprefix("../"))
             ]
             if not (place := next((option for option in options if option.exists()), None)):
-                raise InputError(f"{config}: `{key}` names {entry}, which is missing. Correct it.")
-            pictures = _pictures(place)
+                absent.append(f"`{key}` names {entry}, which is missing")
+                continue
+            pictures = _in_list(place, roots) if place.is_file() else _pictures(place)
             _check_labelled(place, pictures)
             for picture in pictures:
                 if splits.setdefault(picture, split_in(key)) != split_in(key):
                     raise InputError(f"{config}: {picture} is in two splits. Keep it in one.")
+    if absent and not splits:
+        raise InputError(f"{config}: {absent[0]}. Correct it.")
+    # Roboflow names all three splits, whether or not a set has them.
+    found.notes += [f"{text}, so the set is read without it." for text in absent]
+    return splits
+
+
+def _unlisted(path: Path) -> dict[Path, str]:
+    splits = {}
+    for place in _places(path):
+        _check_labelled(place, pictures := _pictures(place))
+        for file in pictures:
+            outer = file.relative_to(path.absolute()).parts[:-1]
+            splits[file] = split_in(*reversed(outer))
     return splits
 
 
 def _label_file(picture: Path) -> Path:
+    """Under `labels`, or else beside the picture, as Darknet has it."""
     before, found, after = picture.as_posix().rpartition("/images/")
-    return Path(f"{before}/labels/{after}" if found else after).with_suffix(".txt")
+    beside = picture.with_suffix(".txt")
+    apart = Path(f"{before}/labels/{after}").with_suffix(".txt") if found else beside
+    return beside if not apart.is_file() and beside.is_file() else apart
 
 
 def _check_labelled(place: Path, pictures: list[Path]) -> None:
@@ -80,37 +136,39 @@ def _check_labelled(place: Path, pictures: list[Path]) -> None:
         )
 
 
-def _add_boxes(found: Collector, name: str, picture: Path, labels: dict[int, Any]) -> None:
+def _boxes(picture: Path, keypoints: bool) -> Iterator[tuple[str, Corners]]:
+    """A row is a box or a polygon, and may end in CVAT's track id. Keypoints follow a box."""
     file = _label_file(picture)
-    for kind, *numbers in number_rows(file, 5) if file.is_file() else ():
-        size, polygon = open_video(picture).size, len(numbers) > 5
-        if max(numbers if polygon else numbers[:4]) > 1.5:
+    rows = number_rows(file, 5) if file.is_file() else []
+    size = open_video(picture).size if rows else (0, 0)
+    for kind, *numbers in rows:
+        numbers = numbers[: 4 if keypoints else len(numbers) // 2 * 2]
+        if max(numbers) > 1.5:
             raise InputError(
                 f"{file}: holds pixels. Divide them by the picture's width and height."
             )
-        corners = (
-            around(np.reshape(numbers, (-1, 2)) * size)
-            if polygon
-            else from_centre(numbers[:4], size)
-        )
-        found.box(name, 0, corners, label=str(labels.get(int(kind), f"class {kind:g}")))
+        points = np.reshape(numbers, (-1, 2)) * size
+        yield str(int(kind)), around(points) if len(points) > 2 else from_centre(numbers, size)
+
+
+def _class_names(path: Path, settings: dict[str, Any]) -> dict[str, str]:
+    file = _names_file(path if path.is_dir() else path.parent)
+    names = settings.get("names") or (lines_of(file) if file else [])
+    pairs = names.items() if isinstance(names, dict) else enumerate(names)
+    return {str(int(number)): str(name) for number, name in pairs if name != ""}
 
 
 def read(path: Path) -> Draft:
-    if config := _config(path):
-        settings = read_yaml(config)
-        splits, names = _listed(config, settings), settings.get("names") or ["polyp"]
-    else:
-        splits = {file: split_in(file.parent.name) for file in _pictures(path / "images")}
-        names = ["polyp"]
-        _check_labelled(path, list(splits))
-    pairs = names.items() if isinstance(names, dict) else enumerate(names)
-    labels = {int(number): name for number, name in pairs}
     found = Collector(path, "YOLO pictures are stills, and name neither videos nor patients.")
-    found.class_names = {str(number): str(name) for number, name in labels.items()}
+    settings = read_yaml(config) if (config := _config(path)) else {}
+    splits = _listed(found, config, settings) if config else _unlisted(path)
+    boxes = {picture: list(_boxes(picture, "kpt_shape" in settings)) for picture in splits}
+    one_class = {kind for own in boxes.values() for kind, _ in own} <= {"0"}
+    found.class_names = _class_names(path, settings) or ({"0": "polyp"} if one_class else {})
     for (picture, split), name in zip(splits.items(), still_names(list(splits)), strict=True):
         found.video(name, picture, split=split)
-        _add_boxes(found, name, picture, labels)
-    if bare := sum(not _label_file(picture).is_file() for picture in splits):
-        found.notes.append(f"Pictures without a label file count as polyp-free: {bare:,}.")
+        for kind, corners in boxes[picture]:
+            found.box(name, 0, corners, label=found.class_names.get(kind, kind))
+    if bare := [picture.name for picture in splits if not _label_file(picture).is_file()]:
+        found.notes.append(f"Pictures without a label file count as polyp-free: {some_of(bare)}.")
     return found.draft()
