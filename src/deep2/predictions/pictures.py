@@ -78,7 +78,7 @@ class Pictures:
 
     @cached_property
     def _numbered(self) -> dict[int, list[Place]]:
-        numbers = defaultdict(list)
+        numbers: dict[int, list[Place]] = defaultdict(list)
         for stem, places in self._frames.items():
             if stem.isdecimal():
                 numbers[int(stem)] += places

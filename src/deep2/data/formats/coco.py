@@ -9,7 +9,6 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from deep2.data.coco_export import WHOLE_FRAMES
 from deep2.data.draft import MAX_LISTED_FRAMES, Collector, Draft
 from deep2.data.folders import (
     files_in,
@@ -69,7 +68,7 @@ class _Pictures:
 
 def _first_frame_id(content: Json) -> int:
     """Trackers' converters count from 1. Otherwise some video lists frame 0, or ends before its
-    stated length. Our own export leaves out unannotated frames wherever they lie."""
+    stated length. Our own export, which has `synthetic`, may leave out any frame."""
     info = content["info"] if isinstance(content.get("info"), dict) else {}
     listed = {
         (i["video_id"], _frame_id(i)) for i in content["images"] if i.get("video_id") is not None
@@ -77,7 +76,7 @@ def _first_frame_id(content: Json) -> int:
     lengths = {
         (v["id"], int(_first(v, "frames", "length", default=0))) for v in content.get("videos", ())
     }
-    from_zero = info.get("description") == WHOLE_FRAMES or any(
+    from_zero = "synthetic" in info or any(
         (video, length - 1) in listed and (video, length) not in listed for video, length in lengths
     )
     lowest = min((frame for _, frame in listed), default=0)

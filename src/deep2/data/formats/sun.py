@@ -35,15 +35,18 @@ def _is_negative(part: Path) -> bool:
     return "negative" in part.resolve().name.lower()
 
 
+def _is_part(folder: Path) -> bool:
+    named = re.match(r"sun(database_|.*(positive|negative))", folder.resolve().name.lower())
+    return bool(named) or (folder / "annotation_txt").is_dir()
+
+
 def _parts(path: Path) -> list[Path]:
     """Folders of cases: as the archives are named, or all unpacked into `SUN-Positive`."""
-    return [
-        part
-        for part in folders_under(path, 2)
-        if re.match(r"sun(database_|.*(positive|negative))", part.resolve().name.lower())
-        or (part / "annotation_txt").is_dir()
-        if _cases(part)
+    near = folders_under(path, 1)
+    inner = [
+        f for outer in near[1:] if outer.name.lower().startswith("sun") for f in folders_in(outer)
     ]
+    return [part for part in near + inner if _is_part(part) and _cases(part)]
 
 
 def recognises(path: Path) -> bool:

@@ -55,8 +55,8 @@ def _places(path: Path) -> list[Path]:
         return [path / "images"]
     if splits := [f / "images" for f in folders_in(path) if split_in(f.name) and _has_pairs(f)]:
         return splits
-    beside = (_label_file(picture).is_file() for picture in _pictures(path))
-    return [path] if _names_file(path) and any(beside) else []
+    pictures = _pictures(path) if _names_file(path) else []
+    return [path] if any(_label_file(picture).is_file() for picture in pictures) else []
 
 
 def recognises(path: Path) -> bool:
