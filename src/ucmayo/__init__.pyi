@@ -3,6 +3,7 @@ import endocore.errors
 from .api.batch import score_videos as score_videos
 from .api.bench import bench as bench
 from .api.calibrate import calibrate as calibrate
+from .api.corrections import collect_corrections as collect_corrections
 from .api.demo import run_demo as run_demo
 from .api.evaluate import compare as compare
 from .api.evaluate import evaluate as evaluate

@@ -22,6 +22,8 @@ from ucmayo.api.scores_folder import FINISHED, Scored, ScoresFolder
 from ucmayo.data.exclusions import mark_excluded, read_exclusions
 from ucmayo.data.origins import Origin
 from ucmayo.data.recordings import find_procedures, open_part
+from ucmayo.data.segments import mark_segments, read_segments
+from ucmayo.reports.footage import PICTURE, Footage
 from ucmayo.reports.score import write_video_report
 from ucmayo.rule import ScoreRule, Thresholds
 from ucmayo.scoring.grader import Grader, load_scorer
@@ -38,6 +40,7 @@ class Batch:
     grader: Grader
     rule: ScoreRule
     exclusions: pd.DataFrame
+    segments: pd.DataFrame
     finished: Path
     pages: Path
     fps: float
@@ -52,15 +55,17 @@ class Batch:
             inputs = [(part.video.fingerprint(), str(part.crop)) for part in parts]
             settings = video_id, self.fps, self.grade_all
             key = key_of(code_key("ucmayo"), self.grader.key, inputs, settings)
-            grade = partial(self.grader.grade, video_id, parts, self.fps, self.grade_all)
-            frames = pd.read_parquet(keep_table(self.finished / f"{key}.parquet", grade))
-            frames = mark_excluded(frames, self.exclusions)
+            footage = Footage(parts)
+            grade = partial(self.grader.grade, video_id, fps=self.fps, grade_all=self.grade_all)
+            kept = keep_table(self.finished / f"{key}.parquet", partial(footage.during, grade))
+            frames = mark_excluded(pd.read_parquet(kept), self.exclusions)
+            frames = mark_segments(frames, self.segments)
             origins = [Origin.of(part.video) for part in parts]
             (score,) = Replay(frames, self.grader.scorer, {video_id: origins}).scores(self.rule)
-            write_video_report(self.pages, score, frames, parts)
+            write_video_report(self.pages, score, frames, footage)
         except InputError as error:
             return error
-        return score, Scored(frames, origins, self.pages)
+        return score, Scored(frames.drop(columns=PICTURE), origins, self.pages)
 
 
 def score_videos(
@@ -70,6 +75,7 @@ def score_videos(
     fps: float = 1.0,
     join: str | None = None,
     exclude: Sequence[str | Path] = (),
+    segments: str | Path | None = None,
     thresholds: Thresholds = None,
     share: str | None = None,
     min_informative_s: float | None = None,
@@ -92,16 +98,18 @@ def score_videos(
         raise InputError(f"The sampling rate is {fps:g}. Give --fps a number above 0.")
     procedures = find_procedures([Path(video) for video in videos], join)
     ranges, given = read_exclusions(exclude, procedures), parse_crop(crop) if crop else None
+    marks = read_segments(segments, procedures)
     grader = load_scorer(model, runtime=runtime, precision=precision, any_light=any_light)
     rule = choose_rule(grader.scorer, thresholds, share, min_informative_s)
-    folder = ScoresFolder(Path(out or new_folder(None, DEFAULT_OUT)), grader.scorer, rule, exclude)
+    inputs = [*exclude, segments or ""]
+    folder = ScoresFolder(Path(out or new_folder(None, DEFAULT_OUT)), grader.scorer, rule, inputs)
     folder.check(procedures)
     start = Path.cwd() if ray else Path()  # a cluster's workers start in another folder
     finished = start / folder.path / FINISHED
     finished.mkdir(0o700, parents=True, exist_ok=True)
     with TemporaryDirectory(dir=finished) as pages:
         batch = Batch(
-            grader, rule, ranges, finished, Path(pages), fps, folder_fps, given, grade_all
+            grader, rule, ranges, marks, finished, Path(pages), fps, folder_fps, given, grade_all
         )
         jobs = [
             partial(batch.score, n, [start / p for p in paths]) for n, paths in procedures.items()

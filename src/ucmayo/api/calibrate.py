@@ -11,10 +11,12 @@ from endocore.io.tables import write_table
 from endocore.models.folder import CARD_FILE, write_card
 from endocore.report import notebook_table
 from ucmayo.evaluation.calibration import METHODS, Fit, fit_thresholds
+from ucmayo.evaluation.readers import open_graded
 from ucmayo.reports.calibration import flatness_figure, write_calibration_report
 from ucmayo.reports.parts import agreement_table
 from ucmayo.rule import PAPER_THRESHOLDS, ScoreRule, Share
-from ucmayo.scoring.replay import choose_rule, open_frames
+from ucmayo.scoring.pooled import is_pooled
+from ucmayo.scoring.replay import choose_rule
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -75,7 +77,12 @@ def calibrate(
 
     Both shares are cross-validated by patient. The rule uses `share`, by default the model's.
     """
-    replay = open_frames(frames, model)
+    replay = open_graded(frames, model)
+    if is_pooled(replay.frames):
+        raise InputError(
+            f"{frames}: its model learnt from video scores, and has no thresholds to calibrate. "
+            "Add these videos to its training, or measure it on them with `ucmayo eval`."
+        )
     if len(writers := sorted(set(replay.frames["model_id"]) - {""})) > 1:
         raise InputError(f"{frames}: mixes models {some_of(writers)}. Score the videos with one.")
     scorer = replay.scorer

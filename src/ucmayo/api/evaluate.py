@@ -10,12 +10,18 @@ from endocore.io.outputs import writing_result
 from endocore.io.tables import write_table
 from endocore.report import notebook_table
 from ucmayo.evaluation.ablation import Ablation, ablate
-from ucmayo.evaluation.readers import pair_with_readers
+from ucmayo.evaluation.readers import open_graded, pair_with_readers
 from ucmayo.evaluation.validation import Validation, read_scores, validate
-from ucmayo.reports.evaluation import roc_figure, write_comparison_report, write_evaluation_report
+from ucmayo.reports.evaluation import (
+    report_links,
+    roc_figure,
+    write_comparison_report,
+    write_evaluation_report,
+)
 from ucmayo.reports.parts import agreement_table, comparison_table
 from ucmayo.rule import Thresholds
-from ucmayo.scoring.replay import choose_rule, model_behind, open_frames
+from ucmayo.scoring.pooled import is_pooled
+from ucmayo.scoring.replay import choose_rule, model_behind
 from ucmayo.scoring.video_score import score_table
 
 if TYPE_CHECKING:
@@ -51,9 +57,10 @@ def evaluate(
 ) -> Evaluation:
     """Compare readers with a frame table's scores, or with a table of ready-made video scores."""
     if frames is not None and scores is None:
-        replay = open_frames(frames, model)
-        rule = choose_rule(replay.scorer, thresholds, share, min_informative_s)
-        table, scorer = score_table(replay.scores(rule)), replay.scorer
+        replay = open_graded(frames, model)
+        chosen = choose_rule(replay.scorer, thresholds, share, min_informative_s)
+        table, scorer = score_table(replay.scores(chosen)), replay.scorer
+        rule = None if is_pooled(replay.frames) else chosen
     elif frames is not None or scores is None:
         raise InputError("Give the automatic results with either --frames or --scores.")
     elif (thresholds, share, min_informative_s) != (None, None, None):
@@ -66,7 +73,9 @@ def evaluate(
         with writing_result(out, inputs=[readers, frames or "", scores or ""]) as staging:
             write_json(staging / "metrics.json", evaluation.summary)
             write_table(staging / "paired_scores.csv", evaluation.videos)
-            write_evaluation_report(staging, evaluation)
+            write_table(staging / "disagreements.csv", evaluation.disagreements)
+            links = report_links(Path(frames or scores or "").parent, Path(out), evaluation)
+            write_evaluation_report(staging, evaluation, links)
     return evaluation
 
 
@@ -82,7 +91,7 @@ def compare(
     out: str | Path | None = None,
 ) -> Comparison:
     """Agreement without the informative filter and at lower sampling rates, under one rule."""
-    replay = open_frames(frames, model)
+    replay = open_graded(frames, model)
     rule = choose_rule(replay.scorer, thresholds, share, min_informative_s)
     comparison = Comparison(**vars(ablate(replay, readers, rule, rates)))
     if out is not None:

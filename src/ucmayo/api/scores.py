@@ -12,11 +12,13 @@ from endocore.io.outputs import writing_result
 from endocore.io.tables import write_table
 from endocore.report import notebook_table
 from ucmayo.data.exclusions import mark_excluded, read_exclusions
+from ucmayo.data.segments import mark_segments, read_segments
 from ucmayo.reports.parts import scores_table
-from ucmayo.reports.score import timeline_figure, write_index, write_video_report
+from ucmayo.reports.score import write_index, write_video_report
+from ucmayo.reports.timeline import timeline_figure
 from ucmayo.rule import ScoreRule, Thresholds
 from ucmayo.scoring.replay import choose_rule, open_frames
-from ucmayo.scoring.video_score import VideoScore, score_table
+from ucmayo.scoring.video_score import VideoScore, score_table, segment_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -35,6 +37,10 @@ class Scores:
         return score_table(self.videos)
 
     @property
+    def segments(self) -> pd.DataFrame:
+        return segment_table(self.videos)
+
+    @property
     def synthetic(self) -> bool:
         return any(video.synthetic for video in self.videos)
 
@@ -50,7 +56,7 @@ class Scores:
         )
 
     def _repr_html_(self) -> str:
-        notes = [self.rule.describe(), *self.failures.values()]
+        notes = [*{video.basis for video in self.videos}, *self.failures.values()]
         table = scores_table(self.videos)
         return notebook_table("Mayo scores", *table, notes, synthetic=self.synthetic)
 
@@ -58,6 +64,8 @@ class Scores:
 def write_scores(folder: Path, scores: Sequence[VideoScore], failures: Mapping[str, str]) -> Path:
     """`scores.csv` and the page that lists them. Returns the name of the page to open."""
     write_table(folder / "scores.csv", score_table(scores))
+    if any(score.segments for score in scores):
+        write_table(folder / "segment_scores.csv", segment_table(scores))
     return write_index(folder, scores, failures)
 
 
@@ -69,16 +77,20 @@ def score_frames(
     share: str | None = None,
     min_informative_s: float | None = None,
     exclude: Sequence[str | Path] = (),
+    segments: str | Path | None = None,
     out: str | Path | None = None,
 ) -> Scores:
     """Score a stored frame table. With `out`, write `scores.csv` and reports without pictures."""
     replay = open_frames(frames, model)
     rule = choose_rule(replay.scorer, thresholds, share, min_informative_s)
-    table = mark_excluded(replay.frames, read_exclusions(exclude, set(replay.frames["video_id"])))
+    video_ids = set(replay.frames["video_id"])
+    table = mark_excluded(replay.frames, read_exclusions(exclude, video_ids))
+    table = mark_segments(table, read_segments(segments, video_ids))
     videos = replace(replay, frames=table).scores(rule)
     if out is None:
         return Scores(videos, table, rule)
-    with writing_result(out, ["scores.csv", "report.html"], [frames, *exclude]) as staging:
+    inputs = [frames, *exclude, segments or ""]
+    with writing_result(out, ["scores.csv", "report.html"], inputs) as staging:
         for video, (_, rows) in zip(videos, table.groupby("video_id", sort=False), strict=True):
             write_video_report(staging, video, rows)
         page = write_scores(staging, videos, {})

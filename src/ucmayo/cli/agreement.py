@@ -1,4 +1,4 @@
-"""Commands that hold scores against readers: `calibrate`, `eval` and `compare`."""
+"""Commands that involve readers: `calibrate`, `eval`, `compare` and `corrections`."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -22,9 +22,11 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
+_MOST_DISAGREEMENTS = 10
+
 FramesOption = Annotated[Path, typer.Option(help="A frame table, as `score` writes it.")]
 ReadersOption = Annotated[
-    Path, typer.Option(help="A table of video_id, mayo, and optionally mayo_2 and patient_id.")
+    Path, typer.Option(help="A table of video_id, mayo, and optionally mayo_2, mayo_3, patient_id.")
 ]
 WriterOption = Annotated[
     Path | None, typer.Option(help="The model that wrote the table, if not the default one.")
@@ -43,12 +45,16 @@ def print_agreements(agreements: Mapping[str, "Agreement"]) -> None:
 
 
 def print_evaluation(evaluation: "Evaluation", report: Path | None) -> None:
-    from ucmayo.reports.parts import grades_table
+    from ucmayo.reports.parts import disagreements_table, grades_table
 
     print_agreements(evaluation.agreements)
     matrix = [[f"Mayo {grade}", *row] for grade, row in enumerate(evaluation.agreement.confusion)]
     print_table(["Reader \\ automatic", *(row[0] for row in matrix)], matrix)
     print_table(*grades_table(evaluation.grades))
+    if len(apart := evaluation.disagreements):
+        stdout.print(f"Model and reader disagree on {len(apart)}. The furthest apart:")
+        header, rows = disagreements_table(apart.head(_MOST_DISAGREEMENTS))
+        print_table(header[:5], [row[:5] for row in rows])
     if evaluation.match_either:
         stdout.print(f"Matches either reader: {evaluation.match_either.percent()}")
     rule = [evaluation.rule.describe()] if evaluation.rule else []
@@ -101,7 +107,7 @@ def evaluate(
     out: OutOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Measure the agreement of automatic scores with one reader or two."""
+    """Measure the agreement of automatic scores with readers."""
     result = ucmayo.evaluate(
         readers,
         frames=frames,
@@ -147,5 +153,20 @@ def compare(
     if as_json:
         return print_json(result.summary)
     print_table(*comparison_table(result.arms))
-    notes = [result.rule.describe(), *result.notes]
+    notes = ([result.rule.describe()] if result.rule else []) + result.notes
     return print_notes(notes, result.synthetic, out and out / "report.html")
+
+
+@app.command()
+def corrections(
+    saved: Annotated[list[Path], typer.Argument(help="Files saved from reports, or their folder.")],
+    frames: FramesOption,
+    patients: Annotated[Path, typer.Option(help="Any table with video_id and patient_id.")],
+    out: Annotated[Path, typer.Option(help="The table to write, such as corrected.csv.")],
+) -> None:
+    """Turn the frame grades that readers saved on reports into training data."""
+    labels = ucmayo.collect_corrections(*saved, frames=frames, patients=patients, out=out)
+    stdout.print(
+        f"{out}: {len(labels)} frames of {labels['patient_id'].nunique()} patients. List it under "
+        "`data` in a training config."
+    )

@@ -24,22 +24,11 @@ app = typer.Typer()
 
 
 def _print_scores(scores: "Scores") -> None:
-    from ucmayo.reports.parts import percent, verdict
+    from ucmayo.reports.parts import score_lines
 
     for score in scores.videos:
-        state = "" if score.mayo is None else f", {score.state}"
-        stdout.print(
-            f"{score.video_id}: {verdict(score)}{state}" + " (synthetic)" * score.synthetic
-        )
-        shares = " / ".join(map(percent, score.proportions))
-        stdout.print(
-            f"  Informative: {percent(score.informative_fraction)}. Mayo 0/1/2/3: {shares}."
-        )
-        if score.mayo is not None:
-            stdout.print(f"  Frames that would have to be regraded: {score.margin}.")
-        for note in score.warnings:
-            stdout.print(f"  {note}")
-    print_notes([scores.rule.describe()], scores.synthetic, scores.report)
+        stdout.print("\n".join(score_lines(score)))
+    print_notes(filter(None, [scores.videos[0].basis]), scores.synthetic, scores.report)
 
 
 @app.command()
@@ -57,6 +46,10 @@ def score(
     exclude: Annotated[
         list[str] | None,
         typer.Option(help="Leave out a range such as 1:30-2:10, or a table of ranges. Repeatable."),
+    ] = None,
+    segments: Annotated[
+        Path | None,
+        typer.Option(help="A table of video_id, segment, start_s and end_s: each gets a score."),
     ] = None,
     thresholds: ThresholdsOption = None,
     share: ShareOption = None,
@@ -79,6 +72,7 @@ def score(
         "model": model,
         "out": out,
         "exclude": exclude or (),
+        "segments": segments,
         "thresholds": thresholds,
         "share": share,
         "min_informative_s": min_informative,

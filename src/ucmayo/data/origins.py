@@ -1,12 +1,12 @@
 """Which files a frame table was made from. A small JSON file beside the table says so."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
 from endocore.config import Settings, parse_settings
-from endocore.errors import InputError
+from endocore.errors import InputError, some_of
 from endocore.io.files import read_json, write_json
 from endocore.io.outputs import PROVENANCE_SUFFIX
 from endocore.patients.signatures import signature_of
@@ -60,14 +60,24 @@ def read_origins(table: str | Path) -> Origins:
     }
 
 
+def check_unchanged(table: str | Path, origins: Origins, video_ids: Iterable[str]) -> None:
+    files = (file for name in video_ids for file in origins.get(name, ()))
+    if changed := [file.path for file in files if file.has_changed()]:
+        raise InputError(
+            f"{table}: {some_of(changed, 3)} has changed since it was scored. Score it again."
+        )
+
+
+def path_from(folder: Path, path: Path) -> str:
+    start = folder.resolve()
+    return (Path(os.path.relpath(path, start)) if path.drive == start.drive else path).as_posix()
+
+
 def write_origins(table: Path, origins: Origins, final_folder: Path) -> None:
     """Paths start at the table's `final_folder`, so that a project can move as a whole."""
 
     def stored(origin: Origin) -> dict[str, object]:
-        start = final_folder.resolve()
-        on_one_drive = origin.path.drive == start.drive
-        path = Path(os.path.relpath(origin.path, start)) if on_one_drive else origin.path
-        return origin.model_dump() | {"path": path.as_posix()}
+        return origin.model_dump() | {"path": path_from(final_folder, origin.path)}
 
     videos = {name: list(map(stored, files)) for name, files in origins.items()}
     write_json(origins_path(table), {"videos": videos})

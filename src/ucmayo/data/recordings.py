@@ -1,7 +1,7 @@
 """The video files that make up each procedure."""
 
 import glob
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from natsort import natsorted
 from endocore.crop import find_crop
 from endocore.errors import InputError
 from endocore.io.tables import clean_text, is_table
-from endocore.video import IMAGE_SUFFIXES, VIDEO_SUFFIXES, Crop, CropLike, Video, open_video
+from endocore.video import IMAGE_SUFFIXES, VIDEO_SUFFIXES, Crop, CropLike, Frame, Video, open_video
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,10 @@ class Part:
 
     video: Video
     crop: Crop
+    watch: Callable[[Iterator[Frame]], Iterator[Frame]] = iter  # sees the sampled frames go by
+
+    def sample(self, per_second: float) -> Iterator[Frame]:
+        return self.watch(self.video.sample(per_second))
 
 
 def open_part(path: Path, folder_fps: float | None = None, crop: CropLike | None = None) -> Part:

@@ -13,6 +13,7 @@ from ucmayo.data.frame_table import resample
 from ucmayo.evaluation.agreement import Agreement, kappa_difference, measure_agreement
 from ucmayo.evaluation.readers import pair_with_readers
 from ucmayo.rule import ScoreRule
+from ucmayo.scoring.pooled import is_pooled
 from ucmayo.scoring.replay import Replay
 from ucmayo.scoring.video_score import score_table
 
@@ -31,7 +32,7 @@ class Arm:
 @dataclass(frozen=True)
 class Ablation:
     arms: dict[str, Arm]
-    rule: ScoreRule
+    rule: ScoreRule | None  # none where the scores came from attention
     notes: list[str]
     synthetic: bool
 
@@ -41,7 +42,7 @@ class Ablation:
             {"arm": name} | arm.agreement.summary | flat_with_pairs(kappa_change=arm.kappa_change)
             for name, arm in self.arms.items()
         ]
-        rule = self.rule.model_dump(mode="json")
+        rule = self.rule and self.rule.model_dump(mode="json")
         return {"arms": arms, "rule": rule, "notes": self.notes, "synthetic": self.synthetic}
 
 
@@ -89,7 +90,7 @@ def ablate(
             )
             for name, scores in by_arm.items()
         },
-        rule=rule,
+        rule=None if is_pooled(replay.frames) else rule,
         notes=notes + paired.notes + paired.unfair_notes(),
         synthetic=bool(paired.videos["synthetic"].any()),
     )

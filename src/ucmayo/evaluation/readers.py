@@ -9,6 +9,18 @@ import pandas as pd
 from endocore.errors import InputError, some_of
 from ucmayo.data.readers import read_readers
 from ucmayo.models.scorer import Scorer
+from ucmayo.scoring.replay import Replay, open_frames
+
+
+def open_graded(frames: str | Path, model: str | Path | None) -> Replay:
+    """A frame table whose videos can be held against readers' Mayo scores."""
+    replay = open_frames(frames, model)
+    if replay.frames["ungraded"].any():
+        raise InputError(
+            f"{frames}: holds no Mayo grades, as its model gives none. Score the videos with a "
+            "model that does. The agreement on another scale is in the training's report."
+        )
+    return replay
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,8 @@ from ucmayo.evaluation.readers import Paired
 from ucmayo.rule import GRADES, ScoreRule
 from ucmayo.scoring.video_score import SHARE_COLUMNS
 
+_EVIDENCE = (*SHARE_COLUMNS, "severity", "level", "worst_minute_start_s", "worst_minute_severity")
+
 
 @dataclass(frozen=True)
 class Validation:
@@ -24,7 +26,7 @@ class Validation:
     match_either: Estimate | None
     videos: pd.DataFrame
     left_out: dict[str, list[str]]
-    rule: ScoreRule | None  # unknown where the scores came ready-made
+    rule: ScoreRule | None  # none where the scores came ready-made, or from attention
     notes: list[str]
     synthetic: bool
 
@@ -32,6 +34,12 @@ class Validation:
     def agreements(self) -> dict[str, Agreement]:
         second = {"Between the readers": self.between_readers} if self.between_readers else {}
         return {"Automatic against reader": self.agreement} | second
+
+    @property
+    def disagreements(self) -> pd.DataFrame:
+        """The videos whose score is not the reader's, the furthest from it first."""
+        gaps = (self.videos["mayo"] - self.videos["reader"]).abs()
+        return self.videos.loc[gaps[gaps > 0].sort_values(ascending=False, kind="stable").index]
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -44,6 +52,9 @@ class Validation:
                     for grade, rates in enumerate(self.grades)
                 ],
                 "between_readers": self.between_readers and self.between_readers.summary,
+                "disagreements": self.disagreements[["video_id", "reader", "mayo"]].to_dict(
+                    "records"
+                ),
                 "left_out": self.left_out,
                 "rule": self.rule and self.rule.model_dump(mode="json"),
                 "notes": self.notes,
@@ -53,7 +64,9 @@ class Validation:
 
 
 def evidence(videos: pd.DataFrame, grade: int) -> np.ndarray:
-    """What ranks videos for "`grade` or worse": the share of such frames, else the score itself."""
+    """What ranks videos for "`grade` or worse": a level, the share of such frames, or the score."""
+    if "level" in videos and videos["level"].notna().all():
+        return videos["level"].to_numpy(float)
     shares = videos.reindex(columns=SHARE_COLUMNS[grade:]).to_numpy(float)
     # Rounded, so that sums of equal shares tie.
     return videos["mayo"].to_numpy() if np.isnan(shares).any() else shares.sum(axis=1).round(9)
@@ -78,7 +91,7 @@ def _grade_rates(videos: pd.DataFrame, grade: int) -> dict[str, Estimate]:
 def read_scores(path: str | Path) -> pd.DataFrame:
     """Ready-made video scores."""
     defaults = {"synthetic": False, "seen_in": "", "model_id": ""}
-    optional = dict.fromkeys(SHARE_COLUMNS, float) | {n: type(v) for n, v in defaults.items()}
+    optional = dict.fromkeys(_EVIDENCE, float) | {n: type(v) for n, v in defaults.items()}
     table = read_readers(path, optional=optional).reindex(columns=["video_id", "mayo", *optional])
     return table.astype(dict.fromkeys(defaults, object)).fillna(defaults)
 

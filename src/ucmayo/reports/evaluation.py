@@ -1,12 +1,16 @@
 """The reports of `eval` and `compare`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import quote
 
 from endocore.report import GREY, drawing, figure_uri, save_figure, write_report
+from ucmayo.data.origins import path_from
 from ucmayo.evaluation.ablation import Ablation
 from ucmayo.evaluation.validation import Validation, evidence
-from ucmayo.reports.parts import agreement_table, grades_table
+from ucmayo.reports.parts import agreement_table, disagreements_table, grades_table
+from ucmayo.reports.score import video_folder
 from ucmayo.rule import GRADES
 
 if TYPE_CHECKING:
@@ -31,7 +35,15 @@ def roc_figure(evaluation: Validation) -> "Figure":
     return figure
 
 
-def write_evaluation_report(out: Path, evaluation: Validation) -> None:
+def report_links(scored: Path, out: Path, evaluation: Validation) -> list[str]:
+    """From `out` to each disagreement's own report in the folder `scored`, or "" without one."""
+    names = evaluation.disagreements["video_id"]
+    pages = (video_folder(scored, name).resolve() / "report.html" for name in names)
+    return [quote(path_from(out, page)) if page.is_file() else "" for page in pages]
+
+
+def write_evaluation_report(out: Path, evaluation: Validation, links: Sequence[str]) -> None:
+    header, rows = disagreements_table(evaluation.disagreements)
     videos, agreement, figure = evaluation.videos, evaluation.agreement, roc_figure(evaluation)
     save_figure(figure, out / "roc")
     write_report(
@@ -46,10 +58,12 @@ def write_evaluation_report(out: Path, evaluation: Validation) -> None:
             ("Videos", agreement.count, f"{videos['patient_id'].nunique()} patients"),
             ("Quadratic kappa", *_split(agreement.kappa_quadratic.text())),
             ("Exact agreement", *_split(agreement.exact.percent())),
-            ("Remission or active", *_split(agreement.remission_accuracy.percent())),
+            ("Improvement or not", *_split(agreement.remission_accuracy.percent())),
         ],
         agreement=agreement_table(evaluation.agreements),
         grades=grades_table(evaluation.grades),
+        header=header,
+        disagreements=list(zip(links, rows, strict=True)),
         roc=figure_uri(figure),
     )
 
@@ -65,7 +79,7 @@ def write_comparison_report(out: Path, comparison: Ablation) -> None:
         "ucmayo",
         "comparison.html",
         title="The informative filter and the sampling rate",
-        subtitle=comparison.rule.describe(),
+        subtitle=comparison.rule.describe() if comparison.rule else "",
         synthetic=comparison.synthetic,
         comparison=comparison,
         agreement=agreement_table({name: arm.agreement for name, arm in comparison.arms.items()}),

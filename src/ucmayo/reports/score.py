@@ -2,155 +2,108 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 from urllib.parse import quote
 
-import numpy as np
 import pandas as pd
 
-from endocore.image.view import view_of
 from endocore.io.files import safe_name
-from endocore.report import GREY, drawing, figure_uri, picture_uri, write_report
-from endocore.video.base import spread
-from ucmayo.data.frame_table import counted
-from ucmayo.data.recordings import Part
-from ucmayo.reports.parts import percent, scores_table, verdict
+from endocore.io.tables.cells import escape_formula
+from endocore.report import write_report
+from ucmayo.data.corrections import recording_key
+from ucmayo.reports.footage import PICTURE, Footage
+from ucmayo.reports.galleries import choose_galleries
+from ucmayo.reports.parts import percent, scores_table, segments_table, span, verdict
+from ucmayo.reports.timeline import lanes_of, length_of, segment_marks, ticks
 from ucmayo.rule import GRADES
-from ucmayo.scoring.video_score import VideoScore, clock
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-_GRADE_COLOURS = ("#009e73", "#e6b800", "#e67300", "#b3122e")
-_GALLERY_SIZE = 6
-_PICTURE_SIDE = 256
+from ucmayo.scoring.video_score import VideoScore, clock, informative_rows
 
 
 def video_folder(out: Path, video_id: str) -> Path:
     return out / "videos" / safe_name(video_id)
 
 
-def _spans(frames: pd.DataFrame) -> list[tuple[float, float]]:
-    """(start, length) of each run of neighbouring frames."""
-    starts, steps = frames["time_s"].to_numpy(), frames["step_s"].to_numpy()
-    runs = np.split(np.arange(len(starts)), np.flatnonzero(np.diff(starts) > 1.6 * steps[:-1]) + 1)
-    return [(starts[r[0]], starts[r[-1]] + steps[r[-1]] - starts[r[0]]) for r in runs if len(r)]
+def _caption(row: pd.Series) -> str:
+    words = [clock(row["time_s"])]
+    if pd.notna(grade := row["mayo"]):
+        words.append(f"Mayo {grade} ({row[f'p_mayo_{grade}']:.0%})")
+    if "attention" in row:
+        words.append(f"attention {row['attention']:.1%}")
+    return " · ".join(words)
 
 
-def timeline_figure(score: VideoScore, frames: pd.DataFrame) -> "Figure":
-    kept = counted(frames)
-    graded = kept[kept["informative"]]
-    uncounted = [
-        ("Left out", frames[frames["excluded"]], "#5b3a9b"),
-        ("Frozen", frames[frames["frozen"] & ~frames["excluded"]], "#0072b2"),
-        ("Other light", kept[kept["other_light"]], "#6b5b3a"),
-    ]
-    lanes = [lane for lane in uncounted if len(lane[1])]
-    lanes.append(("Rejected", kept[~kept["informative"] & ~kept["other_light"]], GREY))
-    lanes += [(f"Mayo {g}", graded[graded["mayo"] == g], _GRADE_COLOURS[g]) for g in GRADES]
-    with drawing(10, 2.3) as (figure, axes):
-        if stretch := score.worst_stretch:
-            axes.axvspan(stretch.start_s, stretch.end_s, color="#e6e9ed")
-        for height, (_, rows, colour) in enumerate(lanes):
-            # The outline keeps a single frame of a long video visible.
-            axes.broken_barh(_spans(rows), (height - 0.4, 0.8), color=colour, linewidth=0.3)
-        axes.set_yticks(range(len(lanes)), [name for name, _, _ in lanes])
-        axes.set(ylim=(-0.5, len(lanes) - 0.5), xlabel="Minutes and seconds")
-        axes.margins(x=0)
-        axes.locator_params(axis="x", steps=[1, 1.2, 3, 6, 10])
-        axes.xaxis.set_major_formatter(lambda seconds, _: clock(seconds))
-    return figure
+def _pictures(score: VideoScore, frames: pd.DataFrame, footage: Footage) -> dict[str, Any]:
+    """The galleries, and the reel that the page plays, which has their frames too."""
+    informative = informative_rows(frames)
+    groups = choose_galleries(score, informative)
+    wanted = informative.index.isin([place for rows in groups.values() for place in rows.index])
+    uris = informative[PICTURE].copy()
+    uris.update(footage.of(informative[wanted & (uris == "")]))
 
-
-def _galleries(
-    score: VideoScore, frames: pd.DataFrame, parts: Sequence[Part]
-) -> dict[str, list[tuple[str, str]]]:
-    """Frames spread evenly over each group, and not its most convincing ones.
-
-    Rejected frames are never shown: they include the room and the people in it.
-    """
-    kept = counted(frames)
-    graded = kept[kept["informative"]]
-    groups = {}
-    if score.mayo is None:
-        groups["Informative frames"] = graded
-    else:
-        towards = graded["mayo"] == score.mayo
-        towards |= (graded["mayo"] > score.mayo) & (score.rule.share == "cumulative")
-        groups["Frames that decided the score"] = graded[towards]
-        groups["Worse frames, too few to count"] = graded[(graded["mayo"] > score.mayo) & ~towards]
-    if stretch := score.worst_stretch:
-        within = graded["time_s"].between(stretch.start_s, stretch.end_s, inclusive="left")
-        groups["The worst 10 seconds"] = graded[within]
-    shown = {
-        name: rows.iloc[spread(len(rows), _GALLERY_SIZE)]
-        for name, rows in groups.items()
-        if len(rows)
-    }
-    if not shown:
-        return {}
-    uris = {}
-    for number, indices in pd.concat(shown.values()).groupby("part")["frame"]:
-        view = view_of(parts[number].video, _PICTURE_SIDE)
-        for frame in parts[number].video.frames_at(sorted(set(indices))):
-            if view.shows(frame):
-                uris[number, frame.index] = picture_uri(view.picture(frame))
-
-    def caption(row: pd.Series) -> str:
-        return f"{clock(row['time_s'])} · Mayo {row['mayo']} ({row[f'p_mayo_{row.mayo}']:.0%})"
+    def shown(rows: pd.DataFrame) -> list[dict[str, Any]]:
+        return [
+            {"uri": uris[place], "caption": _caption(row), **row[["time_s", "part", "frame"]]}
+            for place, row in rows[uris[rows.index] != ""].iterrows()
+        ]
 
     return {
-        name: [
-            (uris[row["part"], row["frame"]], caption(row))
-            for _, row in rows.iterrows()
-            if (row["part"], row["frame"]) in uris
-        ]
-        for name, rows in shown.items()
+        "galleries": {name: shown(rows) for name, rows in groups.items()},
+        "reel": shown(informative),
+        "recording": recording_key(part.video.fingerprint() for part in footage.parts),
+        "id_cell": escape_formula(score.video_id),
+        "starts": [clock(start) for start in frames.groupby("part")["time_s"].min()],
     }
 
 
 def _tiles(score: VideoScore) -> list[tuple[str, str, str]]:
-    footage = f"{sum(score.counts)} of {score.frames} frames, {score.informative_s:g} s"
-    footage += f"; {score.frames - sum(score.counts)} rejected"
+    footage = f"{score.informative_frames} of {score.frames} frames, {score.informative_s:g} s"
+    footage += f"; {score.frames - score.informative_frames} rejected"
     footage += f"; {score.excluded_s:g} s left out" if score.excluded_s else ""
-    tiles = [
-        ("Score", verdict(score), "" if score.mayo is None else score.state),
-        ("Informative", percent(score.informative_fraction), footage),
-    ]
+    items = ", ".join(f"{item} {value}" for item, value in list(score.items.items())[:-1])
+    tiles = [("Score", verdict(score), items if score.mayo is None else score.activity)]
+    if score.severity is not None:
+        tiles.append(("Severity", f"{score.severity:.2f}", "mean expected grade, 0 to 3"))
+    if minute := score.worst_minute:
+        tiles.append(("Worst minute", f"{minute.mean_grade:.2f}", f"severity, {span(minute)}"))
+    tiles.append(("Informative", percent(score.informative_fraction), footage))
     if changes := [n for n in (score.frames_to_lower, score.frames_to_raise) if n is not None]:
         tiles.append(("Frames to change it", str(min(changes)), score.margin))
-    if stretch := score.worst_stretch:
-        span = f"mean grade, {clock(stretch.start_s)} to {clock(stretch.end_s)}"
-        tiles.append(("Worst 10 seconds", f"{stretch.mean_grade:.1f}", span))
     return tiles
 
 
 def write_video_report(
-    out: Path, score: VideoScore, frames: pd.DataFrame, parts: Sequence[Part] = ()
+    out: Path, score: VideoScore, frames: pd.DataFrame, footage: Footage | None = None
 ) -> None:
-    """Pictures need the recording's `parts`, and show only the endoscope's picture."""
-    rule = score.rule
+    """Pictures need the `footage`, and the frame table that it made."""
+    rule, length_s = score.rule, length_of(frames)
     counted = ["", *map(percent, rule.share.of(score.counts))]
     needed = ["", *map(percent, rule.thresholds)]
     about = frames.filter(["model_id", "runtime", "precision"]).iloc[0]
+    pictures = _pictures(score, frames, footage) if footage else {}
+    is_uncalibrated = score.method == "rule" and not rule.calibrated
     write_report(
         video_folder(out, score.video_id) / "report.html",
         "ucmayo",
         "video.html",
         title=score.video_id,
-        subtitle="Mayo endoscopic subscore",
+        subtitle="Mayo endoscopic subscore" if score.has_grades else "",
         synthetic=score.synthetic,
+        script="video.js" if pictures.get("reel") else None,
+        score=score,
         tiles=_tiles(score),
-        notes=score.warnings + ([] if rule.calibrated else [rule.describe()]),
-        timeline=figure_uri(timeline_figure(score, frames)),
+        notes=score.warnings + [score.basis] * is_uncalibrated,
+        lanes=lanes_of(score, frames),
+        marks=segment_marks(frames),
+        length_s=length_s,
+        ticks=ticks(length_s),
+        worst=score.worst_stretch and span(score.worst_stretch),
+        segments=segments_table(score),
         grades=[
             [f"Mayo {g}", score.counts[g], percent(score.proportions[g]), counted[g], needed[g]]
             for g in GRADES
         ],
-        rule=rule,
-        galleries=_galleries(score, frames, parts) if parts else {},
-        starts=[clock(start) for start in frames.groupby("part")["time_s"].min()] if parts else [],
         about=", ".join(filter(None, about)),
+        **{"galleries": {}, "reel": [], "starts": []} | pictures,
     )
 
 
@@ -162,8 +115,8 @@ def write_index(out: Path, scores: Sequence[VideoScore], failures: Mapping[str, 
         out / "report.html",
         "ucmayo",
         "batch.html",
-        title="Mayo scores",
-        subtitle=scores[0].rule.describe(),
+        title="Mayo scores" if scores[0].has_grades else "Videos",
+        subtitle=scores[0].basis,
         synthetic=any(score.synthetic for score in scores),
         header=header,
         rows=[(quote(page.as_posix()), row) for page, row in zip(pages, rows, strict=True)],

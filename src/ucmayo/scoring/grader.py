@@ -110,7 +110,7 @@ class Grader:
         tables, start_s = [], 0.0
         for number, part in enumerate(parts):
             sample = partial(self._sample, crop=part.crop, grade_all=grade_all)
-            samples = in_order(sample, part.video.sample(fps), self.mayo.runner.lanes)
+            samples = in_order(sample, part.sample(fps), self.mayo.runner.lanes)
             table = pd.DataFrame(row | {"frozen": frozen} for row, frozen in mark_frozen(samples))
             edges = part.video.frame_edges()
             # No frame is sampled twice, so a slow recording has a longer step than was asked for.

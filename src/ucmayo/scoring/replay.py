@@ -10,7 +10,7 @@ from endocore.config import parse_settings
 from endocore.errors import InputError, some_of
 from endocore.models.folder import CARD_FILE
 from ucmayo.data.frame_table import read_frames
-from ucmayo.data.origins import Origins, read_origins
+from ucmayo.data.origins import Origins, check_unchanged, read_origins
 from ucmayo.models.scorer import DEFAULT_MODEL, Scorer, named_model, read_scorer
 from ucmayo.rule import PAPER_THRESHOLDS, ScoreRule, Share, Thresholds, parse_thresholds
 from ucmayo.scoring.video_score import VideoScore, score_video
@@ -94,11 +94,7 @@ class Replay:
 
 def open_frames(path: str | Path, model: str | Path | None) -> Replay:
     frames, origins = read_frames(path), read_origins(path)
-    files = (file for name in frames["video_id"].unique() for file in origins.get(name, ()))
-    if changed := [file.path for file in files if file.has_changed()]:
-        raise InputError(
-            f"{path}: {some_of(changed, 3)} has changed since it was scored. Score it again."
-        )
+    check_unchanged(path, origins, frames["video_id"].unique())
     scorer = model_behind(frames, path, model)
     if scorer and scorer.card.synthetic:
         frames["synthetic"] = True

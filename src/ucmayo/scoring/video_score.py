@@ -2,16 +2,24 @@
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from ucmayo.data.frame_table import counted
 from ucmayo.rule import FIRST_ACTIVE_GRADE, GRADES, ScoreRule
+from ucmayo.scoring.pooled import is_pooled, pool
+from ucmayo.scoring.severity import DIGITS, Stretch, expected_grades, severity_of, worst_stretch
 
 STRETCH_S = 10
+MINUTE_S = 60
+SEGMENT_MIN_S = 10
 SHARE_COLUMNS = [f"share_{grade}" for grade in GRADES]
+ACTIVITY = ("remission", "improvement", "active disease", "active disease")
+BY_ATTENTION = "Scored by a model that learnt from video scores, and weighs each frame itself."
+
+Method = Literal["rule", "attention", "none"]
 
 
 def clock(seconds: float) -> str:
@@ -20,20 +28,32 @@ def clock(seconds: float) -> str:
 
 
 @dataclass(frozen=True)
-class Stretch:
+class Segment:
+    """A part of the bowel, scored as a video is."""
+
+    segment: str
     start_s: float
     end_s: float
-    mean_grade: float
+    mayo: int | None
+    severity: float | None
+    informative_s: float
+    items: dict[str, int]
 
 
 @dataclass(frozen=True)
 class VideoScore:
-    """`mayo` is `None` for an ungradable video. Left-out and frozen frames enter no figure."""
+    """`mayo` is `None` if ungradable or ungraded. Left-out and frozen frames enter no figure."""
 
     video_id: str
     mayo: int | None
+    severity: float | None
+    method: Method
+    has_grades: bool  # whether frames have a Mayo grade
+    items: dict[str, int]  # the scores of a model that learnt from video scores
+    level: float | None  # its Mayo score, or the sum of its items, before rounding
     counts: tuple[int, ...]  # informative frames of each grade
     frames: int
+    informative_frames: int
     informative_s: float
     excluded_s: float
     frozen_s: float
@@ -42,6 +62,8 @@ class VideoScore:
     frames_to_lower: int | None
     frames_to_raise: int | None
     worst_stretch: Stretch | None
+    worst_minute: Stretch | None
+    segments: tuple[Segment, ...]
     rule: ScoreRule
     synthetic: bool
     seen_in: str  # "training" or "calibration", if the model has met this video or patient
@@ -49,7 +71,7 @@ class VideoScore:
 
     @property
     def informative_fraction(self) -> float:
-        return sum(self.counts) / max(self.frames, 1)
+        return self.informative_frames / max(self.frames, 1)
 
     @property
     def proportions(self) -> list[float]:
@@ -57,18 +79,38 @@ class VideoScore:
 
     @property
     def borderline(self) -> bool:
-        return self.mayo != self.mayo_by_other_share
+        return self.method == "rule" and self.mayo != self.mayo_by_other_share
+
+    @property
+    def calibrated(self) -> bool:
+        return self.method == "rule" and self.rule.calibrated
+
+    @property
+    def is_ungradable(self) -> bool:
+        return self.method != "none" and self.mayo is None and not self.items
+
+    @property
+    def activity(self) -> str:
+        """As trials name it: remission is Mayo 0, and improvement is reached from Mayo 1 down."""
+        if self.mayo is None:
+            return "ungradable" if self.is_ungradable else "ungraded"
+        return ACTIVITY[self.mayo]
 
     @property
     def state(self) -> str:
-        if self.mayo is None:
-            return "ungradable"
-        return "active disease" if self.mayo >= FIRST_ACTIVE_GRADE else "remission"
+        """As the paper names it, in which Mayo 1 is remission too."""
+        is_quiet = self.mayo is not None and self.mayo < FIRST_ACTIVE_GRADE
+        return "remission" if is_quiet else self.activity
+
+    @property
+    def basis(self) -> str:
+        """How the frames became a score."""
+        return {"rule": self.rule.describe(), "attention": BY_ATTENTION, "none": ""}[self.method]
 
     @property
     def margin(self) -> str:
         """How far the score is from changing, in frames that would have to be regraded."""
-        if self.mayo is None:
+        if self.is_ungradable:
             return f"{self.informative_s:g} s informative; needs {self.rule.min_informative_s:g} s"
         ways = {"lower": self.frames_to_lower, "raise": self.frames_to_raise}
         return ", ".join(f"{n} to {way} it" for way, n in ways.items() if n is not None)
@@ -77,8 +119,9 @@ class VideoScore:
     def warnings(self) -> list[str]:
         """The one list that the terminal, the tables and the reports all show."""
         notes = []
-        if self.mayo is None:
-            notes.append(f"Ungradable, which is not Mayo 0: {self.margin}.")
+        if self.is_ungradable:
+            zero = "Mayo 0" if self.has_grades else "a score of 0"
+            notes.append(f"Ungradable, which is not {zero}: {self.margin}.")
         if self.borderline:
             other = self.rule.with_other_share().share
             notes.append(f"Borderline: the {other} share gives Mayo {self.mayo_by_other_share}.")
@@ -101,35 +144,11 @@ class VideoScore:
 
     @property
     def summary(self) -> dict[str, Any]:
-        head = ("video_id", "mayo", "state", "informative_fraction", "proportions", "borderline")
+        head = ["video_id", "mayo", "severity", "activity", "state", "informative_fraction"]
+        head += ["proportions", "borderline", "calibrated", "warnings"]
         values = {name: getattr(self, name) for name in head} | asdict(self)
-        rule = self.rule.model_dump(mode="json")
-        return values | {
-            "calibrated": self.rule.calibrated,
-            "rule": rule,
-            "warnings": self.warnings,
-        }
-
-
-def worst_stretch(graded: pd.DataFrame) -> Stretch | None:
-    """The 10 seconds with the highest mean grade, among those at least half informative."""
-    times = graded["time_s"].to_numpy()
-    starts = np.arange(len(times))
-    # Half a step keeps a timestamp's jitter from adding a frame to the window.
-    ends = np.searchsorted(times, times + STRETCH_S - graded["step_s"].to_numpy() / 2).clip(
-        starts + 1
-    )
-
-    def window_sums(column: str) -> np.ndarray:
-        running = np.concatenate([[0], graded[column].to_numpy(float).cumsum()])
-        return running[ends] - running[starts]
-
-    means, covered = window_sums("mayo") / (ends - starts), window_sums("step_s").round(2)
-    candidates = np.flatnonzero(covered >= STRETCH_S / 2)
-    if not len(candidates):
-        return None
-    best = candidates[np.lexsort((-covered[candidates], -means[candidates]))[0]]
-    return Stretch(float(times[best]), float(times[best] + STRETCH_S), float(means[best]))
+        values["rule"] = self.rule.model_dump(mode="json") if self.method == "rule" else None
+        return values | ({} if self.has_grades else dict.fromkeys(["proportions", "counts"]))
 
 
 def _seconds(frames: pd.DataFrame) -> float:
@@ -137,26 +156,81 @@ def _seconds(frames: pd.DataFrame) -> float:
     return round(float(frames["step_s"].sum()), 2)
 
 
+def informative_rows(frames: pd.DataFrame) -> pd.DataFrame:
+    """The rows that a score rests on."""
+    kept = counted(frames)
+    return kept[kept["informative"]]
+
+
+def _with_grades(informative: pd.DataFrame) -> pd.DataFrame:
+    return informative[informative["mayo"].notna()]
+
+
+def _counts(informative: pd.DataFrame) -> np.ndarray:
+    return np.bincount(_with_grades(informative)["mayo"].to_numpy(int), minlength=len(GRADES))
+
+
+def _verdict(
+    informative: pd.DataFrame, rule: ScoreRule, least_s: float
+) -> tuple[int | None, dict[str, int], float | None]:
+    """The Mayo score, and a video model's items and level."""
+    if informative.empty or _seconds(informative) < least_s:
+        return None, {}, None
+    if pooled := pool(informative):
+        *_, level = pooled.levels.values()
+        return pooled.scores.get("mayo"), pooled.scores, round(level, DIGITS)
+    counts = _counts(informative)
+    return int(rule.score(counts)) if counts.any() else None, {}, None
+
+
+def _segments(frames: pd.DataFrame, rule: ScoreRule) -> Iterable[Segment]:
+    marked = frames[frames["segment"].fillna("") != ""]
+    for name, rows in marked.groupby("segment", sort=False):
+        informative, last = informative_rows(rows), rows.iloc[-1]
+        mayo, items, _ = _verdict(informative, rule, min(SEGMENT_MIN_S, rule.min_informative_s))
+        span = float(rows["time_s"].iloc[0]), round(float(last["time_s"] + last["step_s"]), DIGITS)
+        severity = severity_of(_with_grades(informative))
+        yield Segment(str(name), *span, mayo, severity, _seconds(informative), items)
+
+
+def _worst_minute(graded: pd.DataFrame) -> Stretch | None:
+    if not (minute := worst_stretch(graded, expected_grades(graded), MINUTE_S)):
+        return None
+    end_s = min(minute.end_s, float((graded["time_s"] + graded["step_s"]).max()))
+    return Stretch(minute.start_s, round(end_s, DIGITS), round(minute.mean_grade, DIGITS))
+
+
 def score_video(frames: pd.DataFrame, rule: ScoreRule, seen_in: str = "") -> VideoScore:
     """Score the rows of one video."""
     kept, left_in = counted(frames), frames[~frames["excluded"]]
-    graded = kept[kept["informative"]]
-    counts = np.bincount(graded["mayo"].to_numpy(int), minlength=len(GRADES))
-    gradable = len(graded) > 0 and _seconds(graded) >= rule.min_informative_s
-    lower, higher = rule.frames_to_change(counts) if gradable else (None, None)
+    informative = kept[kept["informative"]]
+    graded, counts = _with_grades(informative), _counts(informative)
+    has_grades = not ("ungraded" in frames and frames["ungraded"].all())
+    method: Method = "attention" if is_pooled(frames) else "rule" if has_grades else "none"
+    mayo, items, level = _verdict(informative, rule, rule.min_informative_s)
+    by_rule = method == "rule" and mayo is not None
+    lower, higher = rule.frames_to_change(counts) if by_rule else (None, None)
     return VideoScore(
         video_id=frames["video_id"].iloc[0],
-        mayo=int(rule.score(counts)) if gradable else None,
+        mayo=mayo,
+        severity=severity_of(graded),
+        method=method,
+        has_grades=has_grades,
+        items=items,
+        level=level,
         counts=tuple(counts.tolist()),
         frames=len(kept),
-        informative_s=_seconds(graded),
+        informative_frames=len(informative),
+        informative_s=_seconds(informative),
         excluded_s=_seconds(frames[frames["excluded"]]),
         frozen_s=_seconds(left_in[left_in["frozen"]]),
         other_light_s=_seconds(kept[kept["other_light"] & ~kept["informative"]]),
-        mayo_by_other_share=int(rule.with_other_share().score(counts)) if gradable else None,
+        mayo_by_other_share=int(rule.with_other_share().score(counts)) if by_rule else None,
         frames_to_lower=lower,
         frames_to_raise=higher,
-        worst_stretch=worst_stretch(graded),
+        worst_stretch=worst_stretch(graded, graded["mayo"].to_numpy(float), STRETCH_S),
+        worst_minute=_worst_minute(graded),
+        segments=tuple(_segments(frames, rule)) if "segment" in frames else (),
         rule=rule,
         synthetic=bool(frames["synthetic"].any()),
         seen_in=seen_in,
@@ -164,18 +238,38 @@ def score_video(frames: pd.DataFrame, rule: ScoreRule, seen_in: str = "") -> Vid
     )
 
 
+def _whole(table: pd.DataFrame, *columns: str) -> pd.DataFrame:
+    return table.astype(dict.fromkeys(["mayo", *columns], "Int64"))
+
+
 def score_table(scores: Iterable[VideoScore]) -> pd.DataFrame:
     """A row for each video, as `scores.csv` holds it."""
-    plain = ["video_id", "mayo", "state", "borderline", "informative_fraction", "informative_s"]
-    plain += ["frames_to_lower", "frames_to_raise", "synthetic", "seen_in"]
-    last = ("frozen_s", "other_light_s", "model_id")
-    rows = [
-        [getattr(score, name) for name in plain]
-        + [score.rule.calibrated, *score.proportions]
-        + [getattr(score, name) for name in last]
-        + [" ".join(score.warnings)]
-        for score in scores
-    ]
-    columns = [*plain, "calibrated", *SHARE_COLUMNS, *last, "warnings"]
-    table = pd.DataFrame(rows, columns=columns)
-    return table.astype(dict.fromkeys(("mayo", "frames_to_lower", "frames_to_raise"), "Int64"))
+    scores = list(scores)
+    margins = ["frames_to_lower", "frames_to_raise"]
+    columns = ["video_id", "mayo", "state", "borderline", "informative_fraction", "informative_s"]
+    columns += [*margins, "synthetic", "seen_in", "calibrated", *SHARE_COLUMNS, "severity"]
+    columns += ["worst_minute_start_s", "worst_minute_severity", "activity", "level"]
+    items = list(dict.fromkeys(item for s in scores for item in s.items if item != "mayo"))
+    columns += [*items, "frozen_s", "other_light_s", "model_id", "warnings"]
+
+    def row(score: VideoScore) -> dict[str, Any]:
+        cells = {name: getattr(score, name, None) for name in columns} | score.items
+        if score.has_grades:
+            cells |= zip(SHARE_COLUMNS, score.proportions, strict=True)
+        if minute := score.worst_minute:
+            cells["worst_minute_start_s"] = minute.start_s
+            cells["worst_minute_severity"] = minute.mean_grade
+        return cells | {"warnings": " ".join(score.warnings)}
+
+    table = pd.DataFrame(list(map(row, scores)), columns=columns)
+    fractions = [*SHARE_COLUMNS, "severity", "level", *table.filter(like="worst_minute")]
+    return _whole(table, *margins, *items).astype(dict.fromkeys(fractions, float))
+
+
+def segment_table(scores: Iterable[VideoScore]) -> pd.DataFrame:
+    """A row for each segment of each video, as `segment_scores.csv` holds it."""
+    found = [(score, segment) for score in scores for segment in score.segments]
+    items = list(dict.fromkeys(item for _, s in found for item in s.items if item != "mayo"))
+    rows = [{"video_id": score.video_id} | vars(one) | one.items for score, one in found]
+    columns = ["video_id", "segment", "start_s", "end_s", "mayo", "severity", "informative_s"]
+    return _whole(pd.DataFrame(rows, columns=[*columns, *items]), *items)
