@@ -10,6 +10,7 @@ from .api.evaluate import evaluate as evaluate
 from .api.export import export as export
 from .api.scores import score_frames as score_frames
 from .api.train import train as train
+from .api.trial import analyse_trial as analyse_trial
 from .data.frame_table import read_frames as read_frames
 from .data.labels import load_labels as load_labels
 from .data.source import Source as Source

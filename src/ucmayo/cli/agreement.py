@@ -11,8 +11,10 @@ from endocore.cli.options import JsonOption
 from endocore.cli.terminal import print_json, print_table, stdout
 from ucmayo.cli.options import (
     MinInformativeOption,
+    OutOption,
     ShareOption,
     ThresholdsOption,
+    WriterOption,
     print_notes,
 )
 
@@ -28,10 +30,6 @@ FramesOption = Annotated[Path, typer.Option(help="A frame table, as `score` writ
 ReadersOption = Annotated[
     Path, typer.Option(help="A table of video_id, mayo, and optionally mayo_2, mayo_3, patient_id.")
 ]
-WriterOption = Annotated[
-    Path | None, typer.Option(help="The model that wrote the table, if not the default one.")
-]
-OutOption = Annotated[Path | None, typer.Option(help="A folder for the report and its tables.")]
 
 
 def print_agreements(agreements: Mapping[str, "Agreement"]) -> None:

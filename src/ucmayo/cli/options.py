@@ -12,6 +12,10 @@ ModelOption = Annotated[
     Path | None,
     typer.Option(help="A model folder. Default: UCMAYO_MODEL, else runs/ucmayo/scorer/model."),
 ]
+WriterOption = Annotated[
+    Path | None, typer.Option(help="The model that wrote the table, if not the default one.")
+]
+OutOption = Annotated[Path | None, typer.Option(help="A folder for the report and its tables.")]
 ThresholdsOption = Annotated[
     str | None, typer.Option(help="For grades 1, 2 and 3, such as 0.07,0.06,0.06.")
 ]

@@ -20,11 +20,11 @@ def unknown_ids(source: str | Path, written: Iterable[str], known: Collection[st
     named = set(written)
     unnamed = sorted(set(known) - named)
     # A video that was scored as part of a folder has its subfolders before its name.
-    meanings = {loose_id(name).rpartition("/")[2]: name for name in unnamed}
-    meanings |= {loose_id(name): name for name in unnamed}
+    bare = {loose_id(name): name for name in unnamed}
+    meanings = {loose.rpartition("/")[2]: name for loose, name in bare.items()} | bare
     others = sorted(named - set(known))
     for name in others:
         loose = loose_id(name)
-        if meant := meanings.get(loose):
+        if meant := meanings.get(loose) or bare.get(loose.rpartition("/")[2]):
             raise InputError(f"{source}: no video has the id `{name}`. Write `{meant}`.")
     return others

@@ -1,0 +1,45 @@
+"""`ucmayo trial`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import ucmayo
+from endocore.cli.options import JsonOption
+from endocore.cli.terminal import print_json, print_table, stdout
+from ucmayo.cli.options import OutOption, WriterOption, print_notes
+
+app = typer.Typer()
+
+
+@app.command()
+def trial(
+    visits: Annotated[
+        Path, typer.Argument(help="A table of video_id, patient_id, arm, visit, [site, mayo].")
+    ],
+    baseline: Annotated[str, typer.Option(help="The visit that changes are measured from.")],
+    control: Annotated[str, typer.Option(help="The arm that the others are compared with.")],
+    scores: Annotated[
+        Path | None, typer.Option(help="A scores.csv. Default: the table's own `mayo`.")
+    ] = None,
+    model: WriterOption = None,
+    out: OutOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Compare a trial's arms on endoscopic improvement, remission, response and severity."""
+    from ucmayo.reports.trial_tables import captioned_tables
+
+    result = ucmayo.analyse_trial(
+        visits, scores, baseline=baseline, control=control, model=model, out=out
+    )
+    if as_json:
+        return print_json(result.summary)
+    tables = captioned_tables(result)
+    for caption, header, rows in (
+        tables[name] for name in ("endpoints", "changes", "completeness")
+    ):
+        stdout.print(caption, soft_wrap=False)
+        print_table(header, rows)
+    more = [] if out else ["Add --out FOLDER for the report, with its figures and other tables."]
+    return print_notes(result.notes + more, result.synthetic, result.report)

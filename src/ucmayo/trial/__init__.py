@@ -1,0 +1,1 @@
+"""A trial's endoscopic endpoints, by arm and visit."""

@@ -1,0 +1,241 @@
+import json
+import math
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from statsmodels.formula.api import ols
+from statsmodels.stats.proportion import confint_proportions_2indep
+from support.colitis import ucmayo, ucmayo_json, write_cards
+from support.workbooks import write_workbook
+
+from endocore.patients import hashed_patients
+from ucmayo import InputError, analyse_trial
+from ucmayo.trial.changes import adjusted_changes
+from ucmayo.trial.endpoints import after_baseline, count_responders, differences_from, every_visit
+
+HEADER = "video_id,patient_id,arm,visit,mayo\n"
+# a responds fully, b has no baseline, c no later visit, d is ungradable there, e stays as it was.
+SMALL = (
+    "a0,a,drug,week 0,3\na8,a,drug,week 8,0\nb8,b,drug,week 8,1\nc0,c,drug,week 0,2\n"
+    "d0,d,placebo,week 0,2\nd8,d,placebo,week 8,NE\ne0,e,placebo,week 0,1\ne8,e,placebo,week 8,1\n"
+)
+
+
+def small(text=SMALL, **options):
+    Path("visits.csv").write_text(HEADER + text)
+    return analyse_trial("visits.csv", **{"baseline": "week 0", "control": "placebo"} | options)
+
+
+def seeded(seed, patients=90):
+    """Three arms at three visits, with rows that are missing and videos that are ungradable."""
+    rng = np.random.default_rng(seed)
+    rows = [
+        (f"p{n}-{week}", f"p{n}", arm, f"week {week}", f"site {n % 4}", severity)
+        for n, start in enumerate(rng.uniform(1.5, 3, patients))
+        for arm, effect in [[("placebo", 0.2), ("low", 0.7), ("high", 1.2)][n % 3]]
+        for week in (0, 8, 52)
+        for severity in [np.clip(start + bool(week) * rng.normal(-effect, 0.8), 0, 3)]
+    ]
+    table = pd.DataFrame(
+        rows, columns=["video_id", "patient_id", "arm", "visit", "site", "severity"]
+    )
+    table["mayo"] = table["severity"].round().mask(rng.random(len(table)) < 0.08)
+    return table.sample(frac=0.9, random_state=seed)
+
+
+def newcombe_by_hand(hits, count, other_hits, other_count, z=1.959963984540054):
+    def limits(x, n):
+        root = z * math.sqrt(z * z + 4 * x * (n - x) / n)
+        return [(2 * x + z * z + sign * root) / (2 * (n + z * z)) for sign in (-1, 1)]
+
+    p, q = hits / count, other_hits / other_count
+    (p_low, p_high), (q_low, q_high) = limits(hits, count), limits(other_hits, other_count)
+    return p - q - math.hypot(p - p_low, q_high - q), p - q + math.hypot(p_high - p, q - q_low)
+
+
+def test_the_hand_formula_gives_newcombes_published_example():
+    assert newcombe_by_hand(56, 70, 48, 80) == pytest.approx((0.0524, 0.3339), abs=5e-5)
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_rates_and_differences_equal_statsmodels_and_a_count_by_hand(seed):
+    table = seeded(seed)
+    table.to_csv("visits.csv", index=False)
+    found = ucmayo_json("trial", "visits.csv", "--baseline", "week 0", "--control", "placebo")
+    scores = table.pivot(index=["arm", "patient_id"], columns="visit", values="mayo")
+
+    def counts(row, arm, observed=False):
+        now, before = scores.loc[arm, row["visit"]], scores.loc[arm, "week 0"]
+        met = {"improvement": now <= 1, "remission": now == 0, "response": now <= before - 1}
+        known = (now - before if row["endpoint"] == "response" else now).notna()
+        return met[row["endpoint"]].sum(), known.sum() if observed else len(now)
+
+    assert [len(found[key]) for key in ("rates", "differences", "sensitivity")] == [18, 12, 12]
+    for row in found["rates"]:
+        assert (row["responders"], row["patients"]) == counts(row, row["arm"])
+    for row in found["differences"] + found["sensitivity"]:
+        x, n, y, m = (
+            v for arm in (row["arm"], "placebo") for v in counts(row, arm, "analysis" in row)
+        )
+        limits = pytest.approx((row["low"], row["high"]))
+        assert row["difference"] == pytest.approx(x / n - y / m)
+        assert confint_proportions_2indep(x, n, y, m, method="newcomb") == limits
+        assert newcombe_by_hand(x, n, y, m) == limits
+
+
+def test_the_change_in_severity_equals_statsmodels_ancova():
+    table = seeded(2)
+    table.drop(columns=["mayo", "severity"]).to_csv("visits.csv", index=False)
+    table[["video_id", "mayo", "severity"]].to_csv("scores.csv", index=False)
+    trial = analyse_trial("visits.csv", "scores.csv", baseline="week 0", control="placebo")
+    wide = table.dropna().pivot(index=["arm", "patient_id"], columns="visit", values="severity")
+    for row in trial.changes[trial.changes["arm"] != "placebo"].itertuples():
+        pairs = pd.DataFrame({"x": wide["week 0"], "y": wide[row.visit] - wide["week 0"]})
+        pairs = pairs.dropna().reset_index()
+        fit = ols("y ~ x + C(arm, Treatment('placebo'))", pairs).fit()
+        term = f"C(arm, Treatment('placebo'))[T.{row.arm}]"
+        expected = [fit.params[term], *fit.conf_int().loc[term]]
+        assert [row.difference, row.low, row.high] == pytest.approx(expected)
+        at_mean = fit.predict(pd.DataFrame({"x": [pairs["x"].mean()], "arm": row.arm}))
+        assert row.adjusted_change == pytest.approx(at_mean[0])
+        assert row.patients == (pairs["arm"] == row.arm).sum()
+    assert trial.measure == "severity"
+    ungradable = table["mayo"].isna().groupby(table["site"]).sum()
+    assert trial.sites.set_index("site")["ungradable"].to_dict() == ungradable.to_dict()
+
+
+def test_about_one_in_twenty_trials_without_an_effect_excludes_zero():
+    """Each of 1,000 visits is a trial of its own: given the baselines, they share nothing."""
+    rng, patients, trials = np.random.default_rng(0), 120, 1000
+    patient, visit = np.divmod(np.arange(patients * (trials + 1)), trials + 1)
+    mayo = np.where(visit, rng.choice(4, len(visit), p=[0.2, 0.2, 0.3, 0.3]), 2 + patient // 2 % 2)
+    visits = pd.DataFrame({"patient_id": patient, "visit": visit, "arm": patient % 2})
+    visits = visits.assign(mayo=pd.array(mayo, "Int64"), severity=np.nan, site=0, synthetic=True)
+    visits = visits.assign(video_id="", status="scored", seen_in="")
+    later = after_baseline(every_visit(visits[(rng.random(len(visit)) < 0.9) | (visit == 0)], 0, 0))
+    differences = differences_from(0, count_responders(later))
+    excludes = (differences["low"] > 0) | (differences["high"] < 0)
+    assert len(excludes) == 3 * trials
+    assert excludes.groupby(differences["endpoint"]).mean().between(0.035, 0.065).all()
+
+
+def test_every_patient_counts_at_every_visit():
+    trial = small()
+    assert trial.rates["patients"].tolist() == [2, 3] * 3
+    assert trial.rates["responders"].tolist() == [1, 2, 0, 1, 0, 1]
+    observed = trial.sensitivity[["patients", "control_patients"]].to_numpy().tolist()
+    assert observed == [[2, 1], [2, 1], [1, 1]]
+    shifts = trial.shifts.set_index(["arm", "baseline_mayo"]).filter(like="to_").stack()
+    assert shifts[shifts > 0].index.tolist() == [
+        ("placebo", "1", "to_1"),
+        ("placebo", "2", "to_none"),
+        ("drug", "2", "to_none"),
+        ("drug", "3", "to_0"),
+        ("drug", "none", "to_1"),
+    ]
+    assert trial.completeness["missing"].tolist() == [0, 1, 0, 1]
+    assert "without a score at baseline: 1 in drug" in trial.notes[0]
+    assert (trial.measure, trial.changes["change"].tolist()) == ("mayo", [0, -3])
+    assert trial.summary["changes"][1]["difference"] is None
+
+
+def test_a_figure_without_a_denominator_is_null():
+    trial = small(SMALL.replace("e8,e,placebo,week 8,1", ",e,,week 8,"))
+    assert {row["difference"] for row in trial.summary["sensitivity"]} == {None}
+    assert trial.differences["difference"].tolist() == pytest.approx([2 / 3, 1 / 3, 1 / 3])
+    assert len(trial.figure("differences").axes) == 3
+    assert small(SMALL.replace("drug", "placebo")).differences.empty
+
+
+def test_where_all_began_alike_the_change_is_not_adjusted():
+    later = pd.DataFrame({"arm": list("aaabbb"), "mayo": [3, 2, 1, 2, 1, 0]}).astype(
+        {"arm": "category"}
+    )
+    changes = adjusted_changes(later.assign(visit="v", baseline_mayo=3), "mayo", "a")
+    half = 2.776445 * math.sqrt(2 / 3)
+    assert changes.iloc[1][["difference", "low"]].tolist() == pytest.approx([-1, -1 - half])
+
+
+def test_names_that_are_typed_differently_are_one():
+    typed = SMALL.replace("a,drug,week 8", "a,DRUG ,Week_08").replace(
+        "e,placebo,week 0", "e,,week0"
+    )
+    assert small(typed, baseline="WEEK 0", control="Placebo").summary == small().summary
+    visits = small(SMALL + "a9,a,drug,week -8,1\nb9,b,drug,week 0.8,1\n").rates["visit"]
+    assert visits.nunique() == 3
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "cause"),
+    [
+        (SMALL + "c8,c,placebo,week 8,1\n", {}, r"in two arms: c \(drug and placebo\)"),
+        (SMALL + "x,a,drug,Week 8,1\n", {}, r"two videos for one visit: a at week 8 \(a8 and x\)"),
+        (SMALL, {"baseline": "screening"}, "no visit has that name. Give one of: week 0, week 8"),
+        (SMALL, {"control": "placbo"}, "did you mean `placebo`"),
+        (SMALL + "a8,c,drug,week 8,1\n", {}, "a8 is listed for more than one visit"),
+        (SMALL + "c8,C,drug,week 8,1\n", {}, "`c` and `C` are probably one patient"),
+        (SMALL + "c8,c,drug,W8,1\n", {}, "`W8` and `week 8` are probably one visit"),
+        (SMALL + "c8,c,drug,8,1\n", {}, "probably one visit"),
+        (SMALL + "f0,f,drugg,week 0,1\n", {}, "probably one arm"),
+        (SMALL + "f0,f,,week 0,1\n", {}, "no `arm` for the patient f"),
+        (SMALL + "c8,c,drug,week 8,5\n", {}, "`5` for c at week 8"),
+        ("a0,a,placebo,week 0,3\n", {}, "no visit but the baseline"),
+        ("a0,a,placebo,week 0,\n", {}, "no visit has a `mayo`"),
+        ("", {}, "no visits"),
+    ],
+)
+def test_faulty_tables_are_refused(text, options, cause):
+    with pytest.raises(InputError, match=cause):
+        small(text, **options)
+
+
+@pytest.mark.parametrize(
+    ("scores", "cause"),
+    [
+        ("a0.mp4,1,m\na8,1,m\n", "no video has the id `a0`. Write `a0.mp4`"),
+        ("oslo/a0,1,m\na8,1,m\n", "Write `oslo/a0`"),
+        ("x,1,m\n", "none of its videos"),
+        ("a0,1,m\na8,1,n\n", "mixes models m, n"),
+    ],
+)
+def test_scores_that_do_not_fit_the_visits_are_refused(scores, cause):
+    Path("scores.csv").write_text("video_id,mayo,model_id\n" + scores)
+    with pytest.raises(InputError, match=cause):
+        small(scores="scores.csv")
+
+
+def test_scores_replace_the_tables_own_and_patients_whom_the_model_met_are_set_apart():
+    Path("scores.csv").write_text("video_id,mayo,seen_in\na0,3,calibration\na8,2,\nb8,0,\ne8,,\n")
+    model = write_cards(Path("model"), patients=hashed_patients(["e"]))
+    trial = small(scores="scores.csv", model=model)
+    assert trial.rates["responders"].tolist() == [0, 1, 0, 1, 0, 1]
+    unseen = trial.sensitivity[trial.sensitivity["analysis"] == "unseen"]
+    assert unseen[["responders", "patients", "control_patients"]].iloc[2].tolist() == [0, 2, 1]
+    notes = " ".join(trial.notes)
+    assert "so missing: 4 (c0, d0, d8, e0)" in notes
+    assert "training: 1 in placebo" in notes
+    assert "calibration: 1 in drug" in notes
+
+
+def test_the_report_has_figures_and_tables_and_no_other_column():
+    table = seeded(3, 24).assign(name="SECRET").replace({"low": "=<i>$low$"})
+    cells = table.astype(object).where(table.notna(), "NE").drop(columns="severity")
+
+    def as_text(book):
+        for row in book.active.iter_rows():
+            row[2].data_type = "s"
+
+    write_workbook("v.xlsx", {"Visits": [cells.columns, *cells.to_numpy()]}, as_text)
+    command = ("trial", "v.xlsx", "--baseline", "week 0", "--control", "placebo", "--out", "out")
+    assert "Report: " in ucmayo(*command).stdout
+    files = {path.name: path.read_bytes() for path in Path("out").glob("[!.]*")}
+    figures = {
+        f"{n}.{kind}" for n in ("rates", "differences", "changes") for kind in ("svg", "pdf")
+    }
+    assert figures | {"tables.tex", "shifts.csv", "sites.csv"} <= set(files)
+    assert not any(b"SECRET" in content for content in files.values())
+    assert b"=&lt;i&gt;$low$" in files["report.html"]
+    assert b"'=<i>" in files["rates.csv"]
+    assert len(json.loads(files["trial.json"])["rates"]) == 18
