@@ -1,6 +1,6 @@
 """An informative-frame classifier beside sharpness alone, on real frames with quality labels.
 
-Usage: python scripts/mayo_informative.py MODEL_FOLDER CLIPS_FOLDER
+Usage: python scripts/mayo_informative.py starter|MODEL_FOLDER CLIPS_FOLDER
 
 CLIPS_FOLDER holds videos.csv (video_id, path, patient_id) and informative.csv (video_id, frame,
 informative).
@@ -17,9 +17,10 @@ from endocore.models.folder import read_card
 from endocore.preprocess import Letterbox, pad_square
 from endocore.stats import auc, clustered_wilson, patient_bootstrap
 from ucmayo.data.recordings import open_part
+from ucmayo.models.cards import ClassifierCard
 from ucmayo.models.classifier import load_classifier
-from ucmayo.models.scorer import ClassifierCard
-from ucmayo.scoring.grader import INFORMATIVE_FROM
+from ucmayo.models.scorer import find_model
+from ucmayo.scoring.sampler import INFORMATIVE_FROM
 
 
 def sharpness(picture: np.ndarray, margin: float) -> float:
@@ -68,4 +69,4 @@ def main(model: Path, clips: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]))
+    main(find_model(sys.argv[1]), Path(sys.argv[2]))

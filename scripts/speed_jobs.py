@@ -166,8 +166,9 @@ def make_retinanet(folder: str) -> None:
 
 def make_scorer(folder: str) -> None:
     from endocore.models.folder import save_model
+    from ucmayo.models.cards import ClassifierCard
     from ucmayo.models.network import Classifier
-    from ucmayo.models.scorer import CLASSES, ClassifierCard, assemble
+    from ucmayo.models.scorer import CLASSES, assemble
 
     for name, classes in CLASSES.items():
         network = Classifier(INCEPTION, len(classes), INCEPTION_SIDE)

@@ -11,7 +11,8 @@ from typer.testing import CliRunner
 
 from endocore.models.folder import write_card
 from ucmayo.cli.main import app
-from ucmayo.models.scorer import CLASSES, ClassifierCard, assemble
+from ucmayo.models.cards import ClassifierCard
+from ucmayo.models.scorer import CLASSES, assemble
 
 
 def ucmayo(*arguments):

@@ -7,8 +7,9 @@ from deep2.models.architectures import build_network
 from deep2.models.card import DetectorCard
 from deep2.models.spec import ModelSpec
 from endocore.models.folder import save_model
+from ucmayo.models.cards import ClassifierCard
 from ucmayo.models.network import Classifier
-from ucmayo.models.scorer import CLASSES, ClassifierCard, assemble
+from ucmayo.models.scorer import CLASSES, assemble
 
 
 def _stirred(network, seed):

@@ -1,5 +1,6 @@
 import json
 import pickle
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -65,7 +66,7 @@ def record(path, grades):
 
 
 def test_the_guide_leads_from_limuc_to_a_score(limuc):
-    commands = guide_commands("From LIMUC to a score", "Reading a score")
+    commands = guide_commands("With a GPU", "Reading a score")
     assert [command[0] for command in commands] == ["init", "train", "score"]
     record("video.mp4", [3] * 40)
     for command in commands:
@@ -119,6 +120,9 @@ def test_no_patient_crosses_a_split_and_a_stopped_run_resumes(limuc, monkeypatch
     assert found.learning_curve["training_pictures"].tolist() == [8, 20]
     assert result.figure().axes[0].lines[0].get_xdata().tolist() == [8, 20]
     assert "learning curve" in result._repr_html_()
+    assert read_scorer(result.model).classifiers["informative"].credits  # the shipped filter
+    shutil.rmtree(result.model / "informative")  # as the first release left such a run
+    (result.model / "model.json").unlink()
     with pytest.raises(InputError, match="only the `mayo` classifier"):
         read_scorer(result.model)
 
@@ -169,6 +173,7 @@ def test_a_scaled_copy_of_a_test_picture_never_trains():
 
 def test_the_shipped_configs_load_and_the_papers_is_as_printed():
     configs = {path.stem: load_config(TrainConfig, path) for path in CONFIGS.glob("*.yaml")}
+    assert configs.pop("filter").recipes.keys() == {"informative"}
     assert {config.out / "model" for config in configs.values()} == {DEFAULT_MODEL}
     assert (configs["paper"].folds, configs["paper"].share) == (5, "own")
     for recipe in configs["paper"].recipes.values():

@@ -114,7 +114,7 @@ def score_videos(
         jobs = [
             partial(batch.score, n, [start / p for p in paths]) for n, paths in procedures.items()
         ]
-        with open_cluster(ray, grader.mayo.runner.runtime) as cluster:
+        with open_cluster(ray, grader.runner.runtime) as cluster:
             results = progress(map_jobs(jobs, cluster), "Scoring", len(jobs))
             outcomes = dict(zip(procedures, results, strict=True))
         failures = {name: str(one) for name, one in outcomes.items() if isinstance(one, InputError)}

@@ -23,11 +23,11 @@ def bench(
 ) -> Benchmark:
     """Grade a video as `score` does, and write nothing. Frames are the sampled ones.
 
-    Latency and the split are those of an informative frame, which passes both networks.
+    Latency and the split are those of an informative frame, which passes every network.
     """
     part = open_part(Path(video), crop=crop)
     grader = load_scorer(model, runtime=runtime, precision=precision)
-    networks = grader.informative, grader.mayo
+    networks = grader.networks
 
     def squares(frame: Frame) -> dict[int, np.ndarray]:
         sizes = {network.card.size for network in networks}
@@ -44,6 +44,6 @@ def bench(
             "network": logits,
             "the rest": lambda outputs: [softmax(output) for output in outputs],
         },
-        grader.mayo.runner,
+        grader.runner,
         float(part.video.frame_edges()[-1]),
     )

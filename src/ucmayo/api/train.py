@@ -1,7 +1,8 @@
 """`train`: from a config to a scorer's folder, with held-out figures and a report."""
 
+import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,16 +16,23 @@ from endocore.report import notebook_table
 from endocore.report.history import plot_history
 from endocore.training import load_run_config, open_run
 from endocore.training.run_folder import is_main_process
+from ucmayo.data.exclusions import read_exclusions
 from ucmayo.data.labels import load_labels
 from ucmayo.data.pictures import find_copies, load_pictures, without_copies
-from ucmayo.models.scorer import CLASSES, ClassifierCard, assemble
+from ucmayo.data.scored_videos import read_scored_videos
+from ucmayo.models.cards import ClassifierCard
+from ucmayo.models.classifier import load_classifier
+from ucmayo.models.scorer import CLASSES, STARTER, assemble
 from ucmayo.reports.parts import findings_tables
 from ucmayo.reports.training import learning_curve_figure, write_training_report
 from ucmayo.rule import Share
-from ucmayo.training.config import TrainConfig
+from ucmayo.training.bags import BagReader
+from ucmayo.training.config import SHIPPED, TrainConfig
 from ucmayo.training.examples import make_examples
+from ucmayo.training.features import FrozenBackbone, with_features
 from ucmayo.training.fitting import build_network
 from ucmayo.training.study import Findings, Study
+from ucmayo.training.video_study import VideoStudy
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -59,14 +67,15 @@ def _plan(config: TrainConfig, by_content: bool) -> list[Study]:
     if threads := max(recipe.train.threads or 0 for recipe in recipes.values()):
         cv2.setNumThreads(threads)
     labels = load_labels(*config.data)
-    for name, recipe in recipes.items():
-        build_network(recipe, len(CLASSES[name]))
+    frozen = {"mayo": FrozenBackbone(recipes["mayo"])} if config.is_frozen else {}
+    for name in recipes.keys() - frozen.keys():
+        build_network(recipes[name], len(CLASSES[name]))
     sizes = {recipe.size for recipe in recipes.values()}
     pictures = {size: load_pictures(labels, size) for size in sizes}
     originals = find_copies(labels) if by_content else {}
     pictures = {size: without_copies(read, originals) for size, read in pictures.items()}
     studies = [
-        Study(name, recipe, make_examples(pictures[recipe.size], recipe), config)
+        Study(name, recipe, make_examples(pictures[recipe.size], recipe), config, frozen.get(name))
         for name, recipe in recipes.items()
     ]
     for study in studies:
@@ -74,10 +83,37 @@ def _plan(config: TrainConfig, by_content: bool) -> list[Study]:
     return studies
 
 
+def _plan_videos(config: TrainConfig) -> VideoStudy | None:
+    if not (recipe := config.videos):
+        return None
+    videos = read_scored_videos(recipe.scores, recipe.folder, recipe.scale)
+    ranges = read_exclusions([recipe.exclude] if recipe.exclude else [], set(videos["video_id"]))
+    study = VideoStudy(recipe, videos, ranges, config, FrozenBackbone(recipe))
+    study.check(videos)
+    return study
+
+
+def _run(study: Study) -> Findings | None:
+    if study.frozen:
+        examples = with_features(study.frozen, study.examples, study.config.feature_cache)
+        study = replace(study, examples=examples)
+    return study.run()
+
+
+def _run_videos(study: VideoStudy) -> Findings:
+    folder, backbone = study.config.out / "model" / "informative", study.backbone
+    informative = load_classifier(folder, read_card(folder, ClassifierCard), backbone.runtime)
+    reader = BagReader(study.recipe, study.card, informative, backbone, study.config.feature_cache)
+    return study.run(reader.read(study.videos, study.ranges))
+
+
 def train(
     config: TrainConfig | str | Path, overrides: Sequence[str] = (), *, resume: bool = False
 ) -> TrainResult:
-    """Train the classifiers that a config names. `overrides` such as `folds=5` need a file."""
+    """Train the networks that a config names. `overrides` such as `folds=5` need a file, or the
+    name of a shipped config, such as `no-gpu`."""
+    if not isinstance(config, TrainConfig) and not Path(config).is_file():
+        config = {path.stem: path for path in SHIPPED.glob("*.yaml")}.get(str(config), config)
     is_papers = not isinstance(config, TrainConfig) and Path(config).name == "paper.yaml"
     config = load_run_config(TrainConfig, config, overrides, resume)
     # From before configs had a `share`: copies of `paper.yaml`, and runs that are now resumed.
@@ -92,28 +128,36 @@ def train(
         config = config.model_copy(update={"share": Share.OWN})
     reused = {name: recipe.reuse / name for name, recipe in config.recipes.items() if recipe.reuse}
     cards = {name: read_card(folder, ClassifierCard) for name, folder in reused.items()}
-    studies = _plan(config, by_content=not is_older_run)
+    if (config.is_frozen or config.videos) and os.environ.get("WORLD_SIZE", "1") != "1":
+        raise InputError("A head on frozen features trains in one process. Run without torchrun.")
+    of_videos, studies = _plan_videos(config), _plan(config, by_content=not is_older_run)
     data_key = key_of(
         [card.weights_sha256 for card in cards.values()],
         [
             study.examples[["digest", "label", "patient_id", "split"]].to_numpy()
             for study in studies
         ],
+        *([of_videos.data_key] if of_videos else []),
     )
+    if not config.informative:
+        reused["informative"] = STARTER / "informative"
+        cards["informative"] = read_card(reused["informative"], ClassifierCard)
     synthetic = any(study.examples["synthetic"].any() for study in studies)
     synthetic |= any(card.synthetic for card in cards.values())
+    synthetic |= bool(of_videos and of_videos.card.synthetic)
     model, report = config.out / "model", config.out / "report.html"
     free = ["share"] * is_older_run
     with open_run(config.out, config, resume=resume, data_key=data_key, keyed=free):
-        findings = {study.name: found for study in studies if (found := study.run())}
+        findings = {study.name: found for study in studies if (found := _run(study))}
         if is_main_process():
             for name, card in cards.items():
                 save_model(model / name, card, read_weights(reused[name], card))
-            if len(config.recipes) == len(CLASSES):
-                assemble(model, config.share)
+            if of_videos:
+                findings["videos"] = _run_videos(of_videos)
+            assemble(model, config.rule)
             for history in config.out.glob("*/*/metrics.csv"):
                 plot_history(history.parent)
             summaries = {name: found.summary for name, found in findings.items()}
             write_json(config.out / "metrics.json", summaries | {"synthetic": synthetic})
-            write_training_report(report, studies, findings, synthetic)
+            write_training_report(report, studies, of_videos, findings, synthetic)
     return TrainResult(model, report, findings, synthetic)

@@ -10,7 +10,10 @@ from endocore.cli.terminal import stdout
 
 ModelOption = Annotated[
     Path | None,
-    typer.Option(help="A model folder. Default: UCMAYO_MODEL, else runs/ucmayo/scorer/model."),
+    typer.Option(
+        help="A model folder. Default: UCMAYO_MODEL, else runs/ucmayo/scorer/model, else "
+        "`starter`, which finds the informative frames and gives no grades."
+    ),
 ]
 WriterOption = Annotated[
     Path | None, typer.Option(help="The model that wrote the table, if not the default one.")

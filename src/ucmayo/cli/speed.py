@@ -15,10 +15,10 @@ app = typer.Typer()
 
 @app.command()
 def export(
-    out: Annotated[Path, typer.Option(help="Folder for informative.onnx and mayo.onnx.")],
+    out: Annotated[Path, typer.Option(help="Folder for an ONNX file of each network.")],
     model: ModelOption = None,
 ) -> None:
-    """Write both classifiers as ONNX, and check them against torch."""
+    """Write the networks as ONNX, and check them against torch."""
     for written in ucmayo.export(out, model=model):
         stdout.print(str(written))
 

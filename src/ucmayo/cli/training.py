@@ -23,13 +23,15 @@ def init(folder: Annotated[Path, typer.Argument()] = Path("configs/ucmayo")) -> 
 
 @app.command()
 def train(
-    config: Annotated[Path, typer.Option(help="A YAML config; `ucmayo init` writes some.")],
+    config: Annotated[
+        Path, typer.Option(help="A YAML config, or a shipped one's name: no-gpu, video-scores.")
+    ],
     overrides: Annotated[
         list[str] | None, typer.Argument(help="Keys to change, such as folds=5.")
     ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Continue the run in `out`.")] = False,
 ) -> None:
-    """Train the informative-frame and Mayo classifiers."""
+    """Train a grader on graded stills or on videos' scores, or an informative-frame filter."""
     from endocore.training.run_folder import is_main_process
     from ucmayo.reports.parts import findings_tables
 

@@ -8,6 +8,7 @@ import pandas as pd
 from endocore.errors import InputError
 from endocore.io.tables import read_table
 from endocore.video.base import TIME_TOLERANCE_S
+from ucmayo.data.scale import Scale
 from ucmayo.rule import GRADES, check_grades
 
 GRADE_CHANCES = [f"p_mayo_{grade}" for grade in GRADES]
@@ -77,6 +78,18 @@ def read_frames(path: str | Path) -> pd.DataFrame:
     frames = frames.iloc[np.lexsort((frames["time_s"], pd.factorize(frames["video_id"])[0]))]
     steps = frames.groupby("video_id")["time_s"].transform(lambda t: sampling_step(t.to_numpy()))
     return frames.assign(step_s=frames["step_s"].fillna(steps)).reset_index(drop=True)
+
+
+def completed(rows: pd.DataFrame, video_id: str, scale: Scale | None) -> pd.DataFrame:
+    """Networks' results for one video, with the table's columns and digits. `scale` is that of a
+    model that learnt from video scores."""
+    pooled = [
+        start + item for item in (scale.items if scale else ()) for start in (ATTENTION, LEVEL)
+    ]
+    columns = dict.fromkeys(["video_id", *rows, "mayo", *GRADE_CHANCES, *pooled])
+    digits = dict.fromkeys(["p_informative", *GRADE_CHANCES, *pooled], 4) | {"time_s": 6}
+    table = rows.reindex(columns=[*columns]).astype({"mayo": "Int64"}).round(digits)
+    return table.assign(video_id=video_id, **({"scale": scale.name} if scale else {}))
 
 
 def for_storage(frames: pd.DataFrame) -> pd.DataFrame:

@@ -89,23 +89,37 @@ def make_stills(folder: Path, seeds: Iterable[int]) -> Path:
     return folder / "labels.csv"
 
 
-def make_video(path: Path, seed: int, mayo: int, blurred: bool = False) -> None:
-    """A withdrawal that worsens up to `mayo` for its last 20% to 60%, a third of it spoilt."""
-    rng, frames = np.random.default_rng([seed, len(GRADES)]), DURATION_S * FPS
+def make_video(
+    path: Path,
+    seed: int,
+    mayo: int,
+    blurred: bool = False,
+    *,
+    short: bool = False,
+    duration_s: int | None = None,
+) -> np.ndarray:
+    """A withdrawal that worsens up to `mayo` for its last 20% to 60%, a third of it spoilt.
+
+    A `short` one is healthy but for a clear tenth of its length. Returns each frame's grade.
+    """
+    rng, frames = np.random.default_rng([seed, len(GRADES)]), (duration_s or DURATION_S) * FPS
     onsets = np.sort(rng.uniform(0, 1, mayo))
     onsets *= rng.uniform(0.4, 0.8) / onsets.max(initial=1e-9)
     grades = np.searchsorted(onsets, np.arange(frames) / frames)
+    if short:
+        grades = mayo * np.roll(np.arange(frames) < frames / 10, rng.integers(frames * 9 // 10))
     walls = {grade: colitis_wall(seed, grade) for grade in set(grades.tolist())}
     scene = Scene(rng, frames, FPS, SIZE, walls[mayo])
     spell = 2 * FPS
-    is_spoilt = rng.permutation(frames // spell) < frames / spell / 3
+    is_spoilt = rng.permutation(-(-frames // spell)) < frames / spell / 3
     spoilers = rng.integers(len(_SPOILERS), size=len(is_spoilt))
     with write_video(path, FPS, SIZE) as writer:
         for index, grade in enumerate(grades):
             picture = scene.render(index, walls[grade])
-            if blurred or is_spoilt[index // spell]:
+            if blurred or (is_spoilt[index // spell] and not (short and grade)):
                 picture = _SPOILERS[0 if blurred else spoilers[index // spell]](picture, rng)
             writer.write(scene.mask(picture))
+    return grades
 
 
 def make_videos(folder: Path, seeds: Iterable[int]) -> Path:

@@ -13,7 +13,8 @@ from endocore.patients import hashed_patients, patient_folds
 from ucmayo.evaluation.agreement import Agreement, measure_agreement
 from ucmayo.evaluation.grid_search import Search, search_thresholds
 from ucmayo.evaluation.readers import pair_with_readers
-from ucmayo.models.scorer import ScorerCard, hashed
+from ucmayo.models.cards import ScorerCard
+from ucmayo.models.scorer import hashed
 from ucmayo.rule import GRADES, PAPER_THRESHOLDS, ScoreRule, Share
 from ucmayo.scoring.replay import Replay
 from ucmayo.scoring.video_score import score_table

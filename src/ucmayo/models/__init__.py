@@ -1,1 +1,1 @@
-"""The two frame classifiers, and the folder that holds them."""
+"""The networks of a scorer, and the folder that holds them."""

@@ -3,13 +3,15 @@
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from endocore.runtime import Runner, StoredNetwork, start
+from ucmayo.data.frame_table import GRADE_CHANCES
+from ucmayo.models.cards import ClassifierCard
 from ucmayo.models.probabilities import softmax
-from ucmayo.models.scorer import ClassifierCard
+from ucmayo.models.scorer import STARTER
 
 if TYPE_CHECKING:
     from torch import nn
@@ -37,6 +39,11 @@ class FrameClassifier:
     def probabilities(self, square: np.ndarray) -> np.ndarray:
         return softmax(self.logits(square), self.card.temperature)[0]
 
+    def columns(self, square: np.ndarray) -> dict[str, Any]:
+        """What the Mayo classifier adds to a frame's row."""
+        chances = self.probabilities(square)
+        return {"mayo": chances.argmax(), **dict(zip(GRADE_CHANCES, chances, strict=True))}
+
 
 def _build(card: ClassifierCard) -> "nn.Module":
     from ucmayo.models.network import Classifier
@@ -45,15 +52,14 @@ def _build(card: ClassifierCard) -> "nn.Module":
 
 
 def stored_classifier(folder: Path, card: ClassifierCard) -> StoredNetwork:
-    example = {"pictures": np.zeros((1, card.size, card.size, 3), np.uint8)}
     architecture = card.backbone, card.size, len(card.classes)
-    return StoredNetwork(folder, card, partial(_build, card), example, architecture)
+    return StoredNetwork(folder, card, partial(_build, card), card.inputs, architecture)
 
 
 def load_classifier(
     folder: Path, card: ClassifierCard, runtime: str = "auto", precision: str = "auto"
 ) -> FrameClassifier:
-    stored = stored_classifier(folder, card)
-    runner = start(stored, runtime, precision)
-    exact = None if runner.precision == "fp32" else start(stored, runner.runtime, "fp32")
+    load = partial(start, stored_classifier(folder, card), packaged=folder.parent == STARTER)
+    runner = load(runtime, precision)
+    exact = None if runner.precision == "fp32" else load(runner.runtime, "fp32")
     return FrameClassifier(card, runner, exact)

@@ -1,5 +1,6 @@
-"""The frame classifier and its losses."""
+"""The networks and their losses."""
 
+from collections.abc import Sequence
 from typing import Self
 
 import torch
@@ -7,20 +8,33 @@ from torch import Tensor, nn
 
 from endocore.errors import InputError, some_of
 from endocore.models.backbones import ScalePixels, create_backbone
+from ucmayo.models.probabilities import LEVEL_MARGIN, SLOPE
+
+_DROPOUT = 0.25
+# Readers score the worst part, so at the start a frame's attention grows with its level.
+_FIRST_PULL = 2.0
 
 
-class Classifier(nn.Module):
-    """Square RGB byte pictures to logits, on any timm backbone."""
+class Features(nn.Module):
+    """Square RGB byte pictures to `width` numbers each, on any timm backbone."""
 
-    def __init__(self, backbone: str, classes: int, size: int, pretrained: bool = False) -> None:
+    def __init__(self, backbone: str, size: int, pretrained: bool = False) -> None:
         super().__init__()
         self.backbone = create_backbone(backbone, pretrained=pretrained, size=size, num_classes=0)
         self.scale = ScalePixels(self.backbone)
-        width = getattr(self.backbone, "head_hidden_size", None) or self.backbone.num_features
-        self.head = nn.Linear(width, classes)
+        self.width = getattr(self.backbone, "head_hidden_size", None) or self.backbone.num_features
 
     def forward(self, pictures: Tensor) -> Tensor:
-        return self.head(self.backbone(self.scale(pictures)))
+        return self.backbone(self.scale(pictures))
+
+
+class Classifier(Features):
+    def __init__(self, backbone: str, classes: int, size: int, pretrained: bool = False) -> None:
+        super().__init__(backbone, size, pretrained)
+        self.head = nn.Linear(self.width, classes)
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        return self.head(super().forward(pictures))
 
     def freeze_before(self, block: str) -> None:
         """Keep the weights before `block` as they are, which saves their backward pass."""
@@ -41,6 +55,50 @@ class Classifier(nn.Module):
             if any(not weight.requires_grad for weight in module.parameters(recurse=False)):
                 module.training = False
         return self
+
+
+class AttentionHead(nn.Module):
+    """A frame's features to its attention logit and its level, for each item of a scale.
+
+    A level cannot leave the scale, so a short diseased stretch gives a video a high score only if
+    the attention is on it.
+    """
+
+    mean: Tensor
+    std: Tensor
+    tops: Tensor
+
+    def __init__(self, features: int, width: int, tops: Sequence[int]) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(features))
+        self.register_buffer("std", torch.ones(features))
+        self.register_buffer("tops", torch.tensor(list(tops), dtype=torch.float32))
+        self.hidden = nn.Sequential(nn.Linear(features, width), nn.GELU(), nn.Dropout(_DROPOUT))
+        self.level, self.attention = nn.Linear(width, len(tops)), nn.Linear(width, len(tops))
+        self.pull = nn.Parameter(torch.full((len(tops),), _FIRST_PULL))
+
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        hidden = self.hidden((features.to(self.mean.dtype) - self.mean) / self.std)
+        levels = self.level(hidden).sigmoid() * (self.tops + 2 * LEVEL_MARGIN) - LEVEL_MARGIN
+        return self.attention(hidden) + self.pull * levels, levels
+
+
+class VideoNetwork(Features):
+    def __init__(self, backbone: str, size: int, width: int, tops: Sequence[int]) -> None:
+        super().__init__(backbone, size)
+        self.head = AttentionHead(self.width, width, tops)
+
+    def forward(self, pictures: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+        return self.head(super().forward(pictures))
+
+
+def ordinal_loss(levels: Tensor, scores: Tensor, tops: Tensor) -> Tensor:
+    """For (videos, items): the cross-entropy of "the score is above k", over each k."""
+    steps = torch.arange(int(tops.max()), device=levels.device)
+    logits = SLOPE * (levels.float()[..., None] - steps - 0.5)
+    above = (scores[..., None] > steps).float()
+    terms = nn.functional.binary_cross_entropy_with_logits(logits, above, reduction="none")
+    return (terms * (steps < tops[:, None])).sum(2).mean()
 
 
 def class_distance_loss(logits: Tensor, grades: Tensor, power: float) -> Tensor:

@@ -4,10 +4,14 @@ from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
+from scipy.special import expit
 
 from endocore.runtime import Runner
 
 _BATCH_SIZE = 16
+# A level is a score before rounding. The chance that the score is above k is the logistic
+# function of SLOPE * (level - k - 0.5), and no level is further than LEVEL_MARGIN off the scale.
+SLOPE, LEVEL_MARGIN = 4.0, 0.49
 _TEMPERATURES = np.geomspace(0.1, 10, 201)
 
 
@@ -23,6 +27,12 @@ def _log_softmax(logits: np.ndarray, temperature: float) -> np.ndarray:
 
 def softmax(logits: np.ndarray, temperature: float = 1.0) -> np.ndarray:
     return np.exp(_log_softmax(logits, temperature))
+
+
+def level_chances(levels: np.ndarray, top: int) -> np.ndarray:
+    """The chances of the scores from 0 to `top`, on a new last axis."""
+    above = expit(SLOPE * (levels.astype(float)[..., None] - np.arange(top) - 0.5))
+    return -np.diff(above, prepend=1, append=0)
 
 
 def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:

@@ -177,5 +177,13 @@ def findings_tables(name: str, found: "Findings") -> Iterator[tuple[str, list[st
     """The main figures of a classifier, each table with its title."""
     made_up = ", on stills and degraded copies of them" * found.on_degraded
     for kind, table in found.tables.items():
-        brief = [table.columns[0], "kappa", "accuracy", "sensitivity", "specificity", "auc"]
+        brief = [
+            table.columns[0],
+            "score",
+            "kappa",
+            "accuracy",
+            "sensitivity",
+            "specificity",
+            "auc",
+        ]
         yield f"`{name}`, {kind.replace('_', ' ')}{made_up}", *text_table(table.filter(brief))

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from ucmayo.training.study import Findings, Study
+    from ucmayo.training.video_study import VideoStudy
 
 
 def learning_curve_figure(points: pd.DataFrame) -> "Figure":
@@ -40,7 +41,7 @@ def _degraded(study: "Study") -> list[tuple[str, str]]:
     ]
 
 
-def _section(study: "Study", found: "Findings") -> dict[str, Any]:
+def _section(study: "Study | VideoStudy", found: "Findings") -> dict[str, Any]:
     return {
         "study": study,
         "found": found,
@@ -49,15 +50,22 @@ def _section(study: "Study", found: "Findings") -> dict[str, Any]:
         "curve": None
         if found.learning_curve is None
         else figure_uri(learning_curve_figure(found.learning_curve)),
-        "degraded": _degraded(study),
     }
 
 
 def write_training_report(
-    path: Path, studies: Sequence["Study"], findings: Mapping[str, "Findings"], synthetic: bool
+    path: Path,
+    studies: Sequence["Study"],
+    of_videos: "VideoStudy | None",
+    findings: Mapping[str, "Findings"],
+    synthetic: bool,
 ) -> None:
-    sections = [_section(study, findings[study.name]) for study in studies]
-    title = "Colitis frame classifiers"
     write_report(
-        path, "ucmayo", "training.html", title=title, synthetic=synthetic, sections=sections
+        path,
+        "ucmayo",
+        "training.html",
+        title="Colitis networks",
+        synthetic=synthetic,
+        sections=[_section(s, findings[s.name]) | {"degraded": _degraded(s)} for s in studies],
+        videos=of_videos and _section(of_videos, findings["videos"]),
     )

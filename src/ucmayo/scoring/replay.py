@@ -11,8 +11,16 @@ from endocore.errors import InputError, some_of
 from endocore.models.folder import CARD_FILE
 from ucmayo.data.frame_table import read_frames
 from ucmayo.data.origins import Origins, check_unchanged, read_origins
-from ucmayo.models.scorer import DEFAULT_MODEL, Scorer, named_model, read_scorer
+from ucmayo.models.scorer import (
+    DEFAULT_MODEL,
+    STARTER,
+    Scorer,
+    find_model,
+    named_model,
+    read_scorer,
+)
 from ucmayo.rule import PAPER_THRESHOLDS, ScoreRule, Share, Thresholds, parse_thresholds
+from ucmayo.scoring.pooled import is_pooled
 from ucmayo.scoring.video_score import VideoScore, score_video
 
 logger = logging.getLogger(__name__)
@@ -25,6 +33,11 @@ def choose_rule(
     min_informative_s: float | None = None,
 ) -> ScoreRule:
     """The model's rule, else the default, with whatever the caller gives in its place."""
+    if scorer and "mayo" not in scorer.classifiers and (thresholds is not None or share):
+        raise InputError(
+            f"{scorer.folder}: does not score by the shares of frame grades. Drop --thresholds "
+            "and --share."
+        )
     rule = scorer.card.rule if scorer else ScoreRule()
     given = {"share": share, "min_informative_s": min_informative_s}
     values = rule.model_dump() | {name: value for name, value in given.items() if value is not None}
@@ -47,18 +60,18 @@ def model_behind(table: pd.DataFrame, path: str | Path, model: str | Path | None
     """`model`, else the usual one if that wrote the table."""
     writers = set(table["model_id"]) - {""}
     if model:
-        scorer = read_scorer(Path(model).expanduser())
+        scorer = read_scorer(find_model(model))
         if others := writers - {scorer.card.model_id}:
             raise InputError(
                 f"{path}: written by model {some_of(sorted(others))}, but {model} is "
                 f"{scorer.card.model_id}. Score the videos again with it, or leave out --model."
             )
         return scorer
-    usual = named_model(None) or DEFAULT_MODEL
-    if writers and (usual / CARD_FILE).is_file():
-        scorer = read_scorer(usual)
-        if writers == {scorer.card.model_id}:
-            return scorer
+    for usual in (named_model(None) or DEFAULT_MODEL, STARTER):
+        if writers and (usual / CARD_FILE).is_file():
+            scorer = read_scorer(usual)
+            if writers == {scorer.card.model_id}:
+                return scorer
     if writers:
         logger.warning(
             "%s: written by model %s, whose calibration and patients are unknown here. Name it "
@@ -86,6 +99,8 @@ class Replay:
         return self.scorer.seen_in(video_id, patient, signatures) if self.scorer else ""
 
     def scores(self, rule: ScoreRule) -> list[VideoScore]:
+        if rule.origin == "given" and is_pooled(self.frames):
+            raise InputError("These frames are scored by their attention. Drop --thresholds.")
         return [
             score_video(rows, rule, self._seen_in(str(video_id), rows))
             for video_id, rows in self.frames.groupby("video_id", sort=False)

@@ -1,7 +1,9 @@
 """Trains one classifier on one set of patients."""
 
 import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,15 +24,14 @@ from ucmayo.training.metrics import frame_metrics
 
 @dataclass(frozen=True)
 class Fitted:
-    network: nn.Module
-    size: int
-    temperature: float
+    weights: Mapping[str, Tensor]
+    logits: Callable[[pd.DataFrame], np.ndarray]  # of examples
+    temperature: float = 1.0
 
     def predict(self, examples: pd.DataFrame) -> pd.DataFrame:
         """Held-out examples with the `predicted` class and each class's probability."""
         examples = for_testing(examples)
-        logits = logits_of(torch_runner(self.network), fixed_pictures(examples, self.size))
-        chances = softmax(logits, self.temperature)
+        chances = softmax(self.logits(examples), self.temperature)
         return examples[["path", "time_s", "patient_id", "treatment", "label"]].assign(
             predicted=chances.argmax(axis=1),
             **{f"p_{label}": column for label, column in enumerate(chances.T)},
@@ -53,11 +54,11 @@ def fit_classifier(
     val = for_testing(val)
     labels = val["label"].to_numpy()
 
-    def val_logits(network: nn.Module) -> np.ndarray:
-        return logits_of(torch_runner(network), fixed_pictures(val, recipe.size))
+    def logits_by(network: nn.Module, examples: pd.DataFrame) -> np.ndarray:
+        return logits_of(torch_runner(network), fixed_pictures(examples, recipe.size))
 
     def validate(network: nn.Module) -> dict[str, float]:
-        figures = frame_metrics(labels, softmax(val_logits(network)))
+        figures = frame_metrics(labels, softmax(logits_by(network, val)))
         names = ("kappa" if isinstance(recipe, MayoRecipe) else "auc", "accuracy")
         return {name: figures.get(name, math.nan) for name in names}
 
@@ -73,5 +74,5 @@ def fit_classifier(
     make_batch = BatchMaker(train, draw_chances(train, recipe.balance), recipe)
     fit(network, Task(make_batch, losses, validate if len(val) else None), recipe.train, folder)
     calibrating = recipe.calibrate and len(val) > 0 and is_main_process()
-    temperature = fit_temperature(val_logits(network), labels) if calibrating else 1.0
-    return Fitted(network, recipe.size, temperature)
+    temperature = fit_temperature(logits_by(network, val), labels) if calibrating else 1.0
+    return Fitted(network.state_dict(), partial(logits_by, network), temperature)

@@ -1,10 +1,10 @@
-"""How well a classifier does on held-out frames: the paper's Table 2, and kappa for grades."""
+"""How well a network does on held-out frames (the paper's Table 2, and kappa) and videos."""
 
 import numpy as np
 import pandas as pd
 
-from endocore.stats import auc
-from ucmayo.evaluation.agreement import kappa
+from endocore.stats import auc, bootstrap_sums, flat
+from ucmayo.evaluation.agreement import kappa, without_empty_interval
 
 _CONFIDENCE_BINS = 10
 
@@ -52,6 +52,29 @@ def metrics_by(predictions: pd.DataFrame, column: str) -> pd.DataFrame:
         | frame_metrics(rows["label"].to_numpy(), probabilities_in(rows))
         for value, rows in predictions.groupby(column, sort=False)
     )
+
+
+def _kappa_of_sums(sums: np.ndarray) -> np.ndarray:
+    """Quadratic kappa on any scale: 1 less the squared error over that of unrelated scores."""
+    count, first, second, squares, errors = sums.T
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return 1 - errors / (squares - 2 * first * second / count)
+
+
+def score_metrics(predictions: pd.DataFrame, column: str) -> pd.DataFrame:
+    """Agreement of videos' scores with their labels, for each value of `column` and each score."""
+    table = []
+    for (value, score), rows in predictions.groupby([column, "score"], sort=False):
+        label, given = rows[["label", "predicted"]].to_numpy(float).T
+        errors = (label - given) ** 2
+        terms = np.column_stack([np.ones(len(rows)), label, given, label**2 + given**2, errors])
+        estimate = bootstrap_sums(_kappa_of_sums, terms, rows["patient_id"].to_numpy())
+        table.append(
+            {column: value, "score": score, "videos": len(rows)}
+            | flat(kappa=without_empty_interval(estimate))
+            | {"accuracy": (errors == 0).mean(), "within_one": (errors <= 1).mean()}
+        )
+    return pd.DataFrame(table)
 
 
 def fold_table(predictions: pd.DataFrame) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """Everything that a config asks of one classifier: the model, its folds and its learning curve."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +17,16 @@ from endocore.training.run_folder import is_main_process
 from endocore.video import open_video
 from ucmayo.data.pictures import decode
 from ucmayo.evaluation.agreement import Agreement, measure_agreement
+from ucmayo.models.cards import ClassifierCard
 from ucmayo.models.light import learnt_tint
-from ucmayo.models.scorer import CLASSES, ClassifierCard, hashed
+from ucmayo.models.scorer import CLASSES, hashed
 from ucmayo.training.config import Recipe, TrainConfig
 from ucmayo.training.degrade import DEGRADATIONS
 from ucmayo.training.examples import AS_IS, DEGRADED
+from ucmayo.training.features import FrozenBackbone
 from ucmayo.training.fitting import Fitted, fit_classifier
 from ucmayo.training.metrics import fold_table, metrics_by
+from ucmayo.training.ordinal_head import fit_on_features
 
 logger = logging.getLogger(__name__)
 
@@ -32,18 +35,23 @@ _CURVE_FOLDS = 5
 
 @dataclass(frozen=True)
 class Findings:
-    """Held-out results of one classifier. What the config did not ask for is `None`."""
+    """Held-out results of one network. What the config did not ask for is `None`."""
 
     held_out: pd.DataFrame  # the model itself, on the validation and test patients
-    folds: pd.DataFrame | None
-    learning_curve: pd.DataFrame | None
-    agreement: dict[str, Agreement]  # of grades: "val", "test" and all "folds" together
-    on_degraded: bool  # whether made-up frames, not real labels, are among those judged
+    folds: pd.DataFrame | None = None
+    learning_curve: pd.DataFrame | None = None
+    # Of grades: "val", "test" and all "folds" together.
+    agreement: dict[str, Agreement] = field(default_factory=dict)
+    on_degraded: bool = False  # whether made-up frames, not real labels, are among those judged
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
         named = {name: getattr(self, name) for name in ("held_out", "folds", "learning_curve")}
         return {name: table for name, table in named.items() if table is not None and len(table)}
+
+    def write(self, folder: Path) -> None:
+        for name, table in self.tables.items():
+            write_table(folder / f"{name}.csv", table)
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -63,6 +71,7 @@ class Study:
     recipe: Recipe
     examples: pd.DataFrame
     config: TrainConfig
+    frozen: FrozenBackbone | None = None  # with it, `examples` needs `with_features` to run
 
     @property
     def pool(self) -> pd.DataFrame:
@@ -127,7 +136,7 @@ class Study:
             tint=learnt_tint(map(decode, real["png"])) if self.name == "mayo" else 0,
             synthetic=bool(self.pool["synthetic"].any()),
         )
-        save_model(self.config.out / "model" / self.name, card, fitted.network.state_dict())
+        save_model(self.config.out / "model" / self.name, card, fitted.weights)
 
     def _fit(
         self, part: str, train: pd.DataFrame, val: pd.DataFrame, /, **held_out: pd.DataFrame
@@ -138,7 +147,10 @@ class Study:
         has_model = (self.config.out / "model" / self.name / CARD_FILE).exists()
         if not stored.exists() or (is_final and not has_model):
             logger.info("Training `%s`, %s: %d examples.", self.name, part, len(train))
-            fitted = fit_classifier(self.recipe, len(CLASSES[self.name]), train, val, folder)
+            if self.frozen:
+                fitted = fit_on_features(self.recipe, self.frozen, train)
+            else:
+                fitted = fit_classifier(self.recipe, len(CLASSES[self.name]), train, val, folder)
             if not is_main_process():
                 return pd.DataFrame()
             if is_final:
@@ -152,7 +164,7 @@ class Study:
                 stored,
                 pd.concat(tables) if tables else pd.DataFrame(columns=["split", "treatment"]),
             )
-            (folder / "checkpoint.safetensors").unlink()
+            (folder / "checkpoint.safetensors").unlink(missing_ok=True)
         chances = {f"p_{label}": float for label in range(len(CLASSES[self.name]))}
         numbers = {"label": int, "predicted": int, "time_s": float} | chances
         return read_table(stored, {"split": str}, numbers)
@@ -208,6 +220,5 @@ class Study:
             },
             on_degraded=any((t["treatment"] == DEGRADED).any() for t in [final, *folds, *curve]),
         )
-        for name, table in findings.tables.items():
-            write_table(self.config.out / self.name / f"{name}.csv", table)
+        findings.write(self.config.out / self.name)
         return findings

@@ -1,0 +1,45 @@
+"""Makes a trained informative-frame classifier the filter that ships in the package.
+
+    ucmayo train --config filter
+    python scripts/mayo_pack_filter.py runs/ucmayo/filter/model
+
+Weights are stored as float16, which halves them. Beside them goes the network's weightless graph,
+so that the filter never needs torch. Pack again after any change to the network's code.
+"""
+
+import shutil
+import sys
+from pathlib import Path
+
+from endocore.models.folder import read_arrays, read_card, read_weights, save_model
+from endocore.runtime.graphs import graph_name, trace_graph
+from ucmayo.models.cards import ClassifierCard
+from ucmayo.models.classifier import stored_classifier
+from ucmayo.models.scorer import STARTER, assemble
+
+CREDITS = (
+    "Kvasir-SEG: Jha et al., MMM 2020. For research and education.",
+    "HyperKvasir: Borgli et al., Sci Data 7:283, 2020. CC BY 4.0; for research and education.",
+    "First weights: timm's mobilenetv3_small_100.lamb_in1k, trained on ImageNet-1k. Apache-2.0.",
+)
+
+
+def main(model: Path) -> None:
+    source, folder = model / "informative", STARTER / "informative"
+    card = read_card(source, ClassifierCard)
+    # Vectors are few, and a normalisation's variance can lie outside float16's range.
+    weights = {
+        name: tensor.half() if tensor.ndim > 1 and tensor.numel() > 64 else tensor
+        for name, tensor in read_weights(source, card).items()
+    }
+    shutil.rmtree(STARTER, ignore_errors=True)
+    # The ids are this data's own, and a user's patient with the same id is someone else.
+    card = save_model(folder, card.model_copy(update={"credits": CREDITS, "patients": ()}), weights)
+    stored, arrays = stored_classifier(folder, card), read_arrays(folder, card)
+    (folder / graph_name(stored, arrays)).write_bytes(trace_graph(stored, arrays))
+    assemble(STARTER)
+    print(f"Packed {sum(path.stat().st_size for path in folder.iterdir()) / 1e6:.1f} MB.")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,53 @@
+"""The cards of a scorer and of its networks."""
+
+import numpy as np
+from pydantic import Field, PositiveFloat
+
+from endocore.models.folder import ModelCard
+from ucmayo.data.scale import Scale
+from ucmayo.rule import ScoreRule, Share
+
+
+class NetworkCard(ModelCard):
+    """Input: the endoscope's picture, scaled so that its long edge is `size` and padded square."""
+
+    kind: str = "colitis backbone"
+    backbone: str
+    size: int = Field(ge=32, le=1024)
+    trained_on: tuple[str, ...] = Field((), description="Hashed names of training videos.")
+    patients: tuple[str, ...] = Field((), description="Hashed ids of training patients.")
+    signatures: tuple[str, ...] = Field((), description="Of the training videos' content.")
+    tint: float = Field(0, ge=0, description="The most that graded training pictures had.")
+    credits: tuple[str, ...] = Field((), description="The data and first weights, with terms.")
+
+    @property
+    def inputs(self) -> dict[str, np.ndarray]:
+        return {"pictures": np.zeros((1, self.size, self.size, 3), np.uint8)}
+
+
+class ClassifierCard(NetworkCard):
+    kind: str = "colitis frame classifier"
+    classes: tuple[str, ...]
+    temperature: PositiveFloat = 1.0
+    pictures: tuple[int, ...] = Field((), description="Real training pictures of each class.")
+    degradations: tuple[str, ...] = Field((), description="Kinds of made-up bad frame.")
+
+
+class VideoCard(NetworkCard):
+    """Output: a frame's attention logit and its level, for each item of `scale`."""
+
+    kind: str = "colitis video grader"
+    scale: Scale = Scale()
+    width: int = Field(ge=1, le=4096)
+    fps: PositiveFloat = Field(description="At which the training videos were sampled.")
+    videos: dict[str, tuple[int, ...]] = Field({}, description="By item, of each score.")
+
+
+class ScorerCard(ModelCard):
+    kind: str = "colitis scorer"
+    model_id: str = Field(description="Changes with either network; frame tables carry it.")
+    rule: ScoreRule = ScoreRule(share=Share.OWN)
+    calibrated_on: tuple[str, ...] = Field((), description="Hashed video ids.")
+    patients: tuple[str, ...] = Field((), description="Hashed ids of the calibration's patients.")
+    signatures: tuple[str, ...] = Field((), description="Of the calibration videos' content.")
+    bare_share: Share | None = Field(None, description="Of thresholds given without a share.")

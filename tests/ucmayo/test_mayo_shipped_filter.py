@@ -1,0 +1,62 @@
+"""The informative-frame filter in the package, which gives a first result with no training."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from support.colitis import guide_commands, ucmayo, ucmayo_json
+
+from endocore.phantom import defocus
+from endocore.runtime import loading
+from endocore.stats import auc
+from endocore.video import open_video, write_video
+from ucmayo import load_scorer
+from ucmayo.data.phantom import colitis_wall
+from ucmayo.models.classifier import load_classifier
+from ucmayo.models.scorer import STARTER, read_scorer
+
+
+@pytest.fixture(scope="module")
+def views():
+    wall = colitis_wall(0, 0)
+    return [wall[20 * n : 20 * n + 128, :160].copy() for n in range(4)]
+
+
+def test_score_gives_the_usable_share_and_says_how_to_get_grades(views, monkeypatch):
+    monkeypatch.delattr(loading, "cached_graph")  # tracing a graph would need torch
+    with write_video(Path("video.mp4"), 1, (160, 128)) as writer:
+        for picture in [*views[:3], defocus(views[3], 8)]:
+            writer.write(picture)
+    (command,) = guide_commands("A first result", "From LIMUC to a score")
+    result = ucmayo(*command, "--out", "out")
+    assert result.exit_code == 0
+    assert "ucmayo train --config no-gpu" in " ".join(result.stdout.split())
+    (found,) = ucmayo_json("score", "--frames", "out/frames.csv", "--model", "starter")
+    assert (found["informative_fraction"], found["mayo"], found["severity"]) == (0.75, None, None)
+    assert Path("out/videos/video/report.html").read_text().count("data:image/jpeg") >= 3
+
+
+def test_it_is_small_credited_and_its_graph_fits_the_code(views):
+    assert sum(path.stat().st_size for path in STARTER.rglob("*")) < 10_000_000
+    (card,) = read_scorer(STARTER).networks.values()
+    assert (card.synthetic, card.patients, len(card.credits)) == (False, (), 3)
+    square = np.pad(views[0], [(16, 16), (0, 0), (0, 0)])
+    packed, built = (
+        load_classifier(STARTER / "informative", card, runtime, "fp32").logits(square)
+        for runtime in ("openvino", "torch")
+    )
+    assert packed == pytest.approx(built, abs=1e-3)
+
+
+def test_it_finds_the_informative_frames_of_real_clips(real_data):
+    clips, scorer = real_data / "polypgen-clips", load_scorer()
+    frames = pd.read_csv(clips / "informative.csv").merge(pd.read_csv(clips / "videos.csv"))
+    frames = frames.sort_values(["path", "frame"])[::3]
+    found = [
+        scorer(frame.image())
+        for path, rows in frames.groupby("path")
+        for frame in open_video(clips / path).frames_at(rows["frame"])
+    ]
+    assert auc(frames["informative"], [one.p_informative for one in found]) > 0.95
+    assert {(one.mayo, one.probabilities) for one in found} == {(None, ())}
