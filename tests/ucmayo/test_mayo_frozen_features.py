@@ -147,7 +147,7 @@ def test_a_grader_learns_from_scores_where_to_look(readers, backbones_started):
 
 def test_uceis_gives_its_items_and_their_sum(readers):
     grade = readers.pop("mayo")
-    readers = readers.assign(vascular=grade.clip(upper=2), bleeding=grade // 3, erosions=grade)
+    readers = readers.assign(vascular=grade.clip(upper=2), bleeding=grade // 2, erosions=grade)
     readers.to_csv("readers.csv", index=False)
     result = train("uceis", [*SMALL, "videos.scores=readers.csv"])
     figures = json.loads(result.report.with_name("metrics.json").read_text())["videos"]["held_out"]
@@ -162,7 +162,7 @@ def test_uceis_gives_its_items_and_their_sum(readers):
 def test_a_copied_video_never_lies_on_both_sides(readers):
     shutil.copyfile("data/videos/v1.mp4", "data/videos/v15.mp4")
     readers.assign(split=["test"] * 4 + [""] * 13).to_csv("readers.csv", index=False)
-    with pytest.raises(InputError, match=r"v1\.mp4 and .*v15\.mp4 are copies"):
+    with pytest.raises(InputError, match=r"v15\.mp4 and .*v1\.mp4 are copies"):
         train("video-scores", [*SMALL, "videos.scores=readers.csv"])
 
 

@@ -24,11 +24,12 @@ app = typer.Typer()
 
 
 def _print_scores(scores: "Scores") -> None:
+    from ucmayo.models.scorer import HOW_TO_GRADE
     from ucmayo.reports.parts import score_lines
 
     for score in scores.videos:
         stdout.print("\n".join(score_lines(score)))
-    print_notes(filter(None, [scores.videos[0].basis]), scores.synthetic, scores.report)
+    print_notes([scores.videos[0].basis or HOW_TO_GRADE], scores.synthetic, scores.report)
 
 
 @app.command()
