@@ -28,6 +28,8 @@ def test_the_worst_minute_and_the_words_for_a_score():
     a, b, c, d = ucmayo_json("score", "--frames", frames)
     assert a["worst_minute"] == {"start_s": 70, "end_s": 130, "mean_grade": 2.5}
     assert (a["severity"], b["worst_minute"]["end_s"]) == (0.75, 40)
+    last = score_frames(write_frames("g.csv", {"a": [0] * 70 + [3] * 30})).videos[0].worst_minute
+    assert (last.start_s, last.end_s, last.mean_grade) == (40, 100, 1.5)
     assert (d["severity"], d["worst_minute"]) == (None, None)
     assert (b["activity"], b["state"], c["activity"]) == ("improvement", "remission", "remission")
     assert "b: Mayo 1, improvement" in ucmayo("score", "--frames", frames).stdout

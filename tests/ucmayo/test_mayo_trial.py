@@ -111,10 +111,12 @@ def test_about_one_in_twenty_trials_without_an_effect_excludes_zero():
     rng, patients, trials = np.random.default_rng(0), 120, 1000
     patient, visit = np.divmod(np.arange(patients * (trials + 1)), trials + 1)
     mayo = np.where(visit, rng.choice(4, len(visit), p=[0.2, 0.2, 0.3, 0.3]), 2 + patient // 2 % 2)
-    visits = pd.DataFrame({"patient_id": patient, "visit": visit, "arm": patient % 2})
+    visits = pd.DataFrame({"patient_id": patient, "visit": visit.astype(str), "arm": patient % 2})
     visits = visits.assign(mayo=pd.array(mayo, "Int64"), severity=np.nan, site=0, synthetic=True)
     visits = visits.assign(video_id="", status="scored", seen_in="")
-    later = after_baseline(every_visit(visits[(rng.random(len(visit)) < 0.9) | (visit == 0)], 0, 0))
+    later = after_baseline(
+        every_visit(visits[(rng.random(len(visit)) < 0.9) | (visit == 0)], "0", 0)
+    )
     differences = differences_from(0, count_responders(later))
     excludes = (differences["low"] > 0) | (differences["high"] < 0)
     assert len(excludes) == 3 * trials
@@ -163,8 +165,10 @@ def test_names_that_are_typed_differently_are_one():
         "e,placebo,week 0", "e,,week0"
     )
     assert small(typed, baseline="WEEK 0", control="Placebo").summary == small().summary
-    visits = small(SMALL + "a9,a,drug,week -8,1\nb9,b,drug,week 0.8,1\n").rates["visit"]
-    assert visits.nunique() == 3
+    visits = small(
+        SMALL + "a9,a,drug,week -8,1\nb9,b,drug,week 0.8,1\nc9,c,drug,month 6,1\n"
+    ).rates["visit"]
+    assert list(visits.unique()) == ["week -8", "week 0.8", "week 8", "month 6"]
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""`ucmayo trial`."""
+"""`ucmayo trial`, and a synthetic one to try it on."""
 
 from pathlib import Path
 from typing import Annotated
@@ -43,3 +43,13 @@ def trial(
         print_table(header, rows)
     more = [] if out else ["Add --out FOLDER for the report, with its figures and other tables."]
     return print_notes(result.notes + more, result.synthetic, result.report)
+
+
+@app.command()
+def phantom_trial(
+    folder: Annotated[Path, typer.Argument(help="A new folder.")],
+    patients: Annotated[int, typer.Option(help="In the trial, and in its pilot study.")] = 24,
+    seconds: Annotated[int, typer.Option(help="The length of each video.")] = 60,
+) -> None:
+    """Generate a synthetic trial and its pilot study: videos, and their readers' workbooks."""
+    stdout.print(*ucmayo.make_phantom_trial(folder, patients, seconds), sep="\n")

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from endocore.video.base import TIME_TOLERANCE_S
 from ucmayo.data.frame_table import GRADE_CHANCES
 from ucmayo.rule import GRADES
 
 DIGITS = 6
+STRETCH_S = 10
+MINUTE_S = 60
 
 
 @dataclass(frozen=True)
@@ -30,20 +33,36 @@ def severity_of(graded: pd.DataFrame) -> float | None:
     return round(float(expected_grades(graded).mean()), DIGITS) if len(graded) else None
 
 
-def worst_stretch(graded: pd.DataFrame, grades: np.ndarray, length_s: float) -> Stretch | None:
+def _worst(
+    graded: pd.DataFrame, grades: np.ndarray, length_s: float, starts_s: np.ndarray
+) -> Stretch | None:
     """The stretch with the highest mean of `grades`, among those at least half informative."""
     times, steps = graded["time_s"].to_numpy(), graded["step_s"].to_numpy()
-    starts = np.arange(len(times))
+    firsts = np.searchsorted(times, starts_s)
     # Half a step keeps a timestamp's jitter from adding a frame to the window.
-    ends = np.searchsorted(times, times + length_s - steps / 2).clip(starts + 1)
+    ends = np.searchsorted(times + steps.clip(max=length_s) / 2, starts_s + length_s).clip(firsts)
 
     def window_sums(values: np.ndarray) -> np.ndarray:
         running = np.concatenate([[0], values.cumsum()])
-        return running[ends] - running[starts]
+        return running[ends] - running[firsts]
 
-    means, covered = window_sums(grades) / (ends - starts), window_sums(steps).round(2)
+    means, covered = window_sums(grades) / (ends - firsts).clip(1), window_sums(steps).round(2)
     candidates = np.flatnonzero(covered >= length_s / 2)
     if not len(candidates):
         return None
     best = candidates[np.lexsort((-covered[candidates], -means[candidates].round(DIGITS)))[0]]
-    return Stretch(float(times[best]), float(times[best] + length_s), float(means[best]))
+    return Stretch(float(starts_s[best]), float(starts_s[best] + length_s), float(means[best]))
+
+
+def worst_stretch(graded: pd.DataFrame) -> Stretch | None:
+    return _worst(graded, graded["mayo"].to_numpy(float), STRETCH_S, graded["time_s"].to_numpy())
+
+
+def worst_minute(graded: pd.DataFrame, frames: pd.DataFrame) -> Stretch | None:
+    """By severity. It lies within the video's `frames`, and is all of a shorter video."""
+    times, end_s = frames["time_s"].to_numpy(), (frames["time_s"] + frames["step_s"]).max()
+    starts_s = times[times <= max(times[0], end_s - MINUTE_S + TIME_TOLERANCE_S)]
+    if not (minute := _worst(graded, expected_grades(graded), MINUTE_S, starts_s)):
+        return None
+    end_s = round(float(min(minute.end_s, end_s)), DIGITS)
+    return Stretch(minute.start_s, end_s, round(minute.mean_grade, DIGITS))

@@ -10,10 +10,8 @@ import pandas as pd
 from ucmayo.data.frame_table import counted
 from ucmayo.rule import FIRST_ACTIVE_GRADE, GRADES, ScoreRule
 from ucmayo.scoring.pooled import is_pooled, pool
-from ucmayo.scoring.severity import DIGITS, Stretch, expected_grades, severity_of, worst_stretch
+from ucmayo.scoring.severity import DIGITS, Stretch, severity_of, worst_minute, worst_stretch
 
-STRETCH_S = 10
-MINUTE_S = 60
 SEGMENT_MIN_S = 10
 SHARE_COLUMNS = [f"share_{grade}" for grade in GRADES]
 ACTIVITY = ("remission", "improvement", "active disease", "active disease")
@@ -193,13 +191,6 @@ def _segments(frames: pd.DataFrame, rule: ScoreRule) -> Iterable[Segment]:
         yield Segment(str(name), *span, mayo, severity, _seconds(informative), items)
 
 
-def _worst_minute(graded: pd.DataFrame) -> Stretch | None:
-    if not (minute := worst_stretch(graded, expected_grades(graded), MINUTE_S)):
-        return None
-    end_s = min(minute.end_s, float((graded["time_s"] + graded["step_s"]).max()))
-    return Stretch(minute.start_s, round(end_s, DIGITS), round(minute.mean_grade, DIGITS))
-
-
 def score_video(frames: pd.DataFrame, rule: ScoreRule, seen_in: str = "") -> VideoScore:
     """Score the rows of one video."""
     kept, left_in = counted(frames), frames[~frames["excluded"]]
@@ -228,8 +219,8 @@ def score_video(frames: pd.DataFrame, rule: ScoreRule, seen_in: str = "") -> Vid
         mayo_by_other_share=int(rule.with_other_share().score(counts)) if by_rule else None,
         frames_to_lower=lower,
         frames_to_raise=higher,
-        worst_stretch=worst_stretch(graded, graded["mayo"].to_numpy(float), STRETCH_S),
-        worst_minute=_worst_minute(graded),
+        worst_stretch=worst_stretch(graded),
+        worst_minute=worst_minute(graded, frames),
         segments=tuple(_segments(frames, rule)) if "segment" in frames else (),
         rule=rule,
         synthetic=bool(frames["synthetic"].any()),

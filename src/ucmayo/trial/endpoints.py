@@ -1,11 +1,14 @@
 """Who responded, each arm's rate, and its difference from the control's."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 from natsort import natsorted
 
 from endocore.stats import wilson
 from ucmayo.rule import FIRST_ACTIVE_GRADE
+from ucmayo.trial.names import in_time_order
 from ucmayo.trial.scores import MISSING
 
 ENDPOINTS = {
@@ -16,16 +19,16 @@ ENDPOINTS = {
 _GROUP = ["endpoint", "visit", "arm"]
 
 
-def _in_order(names: pd.Series, first: str) -> pd.CategoricalDtype:
-    return pd.CategoricalDtype([first, *natsorted(set(names) - {first})], ordered=True)
+def _with_first(first: str, names: Iterable[str]) -> pd.CategoricalDtype:
+    return pd.CategoricalDtype([first, *(name for name in names if name != first)], ordered=True)
 
 
 def every_visit(visits: pd.DataFrame, baseline: str, control: str) -> pd.DataFrame:
     """A row for each patient at each visit, listed or not. An endpoint is NA where unknown."""
     place = ["patient_id", "visit"]
     order = {
-        "visit": _in_order(visits["visit"], baseline),
-        "arm": _in_order(visits["arm"], control),
+        "visit": _with_first(baseline, in_time_order(visits["visit"].unique())),
+        "arm": _with_first(control, natsorted(visits["arm"].unique())),
     }
     everyone = [natsorted(set(visits["patient_id"])), order["visit"].categories]
     rows = visits.set_index(place).reindex(pd.MultiIndex.from_product(everyone, names=place))

@@ -1,18 +1,21 @@
 """The names of arms, visits and sites, which people type in more than one way."""
 
+import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
 from itertools import combinations
 from pathlib import Path
 
 import pandas as pd
+from natsort import natsorted
 
 from endocore.errors import InputError, did_you_mean, some_of
 from endocore.patients import folded
 
 _LIKE_A_TYPO = 0.8
 _SHORTEST_TYPO = 4
+_DAYS = {"d|days?": 1, "w|wk|weeks?": 7, "m|mo|months?": 30.4, "y|yr|years?": 365.25}
 
 
 def _key(name: str) -> str:
@@ -27,6 +30,17 @@ def one_spelling(names: pd.Series) -> pd.Series:
     counts = names.value_counts().sort_index().sort_values(ascending=False, kind="stable")
     usual = {_key(name): name for name in reversed(counts.index)}
     return names.map({name: usual[_key(name)] for name in counts.index})
+
+
+def in_time_order(visits: Iterable[str]) -> list[str]:
+    """`Week 8` before `Month 6`. Names without a time follow in their natural order."""
+
+    def days(name: str) -> float:
+        words, number = _words(name), re.search(r"-?\d+(\.\d+)?", _key(name))
+        units = [days for unit, days in _DAYS.items() for w in words if re.fullmatch(unit, w)]
+        return float(number[0]) * units[0] if number and units else math.inf
+
+    return sorted(natsorted(visits), key=days)
 
 
 def find_name(given: str, names: pd.Series, option: str, path: str | Path) -> str:

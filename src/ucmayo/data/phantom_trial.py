@@ -1,0 +1,93 @@
+"""A synthetic trial of a drug that works, and the pilot study that its grader learns from."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from endocore.errors import InputError
+from endocore.io.files import atomic_path
+from endocore.io.outputs import new_folder
+from endocore.parallel.lanes import in_order, usable_cores
+from endocore.progress import progress
+from ucmayo.data.phantom import make_video
+from ucmayo.rule import GRADES
+
+# A seed is a patient, and these are none of the demo's.
+_PILOT_SEED, _TRIAL_SEED = 100_000, 200_000
+_CHANCES_OF_FALLING_BY = {"placebo": (0.7, 0.2, 0.1, 0), "drug": (0.15, 0.25, 0.3, 0.3)}
+_MISREAD_SHARE = 0.2
+_SHORTEST_S = 4
+
+
+def _film(folder: Path, videos: pd.DataFrame, seconds: int) -> None:
+    def film(video: dict) -> None:
+        path = folder / f"{video['video_id']}.mp4"
+        make_video(path, video["seed"], video["mayo"], video["blurred"], duration_s=seconds)
+
+    made = in_order(film, videos.to_dict("records"), usable_cores())
+    list(progress(made, f"Making {folder}", len(videos)))
+
+
+def _reads(videos: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+    """The first reader is sometimes one grade off, and a third then sides with the second."""
+    truth, is_clear = videos["mayo"], ~videos["blurred"]
+    misread = (rng.random(len(videos)) < _MISREAD_SHARE) & is_clear
+    first = truth.mask(misread, (truth - 1).abs())
+    return videos[["video_id", "patient_id"]].assign(
+        mayo=first.map("Mayo {}".format).where(is_clear, "NE"),
+        mayo_2=truth.astype(object).where(is_clear, "not evaluable"),
+        mayo_3=truth.where(misread).astype("Int64"),
+    )
+
+
+def _write_workbook(path: Path, sheets: Mapping[str, pd.DataFrame]) -> Path:
+    with (
+        atomic_path(path) as partial,
+        partial.open("wb") as file,
+        pd.ExcelWriter(file, "openpyxl") as book,
+    ):
+        for name, table in sheets.items():
+            table.assign(synthetic=1).to_excel(book, sheet_name=name, index=False)
+    return path
+
+
+def _visits(patients: int, rng: np.random.Generator) -> pd.DataFrame:
+    rows = []
+    for number in range(patients):
+        arm, before = list(_CHANCES_OF_FALLING_BY)[number % 2], int(rng.integers(2, 4))
+        after = max(0, before - int(rng.choice(GRADES, p=_CHANCES_OF_FALLING_BY[arm])))
+        patient = {"patient_id": f"T{number + 1:03}", "arm": arm, "seed": _TRIAL_SEED + number}
+        patient["site"] = f"Site {'AB'[number // 2 % 2]}"
+        rows += [
+            patient
+            | {"video_id": f"T{number + 1:03}-w{week}", "visit": f"Week {week}", "mayo": mayo}
+            for week, mayo in ((0, before), (8, after))
+        ]
+    # The first patient's last video is all blur, and the last patient never came back.
+    return pd.DataFrame(rows[:-1]).assign(blurred=lambda visits: visits.index == 1)
+
+
+def make_phantom_trial(
+    folder: str | Path, patients: int = 24, seconds: int = 60
+) -> tuple[Path, Path]:
+    """Write `pilot/` and `trial/` with their videos. Returns `pilot.xlsx` and `trial.xlsx`."""
+    if patients < len(GRADES) or seconds < _SHORTEST_S:
+        raise InputError(
+            f"{patients} patients with videos of {seconds} s are too few or too short. Give at "
+            f"least {len(GRADES)} patients and {_SHORTEST_S} seconds."
+        )
+    folder = new_folder(folder, Path(folder))
+    rng, numbers = np.random.default_rng(0), np.arange(patients)
+    names = [f"P{number + 1:03}" for number in numbers]
+    pilot = pd.DataFrame({"video_id": names, "patient_id": names, "seed": _PILOT_SEED + numbers})
+    pilot = pilot.assign(mayo=numbers % len(GRADES), blurred=False)
+    visits = _visits(patients, rng)
+    _film(folder / "pilot", pilot, seconds)
+    _film(folder / "trial", visits, seconds)
+    listed = visits[["video_id", "patient_id", "arm", "visit", "site"]]
+    return (
+        _write_workbook(folder / "pilot.xlsx", {"Reads": _reads(pilot, rng)}),
+        _write_workbook(folder / "trial.xlsx", {"Visits": listed, "Reads": _reads(visits, rng)}),
+    )

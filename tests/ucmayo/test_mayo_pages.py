@@ -1,0 +1,110 @@
+"""The reports in a browser, and the way from a reader's corrections to training data."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from selenium.webdriver import ActionChains, Keys
+from selenium.webdriver.support.wait import WebDriverWait
+from support.browser import chromium, page_errors
+from support.colitis import ucmayo, write_scores
+from support.colour_code import record
+
+from ucmayo import (
+    InputError,
+    analyse_trial,
+    collect_corrections,
+    evaluate,
+    load_labels,
+    score_videos,
+)
+from ucmayo.data.corrections import recording_key
+from ucmayo.data.origins import read_origins
+from ucmayo.data.phantom import colitis_wall
+
+SAVED = "video_id,recording,part,frame,mayo,informative\n"
+
+
+def test_the_footage_plays_from_the_timeline_and_corrections_become_labels(graded, tmp_path):
+    name, wall = '=a, "<b>"', colitis_wall(0, 1)
+    record("SECRET/1.mp4", [0] * 12 + [None] * 12, fps=1, wall=wall)
+    record("SECRET/2.mp4", [3] * 6 + [2] * 10, fps=2, wall=wall)
+    options = {"join": name, "exclude": ["24-30"], "min_informative_s": 10, "out": "out"}
+    scores = score_videos("SECRET", **options)
+    page = scores.report.read_bytes()
+    assert b"SECRET" not in page
+    assert score_videos("SECRET", **options).report.read_bytes() == page
+    readers = write_scores("r.csv", [1], video_id=name, patient_id="p7")
+    evaluate(readers, frames="out/frames.csv", min_informative_s=10, out="evaluation")
+    visits = {"patient_id": list("aabb"), "arm": list("xxyy"), "visit": [0, 8] * 2}
+    trial = analyse_trial(
+        write_scores("v.csv", [3, 0, 3, 2], **visits), baseline=0, control="y", out="t"
+    )
+
+    with chromium(tmp_path) as browser:
+
+        def press(*keys):
+            ActionChains(browser).send_keys(*keys).perform()
+
+        def caption():
+            return browser.find_element("id", "caption").text
+
+        def click_at(seconds):
+            lanes = browser.find_element("id", "lanes")
+            across = (seconds / 40 - 0.5) * lanes.size["width"]
+            ActionChains(browser).move_to_element_with_offset(lanes, across, 0).click().perform()
+
+        browser.get(trial.report.resolve().as_uri())
+        widths = browser.execute_script("return [...document.images].map(i => i.naturalWidth)")
+        assert [width > 300 for width in widths] == [True] * 3
+        browser.get(Path("evaluation/report.html").resolve().as_uri())
+        browser.find_element("link text", name).click()
+        times = browser.execute_script("return times")
+        assert {2, 7, 30} <= set(times)
+        assert not [time for time in times if 12 <= time < 30]  # rejected, then left out
+        click_at(7)
+        assert caption().startswith("0:07 · Mayo 0")
+        press("2", Keys.ARROW_LEFT, "n", Keys.ARROW_RIGHT, Keys.ARROW_RIGHT, "3", Keys.DELETE)
+        press(Keys.SPACE)
+        WebDriverWait(browser, 20, 0.1).until(lambda _: "Mayo 2" in caption())
+        click_at(32)
+        press("1")
+        browser.refresh()
+        assert browser.find_element("id", "count").text == "3 graded"
+        browser.find_element("id", "save").click()
+        WebDriverWait(browser, 20, 0.1).until(lambda _: list(tmp_path.glob("downloads/*.csv")))
+        assert page_errors(browser) == []
+
+    sources = ("--frames", "out/frames.csv", "--patients", readers)
+    result = ucmayo("corrections", "downloads", *sources, "--out", "data/corrected.csv")
+    assert "3 frames of 1 patients" in result.stdout
+    labels = load_labels("data/corrected.csv").fillna(-1)
+    assert [Path(path).name for path in labels["path"]] == ["1.mp4", "1.mp4", "2.mp4"]
+    assert labels[["time_s", "mayo", "informative", "patient_id"]].to_numpy().tolist() == [
+        [2, -1, 0, "p7"],
+        [7, 2, 1, "p7"],
+        [8, 1, 1, "p7"],
+    ]
+
+
+def test_corrections_and_visits_that_do_not_fit_their_videos_are_refused(graded):
+    shutil.copy(record("videos/v0.mp4", [1] * 6, fps=1), "videos/v1.mp4")
+    score_videos("videos", out="out", min_informative_s=1)
+    key = recording_key([read_origins("out/frames.csv")["v0"][0].fingerprint])
+    known = write_scores("r.csv", [1], patient_id="p7")
+    faults = {
+        "not made from this recording": ("v0,r0,0,1,2,1\n", known),
+        "differ on frame 1": (f"v0,{key},0,1,2,1\nv0,{key},0,1,3,1\n", known),
+        "frame 99 of v0 is not": (f"v0,{key},0,99,2,1\n", known),
+        "give v1 exactly one `patient_id`": (f"v1,{key},0,1,2,1\n", known),
+        "no saved grades": ("", known),
+    }
+    for cause, (rows, patients) in faults.items():
+        Path("saved.csv").write_text(SAVED + rows)
+        with pytest.raises(InputError, match=cause):
+            collect_corrections(
+                "saved.csv", frames="out/frames.csv", patients=patients, out="c.csv"
+            )
+    visits = write_scores("v.csv", [1, 1], patient_id="a", arm="x", visit=[0, 8])
+    with pytest.raises(InputError, match="v0 and v1 are copies of one file"):
+        analyse_trial(visits, "out/scores.csv", baseline="0", control="x")
