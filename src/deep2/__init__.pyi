@@ -1,9 +1,9 @@
 import endocore.errors
 
 from .api.bench import bench as bench
+from .api.convert import convert_dataset as convert_dataset
 from .api.cross_validate import cross_validate as cross_validate
 from .api.data import check_dataset as check_dataset
-from .api.data import convert_dataset as convert_dataset
 from .api.demo import run_demo as run_demo
 from .api.detect import detect as detect
 from .api.detect import detect_to_folder as detect_to_folder

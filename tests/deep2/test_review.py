@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from support import layouts
 from support.browser import chromium, page_errors
 from support.studies import boxes_at, dataset_of, predictions_of, write_study
 from typer.testing import CliRunner
@@ -74,7 +75,14 @@ def test_from_the_first_key_to_csv_and_back(study, tmp_path):
         assert driver.find_element("id", "place").text.startswith(NAMES[0])
         press("9")  # a video's first alarm cannot repeat an earlier one
         ActionChains(driver).double_click(driver.find_element("class name", "answer")).perform()
-        press("9", "5")
+        assert driver.find_element("id", "count").text == "1 of 5 answered"
+        for repeats in (False, True, True):
+            held = {"type": "keyDown", "key": "9", "autoRepeat": repeats}
+            driver.execute_cdp_cmd("Input.dispatchKeyEvent", held)
+        press(Keys.ENTER)  # the button that was clicked must not have kept the focus
+        assert driver.find_element("id", "number").text == "Alarm 3 of 5"
+        press("5")
+        driver.execute_cdp_cmd("Input.dispatchKeyEvent", held | {"key": "5"})
         driver.refresh()
         assert driver.find_element("id", "count").text == "3 of 5 answered"
         assert driver.find_element("id", "number").text == "Alarm 4 of 5"
@@ -128,6 +136,41 @@ def test_procedures_without_predictions_are_listed_and_rates_marked_synthetic(tm
     (tmp_path / "none.csv").write_text("review,alarm,class\n")
     read_review(tmp_path, tmp_path / "none.csv")
     assert pd.read_csv(tmp_path / "findings-none/rates.csv")["synthetic"].all()
+
+
+def test_answers_become_hard_negatives_polyps_and_unknown_frames(tmp_path):
+    source = tmp_path / "source"
+    videos = "video_id,path,split,patient_id\na,a.mp4,train,p\nb,b.mp4,test,q\n"
+    layouts.tables(source, videos, "a,0,1,5,5,20,20\n")
+    for seed, name in enumerate("ab"):
+        layouts.movie(source / f"{name}.mp4", frames=40, fps=2, seed=seed)
+    rows = boxes_at("a", [3, 4, 10, 11, 14, 20, *range(26, 40)], box=(60, 9, 90, 30))
+    found = predictions_of(rows + boxes_at("b", [7], box=(9, 9, 30, 30)))
+    options = {"split": "all", "threshold": 0.5, "with_polyps": True}
+    review = make_review(source, tmp_path / "review", predictions=found, **options)
+    classes = ["fold", "adenoma", "same as previous", "second look", "stool", "bubble"]
+    answers = tmp_path / "answers.csv"
+    pd.DataFrame({"review": review.key, "alarm": range(1, 7), "class": classes}).to_csv(answers, index=False)
+    before = layouts.files_under(source)
+    copy = read_review(tmp_path / "review", answers, out=tmp_path / "copy").dataset
+    assert layouts.files_under(source) == before
+    assert copy.videos[["split", "patient_id"]].to_numpy().tolist() == [["train", "p"], ["test", "q"]]
+    # The clip of the long alarm ended with frame 35.
+    assert copy.split("train").hard_negatives["frame"].tolist() == [3, 4, *range(26, 36)]
+    assert copy.boxes[["frame", "x2"]].to_numpy().tolist() == [[0, 20], [10, 80], [11, 80], [14, 80]]
+    assert copy.polyps["polyp_id"].nunique() == 2
+    assert copy.negative_frames("a").tolist() == [*range(1, 8), 17, *range(23, 40)]
+    assert "only confirmed by a reader" in " ".join(copy.notes)
+
+    def refused(**options):
+        return layouts.refusal(read_review, tmp_path / "review", answers, **options)
+
+    assert "is an input" in refused(out=source)
+    assert "already holds" in refused(out=tmp_path / "again", dataset=tmp_path / "copy")
+    layouts.movie(source / "b.mp4", frames=40, fps=2, seed=5)
+    assert "not the one that was reviewed" in refused(out=tmp_path / "again")
+    source.rename(tmp_path / "moved")
+    assert "--dataset" in refused(out=tmp_path / "again")
 
 
 def answered(folder, classes, key=None):

@@ -94,7 +94,7 @@ def _is_overlay(path: Path) -> bool:
     return path.name == OVERLAY and path.with_name(PROVENANCE).exists()
 
 
-def _recordings(given: Sequence[Path], has_rate: bool) -> dict[str, Path]:
+def recordings_to_detect(given: Sequence[Path], has_rate: bool) -> dict[str, Path]:
     if not given:
         raise InputError("No video was given. Name one or more, or a folder of them.")
     found = []
@@ -125,7 +125,7 @@ def detect_to_folder(
 ) -> DetectedVideos:
     """Write the same files as `detect`, without ever holding all the boxes in memory."""
     given = [Path(video)] if isinstance(video, str | os.PathLike) else list(map(Path, video))
-    out, paths = Path(out), _recordings(given, fps is not None)
+    out, paths = Path(out), recordings_to_detect(given, fps is not None)
     start_s, end_s = parse_time(start or 0), math.inf if end is None else parse_time(end)
     if end_s <= start_s:
         raise InputError(f"The end, {end}, is not after the start. Check --start and --end.")

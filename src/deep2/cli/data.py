@@ -5,7 +5,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from deep2.cli.options import DatasetArgument, FormatOption, FpsOption, LabelsOption
+from deep2.cli.options import (
+    DatasetArgument,
+    FormatOption,
+    FpsOption,
+    KOption,
+    LabelsOption,
+    NOption,
+    PredictionFormatOption,
+    ThresholdOption,
+    VidStrideOption,
+)
 from endocore.cli.options import CropOption, JsonOption
 from endocore.cli.terminal import print_json, print_table, stdout
 
@@ -63,23 +73,38 @@ def split(
 
 @app.command()
 def convert(
-    dataset: DatasetArgument,
+    dataset: Annotated[
+        Path, typer.Argument(help="Any dataset; with --predictions, also unannotated videos.")
+    ],
     out: Annotated[Path, typer.Option(help="A new folder, or a .json file for COCO.")],
     to: Annotated[
-        str | None, typer.Option(help="native or coco; by default as --out says.")
+        str | None,
+        typer.Option(help="native, coco, yolo, cvat or label-studio; by default as --out says."),
     ] = None,
+    predictions: Annotated[
+        Path | None,
+        typer.Option(
+            help="Add their findings as boxes to correct. The folder of `detect` will do."
+        ),
+    ] = None,
+    threshold: ThresholdOption = None,
+    k: KOption = None,
+    n: NOption = None,
     extract_frames: Annotated[
         bool, typer.Option("--extract-frames", help="For COCO, save videos' whole frames.")
     ] = False,
     format: FormatOption = None,
     fps: FpsOption = None,
     labels: LabelsOption = None,
+    prediction_format: PredictionFormatOption = None,
+    vid_stride: VidStrideOption = None,
 ) -> None:
-    """Write any dataset in the native format or as COCO. Pictures stay where they are."""
-    from deep2.api.data import convert_dataset
-    from deep2.data.exports.coco import WHOLE_FRAMES
+    """Write a dataset for a labelling tool or a trainer, or in the native format."""
+    given = dict(locals())
+    from deep2.api.convert import convert_dataset
+    from deep2.data.whole_frames import WHOLE_FRAMES
 
-    stdout.print(f"Wrote {convert_dataset(dataset, out, to, format, fps, labels, extract_frames)}")
+    stdout.print(f"Wrote {convert_dataset(given.pop('dataset'), **given)}")
     stdout.print(WHOLE_FRAMES)
 
 

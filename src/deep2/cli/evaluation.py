@@ -185,10 +185,19 @@ def review_command(
     dataset: Annotated[
         Path, typer.Argument(help="A dataset; with --answers, the review's folder instead.")
     ],
-    out: Annotated[Path | None, _option("A folder for the page and its clips.")] = None,
+    out: Annotated[
+        Path | None,
+        _option("A folder for the page; with --answers, for a dataset that holds them."),
+    ] = None,
     answers: Annotated[Path | None, _option("The CSV saved from the page, to count.")] = None,
     procedures: Annotated[int, _option("How many polyp-free procedures to sample.")] = 200,
     seed: Annotated[int, _option("The sample's seed.")] = 0,
+    with_polyps: Annotated[
+        bool, typer.Option("--with-polyps", help="Also sample procedures that show a polyp.")
+    ] = False,
+    original: Annotated[
+        Path | None, typer.Option("--dataset", help="The reviewed dataset, if it has moved.")
+    ] = None,
     as_json: JsonOption = False,
     intervals: IntervalMethod = "patient",
     **shared: Any,
@@ -198,11 +207,13 @@ def review_command(
     from deep2.reports.review import PAGE_FILE
     from deep2.review import make_review, read_review
 
-    if answers and not out:
-        findings = read_review(dataset, answers, intervals)
-        summary, page = findings.summary, findings.report
-    elif out and not answers:
-        review = make_review(dataset, out, procedures=procedures, seed=seed, **shared)
+    if answers:
+        findings = read_review(dataset, answers, intervals, out=out, dataset=original)
+        summary, page = findings.summary | ({"dataset": out} if out else {}), findings.report
+    elif out and not original:
+        review = make_review(
+            dataset, out, procedures=procedures, seed=seed, with_polyps=with_polyps, **shared
+        )
         summary, page = review.summary, out / PAGE_FILE
     else:
         raise InputError(
@@ -216,4 +227,6 @@ def review_command(
         stdout.print(f"Operating point: {tables.describe_point(summary)}")
         if answers:
             print_table(*tables.findings(summary["rates"]))
+            if copy := findings.dataset:
+                stdout.print(f"Wrote {out}. Hard negatives: {len(copy.hard_negatives):,} frames.")
     _close(summary["notes"], summary["synthetic"], page, as_json)

@@ -11,6 +11,7 @@ from deep2.data.dataset import BOX_COLUMNS, CORNERS, POLYP_KEY, SPAN, Dataset
 from deep2.data.draft import Draft
 from deep2.data.leaks import copies_across_splits
 from deep2.data.name_variants import look_alike_polyps
+from deep2.data.origins import origin_notes
 from deep2.data.polyp_ids import LINK_RULE, with_identities
 from deep2.data.probing import UNKNOWN_LENGTH, Probe, probe_videos
 from endocore.errors import InputError, some_of
@@ -55,6 +56,9 @@ def _problems(draft: Draft, probe: Probe, boxes: pd.DataFrame) -> Iterator[str]:
     for name, table in (("boxes", boxes), ("polyps", draft.polyps), ("ignore", draft.ignore)):
         yield from checks.unknown_videos(draft.file(name), table, videos)
     yield from checks.frames_outside(draft.file("boxes"), boxes, videos, "frame", "frame")
+    if len(hard := draft.hard_negatives):
+        yield from checks.unknown_videos(draft.file("hard_negatives"), hard, videos)
+        yield from checks.frames_outside(draft.file("hard_negatives"), hard, videos, *["frame"] * 2)
     yield from checks.frames_outside(draft.file("polyps"), spans, videos, *SPAN)
     yield from checks.frames_outside(draft.file("ignore"), draft.ignore, videos, *SPAN)
     yield from checks.misshapen_boxes(draft.file("boxes"), boxes, probe.sizes, truth=True)
@@ -143,6 +147,7 @@ def assemble(
         notes.append(
             f"Splits other than train, val and test are used only by name: {some_of(unusual)}."
         )
+    notes += origin_notes(boxes, polyps)
     for note in notes:
         logger.info("%s: %s", draft.source, note)
     unknown = videos["patient_id"] == ""
@@ -165,4 +170,5 @@ def assemble(
         labels=draft.labels,
         class_names=draft.class_names,
         annotation_files=tuple(draft.files.values()),
+        hard_negatives=draft.hard_negatives[["video_id", "frame"]],
     )

@@ -20,6 +20,10 @@ VIDEO_COLUMNS = ["video_id", "path", "split", "patient_id", "fps", "frames", "st
 BOX_COLUMNS = ["video_id", "frame", "polyp_id", *CORNERS, "label"]
 
 
+def no_frames() -> pd.DataFrame:
+    return pd.DataFrame({"video_id": pd.Series(dtype=str), "frame": pd.Series(dtype=int)})
+
+
 def open_source(path: str, fps: float, files: Sequence[Path] | None) -> Video:
     rate = None if np.isnan(fps) else float(fps)
     return open_frames(files, rate) if files else open_video(Path(path), rate)
@@ -43,6 +47,7 @@ class Dataset:
     class_names: the name of each class number of a COCO or YOLO set, for its results.
     annotation_files: the tables or exports that were read, where they are few.
     labels: the classes that the user named as polyps, which hold for predictions too.
+    hard_negatives: `video_id` and `frame` of polyp-free frames that training must draw.
     crop: where the endoscope's picture lies in every video, if the user said.
     """
 
@@ -61,6 +66,7 @@ class Dataset:
     labels: tuple[str, ...] = ()
     class_names: Mapping[str, str] = field(default_factory=dict)
     annotation_files: tuple[Path, ...] = ()
+    hard_negatives: pd.DataFrame = field(default_factory=no_frames)
 
     def __repr__(self) -> str:
         return f"Dataset({self.source}: {len(self.videos):,} videos, {len(self.boxes):,} boxes)"
@@ -88,6 +94,7 @@ class Dataset:
             boxes=kept(self.boxes),
             polyps=kept(self.polyps),
             ignore=kept(self.ignore),
+            hard_negatives=kept(self.hard_negatives),
         )
 
     def split(self, name: str) -> "Dataset":

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from deep2.data.dataset import BOX_COLUMNS, CORNERS, POLYP_KEY, SPAN
+from deep2.data.dataset import BOX_COLUMNS, CORNERS, POLYP_KEY, SPAN, no_frames
 from endocore.errors import InputError
 from endocore.io.tables import clean_text
 
@@ -49,6 +49,7 @@ class Draft:
     boxes: pd.DataFrame
     polyps: pd.DataFrame = field(default_factory=lambda: table_of([], POLYP_KEY + SPAN))
     ignore: pd.DataFrame = field(default_factory=lambda: table_of([], ["video_id", *SPAN]))
+    hard_negatives: pd.DataFrame = field(default_factory=no_frames)
     synthetic: bool = False
     notes: list[str] = field(default_factory=list)
     frame_files: dict[str, Sequence[Path]] = field(default_factory=dict)

@@ -1,6 +1,6 @@
 """Recognise a dataset's format and read it where it lies."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -10,11 +10,14 @@ from deep2.data.assembly import assemble
 from deep2.data.checks import among
 from deep2.data.dataset import Dataset
 from deep2.data.draft import Collector, Draft
+from deep2.data.exports.read_back import read_back
+from deep2.data.exports.record import RECORD_FILE
 from deep2.data.folders import reading
 from deep2.data.formats import FORMATS, TIERS
 from deep2.data.labels import names_a_polyp, names_another_thing, polyp_labels
 from endocore.errors import InputError, did_you_mean, some_of
 from endocore.patients import folded
+from endocore.video import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 
 
 def _reader(name: str) -> ModuleType:
@@ -71,12 +74,13 @@ def _keep_polyps(draft: Draft, given: Sequence[str]) -> None:
 def read_draft(path: Path, format: str | None, labels: Sequence[str] | None) -> Draft:
     if not path.exists():
         raise InputError(f"{path}: no such file or folder. Check the path.")
-    with reading(path, "a dataset"):
-        format = format.lower() if format else recognise_format(path)
-    with reading(path, format):
-        # Labels can name a mask's colours, and so settle what its background is.
-        draft = _reader(format).read(path, *[labels or ()] * (format == "masks"))
-    _keep_polyps(draft, labels or ())
+    if (draft := read_back(path, format)) is None:
+        with reading(path, "a dataset"):
+            format = format.lower() if format else recognise_format(path)
+        with reading(path, format):
+            # Labels can name a mask's colours, and so settle what its background is.
+            draft = _reader(format).read(path, *[labels or ()] * (format == "masks"))
+    _keep_polyps(draft, labels or draft.labels)
     return draft
 
 
@@ -97,12 +101,26 @@ def load_dataset(
     return assemble(read_draft(Path(path), format, labels), fps, require_files)
 
 
-def load_video(path: str | Path, fps: float | None = None) -> Dataset:
-    """One video that nobody annotated, named after its file."""
-    path = Path(path)
-    found = Collector(path)
-    found.video(path.resolve().name if path.is_dir() else path.stem, path)
+def is_annotated(path: Path) -> bool:
+    """False of a video or a picture, and of a folder in which no format is recognised."""
+    if not path.is_dir():
+        return path.suffix.lower() not in {*VIDEO_SUFFIXES, *IMAGE_SUFFIXES}
+    with reading(path, "a dataset"):
+        return (path / RECORD_FILE).exists() or any(_reader(f).recognises(path) for f in FORMATS)
+
+
+def load_unannotated(source: Path, paths: Mapping[str, Path], fps: float | None) -> Dataset:
+    """Videos by their id, with every frame unknown."""
+    found = Collector(source)
+    for video_id, path in paths.items():
+        found.video(video_id, path)
     dataset = assemble(found.draft(), fps)
     videos = dataset.videos
     whole = videos[["video_id"]].assign(first_frame=0, last_frame=videos["frames"] - 1)
     return replace(dataset, ignore=whole)
+
+
+def load_video(path: str | Path, fps: float | None = None) -> Dataset:
+    """One video that nobody annotated, named after its file."""
+    path = Path(path)
+    return load_unannotated(path, {path.resolve().name if path.is_dir() else path.stem: path}, fps)

@@ -75,6 +75,8 @@ def with_identities(
     frames, corners = boxes["frame"].to_numpy(), boxes[CORNERS].to_numpy()
     ignored = {video_id: spans[SPAN].to_numpy() for video_id, spans in ignore.groupby("video_id")}
     prefix = "" if len(unnamed) == len(boxes) else "linked-"
+    while prefix and boxes["polyp_id"].str.startswith(prefix).any():
+        prefix = f"re{prefix}"
     for video_id, places in boxes.iloc[unnamed].groupby("video_id").indices.items():
         rows, fps = unnamed[places], rates.get(video_id, _USUAL_FPS)
         numbers = _link(source, frames[rows], corners[rows], fps, ignored.get(video_id))

@@ -57,7 +57,8 @@ def describe_data(summary: Row) -> str:
 
 def describe_review(summary: Row) -> str:
     return (
-        f"Polyp-free {summary['data']}: procedures {summary['procedures']:,}, "
+        f"{'All' if summary['with_polyps'] else 'Polyp-free'} {summary['data']}: "
+        f"procedures {summary['procedures']:,}, "
         f"false alarms {summary['false_alarms']:,}"
     )
 

@@ -11,24 +11,14 @@ from endocore.image.view import view_of
 from endocore.video import Video, write_video
 
 SIDE = 640
-CONTEXT_S = 1.0
-MOST_ALARM_S = 4.0
 BOX_COLOUR = (0, 255, 0)
 BOX_MARGIN = 4
-
-
-def _shown_frames(edges: np.ndarray, alarm: Alarm) -> range:
-    """The alarm, or the part of a long one around its best frame, with context on both sides."""
-    start, end = edges[alarm.first_frame], edges[alarm.last_frame + 1]
-    start = max(start, min(edges[alarm.peak_frame] - MOST_ALARM_S / 2, end - MOST_ALARM_S))
-    end = min(end, start + MOST_ALARM_S)
-    return range(*np.searchsorted(edges[:-1], [start - CONTEXT_S, end + CONTEXT_S]))
 
 
 def write_clips(video: Video, edges: np.ndarray, alarms: Mapping[Path, Alarm]) -> None:
     view = view_of(video, SIDE)
     for path, alarm in alarms.items():
-        shown, boxes = _shown_frames(edges, alarm), {box[0]: box[1:] for box in alarm.boxes}
+        shown, boxes = alarm.shown_frames(edges), {box[0]: box[1:] for box in alarm.boxes}
         fps = len(shown) / (edges[shown.stop] - edges[shown.start])
         with write_video(path, fps, view.size) as writer:
             for frame in video.frames_at(shown):

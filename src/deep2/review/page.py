@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from deep2.data import Dataset
+from deep2.data.exports.native import relative_path
 from deep2.detectors import Model
 from deep2.evaluation.sources import Source, open_dataset, videos_to_score
 from deep2.metrics.best_point import cautions_on, data_name
@@ -11,11 +12,12 @@ from deep2.metrics.curve import filters_for
 from deep2.metrics.events import Events
 from deep2.metrics.protocols import Protocol, find_protocol
 from deep2.metrics.replay import Replay
-from deep2.metrics.review.record import RECORD_FILE, Alarm, ReviewRecord, read_record
+from deep2.metrics.review.record import RECORD_FILE, Alarm, Reading, ReviewRecord, read_record
 from deep2.metrics.review.sample import alarms_to_review, sample_procedures
 from deep2.metrics.timeline import Timeline
 from deep2.operating_point import Budget
 from deep2.predictions import Predictions
+from deep2.predictions.fingerprints import fingerprints_of
 from deep2.reports import tables
 from deep2.reports.review import FILES, clip_names, write_review
 from deep2.review.clips import write_clips
@@ -65,6 +67,7 @@ def make_review(
     merge_gap: float | None = None,
     procedures: int = 200,
     seed: int = 0,
+    with_polyps: bool = False,
     prediction_format: str | None = None,
     vid_stride: int | None = None,
     crop: CropLike | None = None,
@@ -73,11 +76,12 @@ def make_review(
     """Write `review.html` and its clips into `out`, for up to `procedures` polyp-free videos.
 
     The detector, split and operating point are settled as in `evaluate`.
+    with_polyps: also sample videos that show a polyp, as when the answers are for training.
     """
     protocol, folder = find_protocol(protocol).changed(merge_gap_s=merge_gap), Path(out)
     whole = open_dataset(dataset, **reading).with_crop(crop)
     scored = videos_to_score(whole, split)
-    sample = sample_procedures(scored, procedures, seed)
+    sample = sample_procedures(scored, procedures, seed, with_polyps)
     source = Source(whole, model, predictions, prediction_format, vid_stride)
     check_result(folder, FILES, source.inputs)
     notes = source.check_unseen(sample, asked_by_split=bool(split))
@@ -89,7 +93,8 @@ def make_review(
             f"No operating point finds a polyp within {Budget()}. Give one with --threshold."
         )
     if len(sample.videos) < procedures:
-        notes.append(f"All {len(sample.videos)} polyp-free videos were taken; there are no more.")
+        kind = "videos" if with_polyps else "polyp-free videos"
+        notes.append(f"All {len(sample.videos)} {kind} were taken; there are no more.")
     found, timeline = source.predictions(sample), Timeline(sample)
     if silent := sorted(set(sample.videos["video_id"]) - set(found.boxes["video_id"].unique())):
         notes.append(
@@ -108,6 +113,12 @@ def make_review(
         notes=[*notes, *sample.notes, *cautions_on(point, timeline)],
         patients=dict(sample.videos[["video_id", "patient_id"]].to_numpy().tolist()),
         alarms=alarms,
+        with_polyps=with_polyps,
+        dataset=relative_path(whole.source, folder),
+        reading=Reading(
+            format=reading.get("format"), fps=reading.get("fps"), labels=whole.labels or None
+        ),
+        fingerprints=fingerprints_of(sample, {alarm.video_id for alarm in alarms}),
     )
     _write(review, sample, folder)
     return review

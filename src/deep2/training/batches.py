@@ -18,6 +18,8 @@ from endocore.video import Video
 NO_BOXES = np.zeros((0, 5))
 STILL_BLUR_SHARE = 0.3
 PASTE_DONORS = 4
+# Among a million other frames, the few that a reader picked would never come up.
+LEAST_HARD_SHARE = 0.05
 
 
 class Pictures(Protocol):
@@ -77,24 +79,31 @@ class Batches:
         boxes = dataset.boxes.assign(label=labels).sort_values("frame", kind="stable")
         columns = ["frame", "x1", "y1", "x2", "y2", "label"]
         boxes_of = {key: rows[columns].to_numpy(float) for key, rows in boxes.groupby("video_id")}
+        hard_of = dict(iter(dataset.hard_negatives.groupby("video_id")["frame"]))
         self.videos: list[_TrainingVideo] = []
         samples = []
         for row in progress(dataset.videos.itertuples(), "Caching frames", len(dataset.videos)):
             own_boxes = boxes_of.get(row.video_id, np.zeros((0, 6)))
             boxed = np.unique(own_boxes[:, 0]).astype(int)
-            frames = np.concatenate([boxed, negatives.get(row.video_id, [])]).astype(int)
+            free = dataset.negative_frames(row.video_id)
+            hard = np.intersect1d(hard_of.get(row.video_id, []), free)
+            drawn = negatives.get(row.video_id, [])
+            frames = np.concatenate([boxed, drawn, np.setdiff1d(hard, drawn)]).astype(int)
             if len(frames) == 0:
                 continue
             with_context = (frames[:, None] - np.arange(self.length)).clip(min=0).ravel()
             cached = pictures_of(dataset.open(row.video_id), with_context, config.model.size)
             polyp_free = np.zeros(row.frames, bool)
-            polyp_free[dataset.negative_frames(row.video_id)] = True
-            fields = (len(self.videos), frames, polyp_free[frames], row.sampling_weight)
+            polyp_free[free] = True
+            kinds = polyp_free[frames], np.isin(frames, hard)
+            fields = (len(self.videos), frames, row.sampling_weight, *kinds)
             samples.append(np.column_stack(np.broadcast_arrays(*fields)))
             self.videos.append(_TrainingVideo(cached, own_boxes, polyp_free, row.still))
         table = np.concatenate(samples)
         self.samples = table[:, :2].astype(int)
-        self.cumulative_chance = _cumulative_chance(table[:, 3], table[:, 2] > 0, config)
+        self.cumulative_chance = _cumulative_chance(
+            table[:, 2], table[:, 3] > 0, table[:, 4] > 0, config
+        )
 
     def _draw(self, length: int, rng: np.random.Generator) -> Clip:
         video, frame = self.samples[np.searchsorted(self.cumulative_chance, rng.random(), "right")]
@@ -144,11 +153,14 @@ class Batches:
 
 
 def _cumulative_chance(
-    weights: np.ndarray, negative: np.ndarray, config: TrainConfig
+    weights: np.ndarray, negative: np.ndarray, hard: np.ndarray, config: TrainConfig
 ) -> np.ndarray:
     share = config.data.negative_share
     if share is not None and negative.any():
         totals = np.where(negative, weights[negative].sum(), weights[~negative].sum())
         weights = weights / totals * np.where(negative, share, 1 - share)
+    least = weights[~hard].sum() * LEAST_HARD_SHARE / (1 - LEAST_HARD_SHARE)
+    if 0 < (total := weights[hard].sum()) < least:
+        weights = np.where(hard, weights * least / total, weights)
     cumulative = np.cumsum(weights)
     return cumulative / cumulative[-1]

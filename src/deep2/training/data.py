@@ -12,7 +12,7 @@ from deep2.training.config import Source, TrainConfig
 from endocore.errors import InputError, some_of
 from endocore.video import CropLike, Video
 
-TABLES = ("videos", "boxes", "polyps", "ignore")
+TABLES = ("videos", "boxes", "polyps", "ignore", "hard_negatives")
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -34,6 +34,7 @@ def data_key(datasets: Sequence[Dataset], *more: object) -> str:
             key_of(getattr(dataset, name)[kept].to_csv(index=False))
             for name, kept in _COLUMNS.items()
         ]
+        + dataset.hard_negatives.to_numpy().tolist()
         for dataset in datasets
     ]
     return PREFIX + key_of(content, more)

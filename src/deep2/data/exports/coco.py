@@ -2,39 +2,23 @@
 
 import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
-from deep2.data.dataset import CORNERS, POLYP_KEY, SPAN, Dataset
+from deep2.data.dataset import CORNERS, POLYP_KEY, Dataset
 from deep2.data.exports.native import relative_path
+from deep2.data.exports.pictures import frame_stem, write_pictures
+from deep2.data.exports.tracks import class_names, known_frames
+from deep2.data.whole_frames import WHOLE_FRAMES
 from endocore.io.files import safe_name, write_text
 from endocore.io.outputs import writing_result
 from endocore.progress import progress
 from endocore.video import list_images
 
 logger = logging.getLogger(__name__)
-
-FRAME_MARK = "-frame"
-WHOLE_FRAMES = (
-    "The pictures are whole frames, uncropped. They show whatever the recorder printed, such as a "
-    "patient's name."
-)
-_JPEG_QUALITY = 95
-
-
-def _annotated_frames(dataset: Dataset) -> list[int]:
-    """COCO takes a listed picture without boxes as a negative, so unknown frames are left out."""
-    known = np.ones(dataset.videos["frames"].iloc[0], dtype=bool)
-    for polyp_id, first, last in dataset.polyps[["polyp_id", *SPAN]].itertuples(index=False):
-        boxed = dataset.boxes["frame"][dataset.boxes["polyp_id"] == polyp_id]
-        known[first : last + 1] &= np.isin(np.arange(first, last + 1), boxed)
-    for first, last in dataset.ignore[SPAN].itertuples(index=False):
-        known[first : last + 1] = False
-    return np.flatnonzero(known).tolist()
 
 
 def _file_names(
@@ -49,14 +33,10 @@ def _file_names(
     if files or (path and Path(path).is_dir()):
         files = files or list_images(Path(path))
         return (relative_path(files[frame], folder) for frame in frames)
-    stem = safe_name(video_id)
-    names = {frame: f"images/{stem}/{stem}{FRAME_MARK}{frame:06}.jpg" for frame in frames}
+    inner = f"images/{safe_name(video_id)}"
     if frames_into:
-        (frames_into / "images" / stem).mkdir(parents=True, exist_ok=True)
-        for frame in dataset.open(video_id).frames_at(frames):
-            file = frames_into / names[frame.index]
-            Image.fromarray(frame.image()).save(file, quality=_JPEG_QUALITY)
-    return iter(names.values())
+        write_pictures(dataset.open(video_id), video_id, frames, frames_into / inner)
+    return (f"{inner}/{frame_stem(video_id, frame)}.jpg" for frame in frames)
 
 
 def _described(dataset: Dataset, video: dict[str, Any]) -> dict[str, Any]:
@@ -90,10 +70,12 @@ def _annotations(
 def _content(dataset: Dataset, path: Path, frames_into: Path | None) -> dict[str, Any]:
     videos, image_ids = [], {}
     images: list[dict[str, Any]] = []
-    for number, video in enumerate(progress(dataset.videos.to_dict("records"), "Writing"), 1):
+    rows = progress(dataset.videos.to_dict("records"), "Writing")
+    for number, (video, known) in enumerate(zip(rows, known_frames(dataset), strict=True), 1):
         video_id = video["video_id"]
         size = dict(zip(("width", "height"), dataset.sizes.get(video_id, ()), strict=False))
-        frames = _annotated_frames(dataset.select([video_id]))
+        # COCO takes a listed picture without boxes as a negative, so unknown frames are left out.
+        frames = np.flatnonzero(known).tolist()
         names = _file_names(dataset, video, frames, path.parent, frames_into)
         for frame, name in zip(frames, names, strict=True):
             image_ids[video_id, frame] = len(images) + 1
@@ -109,7 +91,7 @@ def _content(dataset: Dataset, path: Path, frames_into: Path | None) -> dict[str
             if video["path"] and video_id not in dataset.frame_files:
                 entry["file_name"] = relative_path(video["path"], path.parent)
             videos.append(entry)
-    labels = {name: n for n, name in enumerate(sorted(set(dataset.boxes["label"])) or ["polyp"], 1)}
+    labels = {name: n for n, name in enumerate(class_names(dataset), 1)}
     return {
         "info": {"synthetic": dataset.synthetic, "description": WHOLE_FRAMES},
         "categories": [{"id": number, "name": name} for name, number in labels.items()],
@@ -119,16 +101,21 @@ def _content(dataset: Dataset, path: Path, frames_into: Path | None) -> dict[str
     }
 
 
-def write_coco(dataset: Dataset, path: str | Path, extract_frames: bool = False) -> None:
-    """With `extract_frames`, the frames of video files are saved under `images` beside `path`."""
-    path = Path(path)
-    with writing_result(path.parent, [path.name], dataset.files()) as staging:
-        content = _content(dataset, path, staging if extract_frames else None)
-        write_text(staging / path.name, json.dumps(content) + "\n")
+def write(dataset: Dataset, path: Path, staging: Path, extract_frames: bool) -> None:
+    content = _content(dataset, path, staging if extract_frames else None)
+    write_text(staging / path.name, json.dumps(content) + "\n")
     if left_out := int(dataset.videos["frames"].sum()) - len(content["images"]):
         logger.warning(
-            "%s: leaves out %d frames that are ignored or show a polyp without a box. For results "
-            "per polyp, evaluate on the original dataset.",
+            "%s: leaves out %d frames that are ignored or show a polyp without a box.",
             path,
             left_out,
         )
+
+
+def write_coco(
+    dataset: Dataset, path: str | Path, extract_frames: bool = False, inputs: Iterable[Path] = ()
+) -> None:
+    """With `extract_frames`, the frames of video files are saved under `images` beside `path`."""
+    path = Path(path)
+    with writing_result(path.parent, [path.name], [*dataset.files(), *inputs]) as staging:
+        write(dataset, path, staging, extract_frames)

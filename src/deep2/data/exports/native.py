@@ -1,6 +1,7 @@
 """Write a dataset in the native format. Pictures stay where they are."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
@@ -51,10 +52,12 @@ def write_tables(dataset: Dataset, folder: Path, staging: Path) -> None:
         write_table(staging / "frames.csv", frames)
     for name in ("boxes", "polyps", "ignore"):
         write_table(staging / f"{name}.csv", getattr(dataset, name))
+    if len(dataset.hard_negatives):
+        write_table(staging / "hard_negatives.csv", dataset.hard_negatives)
     write_table(staging / "videos.csv", _videos_table(dataset, folder))
 
 
-def write_native(dataset: Dataset, folder: str | Path) -> None:
+def write_native(dataset: Dataset, folder: str | Path, inputs: Iterable[Path] = ()) -> None:
     folder = Path(folder)
-    with writing_result(folder, table_names(folder), dataset.files()) as staging:
+    with writing_result(folder, table_names(folder), [*dataset.files(), *inputs]) as staging:
         write_tables(dataset, folder, staging)

@@ -121,6 +121,11 @@ def _add_tracks(
     for element in (element for element in elements if _areas(found, file, element)):
         tracks.append(timeline.track(element))
         found.check_room(count := count + len(tracks[-1].boxes) + len(tracks[-1].deleted))
+    stated = {track.polyp_id for track in tracks if track.stated}
+    for track in tracks:
+        # The number of a track that was added must not pass for a polyp's stated id.
+        while not track.stated and track.polyp_id in stated:
+            track.polyp_id = f"track{track.polyp_id}"
     if joined := timeline.join_at_jobs(tracks):
         found.notes.append(f"Tracks of `{name}` that were joined at a job's end: {joined}.")
     annotated = set(timeline.shown).difference(*(track.deleted for track in tracks))

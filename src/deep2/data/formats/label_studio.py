@@ -1,4 +1,4 @@
-"""Label Studio's JSON for video: keyframes in percent, numbered on the player's own clock."""
+"""Label Studio's JSON: boxes in percent, and keyframes numbered on the player's own clock."""
 
 import re
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from deep2.data.folders import files_in, head_of, reading, video_beside
 from deep2.data.shapes import Corners, dragged, turned
 from endocore.errors import InputError
 from endocore.io.files import MAX_EXPORT_MIB, read_json
-from endocore.video import VIDEO_SUFFIXES, Video, open_video
+from endocore.video import IMAGE_SUFFIXES, VIDEO_SUFFIXES, Video, open_video
 
 Json = dict[str, Any]
 
@@ -28,21 +28,22 @@ def recognises(path: Path) -> bool:
     return bool(_exports(path))
 
 
-def _video_file(export: Path, task: Json) -> Path:
+def _media_file(export: Path, task: Json) -> Path:
     """Only the address's last part is used, to find the file here. It is never opened."""
     parts = [
         p for value in task["data"].values() for p in re.split(r"[/\\?&=]", unquote(str(value)))
     ]
-    uploaded = next((p for p in parts if Path(p).suffix.lower() in VIDEO_SUFFIXES), None)
-    if uploaded is None:
+    videos = [part for part in parts if Path(part).suffix.lower() in VIDEO_SUFFIXES]
+    pictures = [part for part in parts if Path(part).suffix.lower() in IMAGE_SUFFIXES]
+    if not videos and not pictures:
+        raise InputError(f"{export}: task {task.get('id')} has no video or picture. Remove it.")
+    names = (uploaded := (videos or pictures)[0]), re.sub(r"^[0-9a-f]{8}-", "", uploaded)
+    places = (export.parent / folder / name for name in names for folder in ("images", ""))
+    file = video_beside(export, *names) if videos else next(filter(Path.is_file, places), None)
+    if not file:
         raise InputError(
-            f"{export}: task {task.get('id')} has no video. Export a project of pictures as COCO."
-        )
-    name = re.sub(r"^[0-9a-f]{8}-", "", uploaded)
-    if not (file := video_beside(export, uploaded, name)):
-        raise InputError(
-            f"{export}: video {name} is missing, and boxes in percent need its size. Put it beside "
-            "this file."
+            f"{export}: {'video' if videos else 'picture'} {names[1]} is missing, and boxes in "
+            "percent need its size. Put it beside this file."
         )
     return file
 
@@ -100,14 +101,27 @@ def _boxes(value: Json, video: Video, rate: float) -> Iterator[tuple[int, Corner
             yield frame, _corners(shape, video.size)
 
 
+def _add_still(found: Collector, name: str, results: list[Json], size: tuple[int, int]) -> None:
+    for result in results:
+        kind, value = result["type"], result["value"]
+        if kind == "rectanglelabels":
+            label = next(iter(value[kind]), "polyp")
+            found.box(name, 0, _corners(_shape(value), size), result.get("id", ""), label)
+        elif kind not in ("choices", "textarea", "rating", "number", "taxonomy"):
+            raise ValueError(f"`{name}` has a `{kind}`; export such a project as COCO")
+
+
 def _add_task(found: Collector, export: Path, task: Json) -> None:
-    file = _video_file(export, task)
+    file = _media_file(export, task)
     video, name = open_video(file), re.sub(r"^[0-9a-f]{8}-", "", file.stem)
     found.video(name, file, width=video.size[0], height=video.size[1])
     if (annotation := _annotation(export, task)) is None:
         found.annotated(name, [], video.frame_count())
         return
     results = [result for result in annotation["result"] if "value" in result]
+    if video.still:
+        _add_still(found, name, results, video.size)
+        return
     # A region's label may be a result of its own, under the same id.
     labels = {r.get("id"): r["value"]["labels"][0] for r in results if r["value"].get("labels")}
     regions = [r for r in results if r["type"] == "videorectangle" and r["value"]["sequence"]]

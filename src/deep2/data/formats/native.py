@@ -29,6 +29,7 @@ TABLES: dict[str, tuple[dict[str, type], dict[str, type]]] = {
     ),
     "polyps": ({"video_id": str, "polyp_id": str}, {**_FRAMES, "endoscopist_detected": bool}),
     "ignore": ({"video_id": str, **_FRAMES}, {}),
+    "hard_negatives": ({"video_id": str, "frame": int}, {}),
     "frames": ({"video_id": str, "frame": int, "path": str}, {}),
 }
 _TOTALS = {"total", "totals", "total:", "grand total", "totale", "sum", "summe", "gesamt"}
@@ -124,6 +125,7 @@ def read(path: Path) -> Draft:
     boxes["label"] = boxes["label"].replace("", "polyp") if "label" in boxes else "polyp"
     draft = Draft(folder, videos, boxes, synthetic=synthetic, files=files, problems=problems)
     draft.ignore = tables.get("ignore", draft.ignore)
+    draft.hard_negatives = tables.get("hard_negatives", draft.hard_negatives)
     if "polyps" in tables:
         polyps = tables["polyps"]
         draft.polyps = polyps.assign(**{name: float("nan") for name in SPAN if name not in polyps})

@@ -55,7 +55,7 @@ def _classes(path: Path, review: ReviewRecord) -> pd.Series:
     return classes.reset_index(drop=True)
 
 
-def _classed_alarms(path: Path, review: ReviewRecord) -> pd.DataFrame:
+def classed_alarms(path: Path, review: ReviewRecord) -> pd.DataFrame:
     alarms = pd.DataFrame(
         [alarm.model_dump() for alarm in review.alarms], columns=["video_id", *SPAN, "boxes"]
     )
@@ -72,7 +72,7 @@ def _classed_alarms(path: Path, review: ReviewRecord) -> pd.DataFrame:
 
 
 def count_answers(review: ReviewRecord, answers: Path, intervals: str) -> Counted:
-    method, alarms = Intervals(intervals), _classed_alarms(answers, review)
+    method, alarms = Intervals(intervals), classed_alarms(answers, review)
     procedures, patients = list(review.patients), list(review.patients.values())
     groups = {name: [name] for name in CLASSES} | {"clinically relevant": list(RELEVANT_CLASSES)}
     rates = []

@@ -3,6 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from pydantic import Field
+
 from deep2.metrics.summary import POINT_KEYS
 from deep2.operating_point import OperatingPoint
 from endocore.config import Settings, parse_settings
@@ -15,6 +18,8 @@ RELEVANT_CLASSES = (*POLYP_CLASSES, "second look")
 CLASSES = (*RELEVANT_CLASSES, "inflammation", "bubble", "fold", "stool", "other")
 # One polyp often raises several alarms, and must still count as one finding.
 SAME = "same as previous"
+CONTEXT_S = 1.0
+MOST_ALARM_S = 4.0
 
 
 class Alarm(Settings):
@@ -28,9 +33,25 @@ class Alarm(Settings):
     duration_s: float
     boxes: list[tuple[int, float, float, float, float]]
 
+    def shown_frames(self, edges: np.ndarray) -> range:
+        """The alarm, or the part of a long one around its best frame, with context either side."""
+        start, end = edges[self.first_frame], edges[self.last_frame + 1]
+        start = max(start, min(edges[self.peak_frame] - MOST_ALARM_S / 2, end - MOST_ALARM_S))
+        end = min(end, start + MOST_ALARM_S)
+        return range(*np.searchsorted(edges[:-1], [start - CONTEXT_S, end + CONTEXT_S]))
+
+
+class Reading(Settings):
+    format: str | None = None
+    fps: float | None = None
+    labels: tuple[str, ...] | None = None
+
 
 class ReviewRecord(Settings):
-    """`patients` maps each sampled procedure, with or without an alarm, to its patient."""
+    """`patients` maps each sampled procedure, with or without an alarm, to its patient.
+
+    `dataset` is relative to the review's folder, and `reading` is how it was read.
+    """
 
     data: str
     seed: int
@@ -40,6 +61,10 @@ class ReviewRecord(Settings):
     notes: list[str]
     patients: dict[str, str]
     alarms: list[Alarm]
+    with_polyps: bool = False
+    dataset: str = ""
+    reading: Reading = Reading()
+    fingerprints: dict[str, str] = Field(default_factory=dict)
 
     @property
     def key(self) -> str:
@@ -53,7 +78,9 @@ class ReviewRecord(Settings):
             "procedures": len(self.patients),
             "false_alarms": len(self.alarms),
             **self.point.model_dump(include=set(POINT_KEYS)),
-            **self.model_dump(include={"data", "seed", "protocol", "synthetic", "notes"}),
+            **self.model_dump(
+                include={"data", "seed", "protocol", "synthetic", "notes", "with_polyps"}
+            ),
         }
 
 

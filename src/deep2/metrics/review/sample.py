@@ -14,15 +14,16 @@ from endocore.io.files import key_of
 MOST_ALARMS = 10_000
 
 
-def sample_procedures(dataset: Dataset, procedures: int, seed: int) -> Dataset:
+def sample_procedures(dataset: Dataset, procedures: int, seed: int, with_polyps: bool) -> Dataset:
     """Ranking by a hash makes a larger sample hold a smaller one, whatever the order of rows."""
     if procedures < 1:
         raise InputError(f"Cannot review {procedures} procedures. Ask for 1 or more.")
-    free = set(Timeline(dataset).counted["video_id"]) - set(dataset.polyps["video_id"])
+    free = set(Timeline(dataset).counted["video_id"])
+    free -= set() if with_polyps else set(dataset.polyps["video_id"])
     if not free:
         raise InputError(
             f"{dataset.source}: none of the {data_name(dataset)} is polyp-free, so there is "
-            "nothing to review. Choose another split with --split."
+            "nothing to review. Choose another split with --split, or add --with-polyps."
         )
     return dataset.select(sorted(free, key=lambda video_id: key_of(seed, video_id))[:procedures])
 

@@ -1,0 +1,119 @@
+"""Whole pictures and videos, in a form that other tools show as we do."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from deep2.data.dataset import Dataset
+from deep2.data.whole_frames import FRAME_MARK
+from endocore.io.files import safe_name
+from endocore.video import Video, read_image, write_video
+from endocore.video.container import open_container
+from endocore.video.file import VideoFile
+from endocore.video.stills import FrameFolder, Still, opened_picture
+
+JPEG_QUALITY = 95
+_CRF = 16
+# For frames that have no rate, or one under 1, which Label Studio takes for a frame's duration.
+_NOMINAL_FPS = 25.0
+_HDR_TRANSFERS = (16, 18)
+_SUFFIXES = {"JPEG": ".jpg", "PNG": ".png"}
+
+
+@dataclass(frozen=True)
+class Copy:
+    """A video or still as a labelling tool gets it. `name` is its path inside the export."""
+
+    video_id: str
+    name: str
+    size: tuple[int, int]
+    split: str
+    frames: int
+    fps: float
+    still: bool
+    is_unchanged: bool
+
+
+def frame_stem(video_id: str, frame: int) -> str:
+    return f"{safe_name(video_id)}{FRAME_MARK}{frame:06}"
+
+
+def _plain_suffix(file: Path) -> str | None:
+    """Tools disagree on turned, transparent and deep pictures, and browsers show no TIFF."""
+    with opened_picture(file) as picture:
+        is_upright = Image.Image.getexif(picture).get(ExifTags.Base.Orientation, 1) == 1
+        is_plain = is_upright and picture.mode == "RGB" and not picture.has_transparency_data
+        return _SUFFIXES.get(picture.format or "") if is_plain else None
+
+
+def _copy_picture(file: Path, folder: Path, stem: str) -> Path:
+    if suffix := _plain_suffix(file):
+        return shutil.copyfile(file, folder / f"{stem}{suffix}")
+    Image.fromarray(read_image(file)).save(copy := folder / f"{stem}.png")
+    return copy
+
+
+def write_pictures(video: Video, video_id: str, frames: Sequence[int], folder: Path) -> list[Path]:
+    """A file in `folder` for each of the sorted `frames`."""
+    if len(frames):
+        folder.mkdir(parents=True, exist_ok=True)
+    stems = [safe_name(video_id) if video.still else frame_stem(video_id, n) for n in frames]
+    if isinstance(video, Still | FrameFolder):
+        files = video.files if isinstance(video, FrameFolder) else [video.path]
+        return [_copy_picture(files[n], folder, s) for n, s in zip(frames, stems, strict=True)]
+    written = [folder / f"{stem}.jpg" for stem in stems]
+    for frame, file in zip(video.frames_at(frames), written, strict=True):
+        Image.fromarray(frame.image()).save(file, quality=JPEG_QUALITY)
+    return written
+
+
+def _plays_as_it_is(video: Video, fps: float) -> bool:
+    """Label Studio counts frames by a browser's clock, and CVAT boxes the stored pixels."""
+    if not isinstance(video, VideoFile) or video.path.suffix.lower() != ".mp4":
+        return False
+    edges = video.frame_edges()
+    with open_container(video.path) as (container, stream):
+        codec = stream.codec_context
+        return bool(
+            (codec.name, codec.pix_fmt) == ("h264", "yuv420p")
+            and codec.color_trc not in _HDR_TRANSFERS
+            and (len(container.streams), stream.frames) == (1, video.frame_count())
+            and not stream.start_time
+            and video.size == video.stored_size
+            and not next(container.decode(stream)).rotation
+            and np.allclose(edges * fps, np.arange(len(edges)), rtol=0, atol=0.25)
+        )
+
+
+def _write_steady(video: Video, fps: float, file: Path) -> tuple[int, int]:
+    """Frame n stays frame n, whatever its time was."""
+    with write_video(file, fps, video.size, _CRF) as writer:
+        for frame in video.frames():
+            writer.write(frame.image())
+    width, height = video.size
+    return width + width % 2, height + height % 2
+
+
+def write_copy(dataset: Dataset, row: dict, staging: Path) -> Copy:
+    """Of a row of `dataset.videos`. Without its file, a stated size is enough for annotations."""
+    video_id, still = row["video_id"], bool(row["still"])
+    fps = float(row["fps"]) if row["fps"] >= 1 else _NOMINAL_FPS
+    folder, stem = staging / ("images" if still else "videos"), safe_name(video_id)
+    file = folder / (stem + (Path(row["path"]).suffix or (".jpg" if still else ".mp4")))
+    size, is_unchanged = dataset.sizes.get(video_id), False
+    if size is None or dataset.has_pictures(video_id):
+        video = dataset.open(video_id)
+        folder.mkdir(exist_ok=True)
+        file, size = folder / f"{stem}.mp4", video.size
+        if still:
+            [file], is_unchanged = write_pictures(video, video_id, [0], folder), True
+        elif is_unchanged := _plays_as_it_is(video, fps):
+            shutil.copyfile(video.path, file)
+        else:
+            size = _write_steady(video, fps, file)
+    name = file.relative_to(staging).as_posix()
+    return Copy(video_id, name, size, row["split"], int(row["frames"]), fps, still, is_unchanged)
