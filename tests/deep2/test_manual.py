@@ -12,6 +12,8 @@ from pydantic import BaseModel
 from typer.testing import CliRunner
 
 from deep2.cli.main import app
+from deep2.data import load_dataset
+from deep2.metrics.review.record import read_record
 from deep2.training.config import Source, TrainConfig
 
 ROOT = Path(__file__).parents[2]
@@ -37,6 +39,21 @@ def test_training_commands(workplace):
         assert result.exit_code == 0, result.output
     for written in ("results/report.html", "mined/mined.html", "runs/sizes/size-curve.csv"):
         assert (workplace / written).exists()
+
+
+def test_the_walk_through_review_and_labelling(workplace):
+    briefly = {"review": ["--procedures", "1"], "train": [*BRIEFLY, "mining.rounds=0"]}
+    for line in "".join(blocks("docs/labelling.md", "sh")).splitlines():
+        if "--answers" in line:
+            review = read_record(Path("review"))
+            rows = (f"{review.key},{n},fold\n" for n in range(1, len(review.alarms) + 1))
+            Path("answers.csv").write_text("review,alarm,class\n" + "".join(rows))
+        arguments = shlex.split(line)[1:]
+        arguments += briefly.get(arguments[0], [])
+        result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+    assert len(load_dataset("labelled").split("train").hard_negatives) > 0
+    assert list((workplace / "comparison").glob("*.html"))
 
 
 def test_the_starters_commands(workplace):

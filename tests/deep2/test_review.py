@@ -150,14 +150,24 @@ def test_answers_become_hard_negatives_polyps_and_unknown_frames(tmp_path):
     review = make_review(source, tmp_path / "review", predictions=found, **options)
     classes = ["fold", "adenoma", "same as previous", "second look", "stool", "bubble"]
     answers = tmp_path / "answers.csv"
-    pd.DataFrame({"review": review.key, "alarm": range(1, 7), "class": classes}).to_csv(answers, index=False)
+    pd.DataFrame({"review": review.key, "alarm": range(1, 7), "class": classes}).to_csv(
+        answers, index=False
+    )
     before = layouts.files_under(source)
     copy = read_review(tmp_path / "review", answers, out=tmp_path / "copy").dataset
     assert layouts.files_under(source) == before
-    assert copy.videos[["split", "patient_id"]].to_numpy().tolist() == [["train", "p"], ["test", "q"]]
+    assert copy.videos[["split", "patient_id"]].to_numpy().tolist() == [
+        ["train", "p"],
+        ["test", "q"],
+    ]
     # The clip of the long alarm ended with frame 35.
     assert copy.split("train").hard_negatives["frame"].tolist() == [3, 4, *range(26, 36)]
-    assert copy.boxes[["frame", "x2"]].to_numpy().tolist() == [[0, 20], [10, 80], [11, 80], [14, 80]]
+    assert copy.boxes[["frame", "x2"]].to_numpy().tolist() == [
+        [0, 20],
+        [10, 80],
+        [11, 80],
+        [14, 80],
+    ]
     assert copy.polyps["polyp_id"].nunique() == 2
     assert copy.negative_frames("a").tolist() == [*range(1, 8), 17, *range(23, 40)]
     assert "only confirmed by a reader" in " ".join(copy.notes)

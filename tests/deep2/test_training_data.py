@@ -155,6 +155,20 @@ def test_the_share_of_negatives_is_as_asked(sparse):
     assert (batch["truth"][:, 0, 4] < 0).mean() == pytest.approx(0.25, abs=0.07)
 
 
+@pytest.mark.parametrize("count", [0, 30])
+def test_hard_negatives_are_drawn_however_few_others_are(sparse, count):
+    before = data_key([load_dataset(sparse)])
+    (sparse / "hard_negatives.csv").write_text("video_id,frame\na,3\na,10\n")  # 10 has a box
+    assert data_key([load_dataset(sparse)]) != before
+    config = config_of(sparse, sparse)
+    train, _ = load_splits(config)
+    negatives = random_negatives(train, count, np.random.default_rng(0), {})
+    batches = Batches(train, negatives, config, partial(cache_frames, sparse))
+    chances = np.diff(batches.cumulative_chance, prepend=0)
+    assert chances[batches.samples[:, 1] == 3] == pytest.approx([0.05 if count else 0.25])
+    assert (batches.samples[:, 1] == 10).sum() == 1
+
+
 def test_a_changed_box_changes_the_data_key(sparse):
     before = data_key([load_dataset(sparse)])
     boxes = sparse / "boxes.csv"
