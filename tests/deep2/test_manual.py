@@ -9,6 +9,7 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 from pydantic import BaseModel
+from support.detectors import write_config
 from typer.testing import CliRunner
 
 from deep2.cli.main import app
@@ -42,7 +43,10 @@ def test_training_commands(workplace):
 
 
 def test_the_walk_through_review_and_labelling(workplace):
-    briefly = {"review": ["--procedures", "1"], "train": [*BRIEFLY, "mining.rounds=0"]}
+    """A function and a tiny network stand in for the starter."""
+    Path("own.py").write_text("def find(picture):\n    return [[20, 20, 40, 40, 0.9]]\n")
+    config = write_config(workplace, "my-videos", out="runs/fine-tune", train={"steps": 1})
+    briefly = {"review": ["--procedures", "1"], "train": ["--config", str(config)]}
     for line in "".join(blocks("docs/labelling.md", "sh")).splitlines():
         if "--answers" in line:
             review = read_record(Path("review"))
@@ -50,6 +54,7 @@ def test_the_walk_through_review_and_labelling(workplace):
             Path("answers.csv").write_text("review,alarm,class\n" + "".join(rows))
         arguments = shlex.split(line)[1:]
         arguments += briefly.get(arguments[0], [])
+        arguments += ["--model", "own.py:find"] * line.endswith("--out boxes.csv")
         result = CliRunner().invoke(app, arguments, catch_exceptions=False)
         assert result.exit_code == 0, result.output
     assert len(load_dataset("labelled").split("train").hard_negatives) > 0
