@@ -48,11 +48,7 @@ def coco_scores(dataset, predictions, by_class=False, **params):
         result.createIndex()
         return result
 
-    scorer = COCOeval(
-        coco(dataset.boxes),
-        coco(predictions.boxes.rename(columns={"polyp_class": "label"})),
-        "bbox",
-    )
+    scorer = COCOeval(coco(dataset.boxes), coco(predictions.boxes), "bbox")
     vars(scorer.params).update(params)
     scorer.evaluate()
     scorer.accumulate()
@@ -83,9 +79,7 @@ def crowded_study(seed):
         table.assign(label=random.choice(CLASSES, len(table)))
         for table in (dataset.boxes, predictions_of(found).boxes)
     )
-    return replace(dataset, boxes=drawn), Predictions(
-        predicted.rename(columns={"label": "polyp_class"})
-    )
+    return replace(dataset, boxes=drawn), Predictions(predicted)
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -6,11 +6,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
+from support.plain_causes import plain_causes
 from support.plain_count import PlainCount
 from support.studies import random_study
 
 from deep2.evaluation import Budget, OperatingPoint, Protocol, evaluate_predictions
+from deep2.metrics.causes import ALARM_CAUSES, MISS_CAUSES, explain_alarms, explain_polyps
 from deep2.metrics.curve import COUNTS, FILTERS, best_row, frontier, sweep
+from deep2.metrics.events import Events
+from deep2.metrics.fragments import count_fragments
 from deep2.metrics.replay import Replay
 from deep2.metrics.timeline import Timeline
 
@@ -129,3 +133,23 @@ def test_a_thinned_curve_keeps_the_best_point_and_the_frontier(seed):
             frontier(curve, budget, measure)[[measure, "false_alarms"]] for curve in (whole, thin)
         ]
         assert fronts[0].to_numpy().tolist() == fronts[1].to_numpy().tolist()
+
+
+def test_causes_and_findings_equal_a_plain_walk():
+    met = set()
+    for seed in range(400, 440):
+        dataset, predictions = random_study(seed)
+        protocol = random_protocol(seed) if seed % 2 else Protocol()
+        threshold, (k, n) = (0.5, 0.8, 1)[seed % 3], SOME_FILTERS[seed % 5]
+        timeline = Timeline(dataset)
+        point = OperatingPoint(threshold=threshold, k=k, n=n)
+        events = Events(Replay(timeline, predictions.boxes), point)
+        table = explain_polyps(events, protocol)[["cause"]].join(count_fragments(events))
+        keys = timeline.polyps[["video_id", "polyp_id"]].itertuples(False, None)
+        polyps = dict(zip(keys, table.itertuples(False, None), strict=True))
+        alarms = explain_alarms(timeline, events.alarms(protocol))["cause"].tolist()
+        assert (polyps, alarms) == plain_causes(dataset, predictions, threshold, k, n, protocol), (
+            seed
+        )
+        met |= {*table["cause"], *alarms}
+    assert met == {"", *MISS_CAUSES, *ALARM_CAUSES}

@@ -9,7 +9,7 @@ def _iou(a, b):
     return shared / ((a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - shared)
 
 
-_RULES = {
+RULES = {
     "iou": lambda box, true: _iou(box, true) >= Fraction(1, 5),
     "centre": lambda box, true: all(
         true[i] <= (box[i] + box[i + 2]) / 2 <= true[i + 2] for i in (0, 1)
@@ -65,13 +65,13 @@ class _Video:
             spans[span.polyp_id].append((span.first_frame, span.last_frame))
         for box in own(dataset.boxes):
             drawn[box.polyp_id].setdefault(box.frame, []).append(_corners(box))
-        self.polyps = {}
+        self.polyps, self.truth = {}, {}
         for polyp in spans:
-            truth = _truth(spans[polyp], drawn[polyp])
+            truth = self.truth[polyp] = _truth(spans[polyp], drawn[polyp])
             shown = {
                 frame: {
                     rule: [s for s, box in self.found[frame] if any(hit(box, t) for t in boxes)]
-                    for rule, hit in _RULES.items()
+                    for rule, hit in RULES.items()
                 }
                 | {"any": [score for score, _ in self.found[frame]]}
                 for frame, boxes in truth.items()

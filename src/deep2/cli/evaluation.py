@@ -32,6 +32,7 @@ def _option(text: str, panel: str | None = None) -> typer.models.OptionInfo:
 Stored = Annotated[Path | None, _option("Any detector's stored boxes, in place of a model.")]
 Split = Annotated[str | None, _option("A split, or all. By default test, else val, else all.")]
 Out = Annotated[Path | None, _option("A folder for the report, tables and figures.")]
+Pictures = Annotated[int | None, _option("The most pictures in the report. By default up to 500.")]
 Threshold = Annotated[float | None, _option("A box at this score or above raises a frame.", _POINT)]
 K = Annotated[int | None, _option("A raised frame alerts if k of the last n are raised.", _POINT)]
 N = Annotated[int | None, _option("The filter's window, in frames.", _POINT)]
@@ -110,7 +111,7 @@ def _close(notes: Iterable[str], synthetic: bool, report: Path | None, as_json: 
     if report:
         console.print(f"Report: {report}")
     elif not as_json:
-        console.print("Add --out FOLDER for the report, curves and tables.")
+        console.print("Add --out FOLDER for the report, with curves, tables and failures.")
 
 
 @app.command("eval")
@@ -118,6 +119,7 @@ def _close(notes: Iterable[str], synthetic: bool, report: Path | None, as_json: 
 def evaluate_command(
     dataset: DatasetArgument,
     out: Out = None,
+    pictures: Pictures = None,
     as_json: JsonOption = False,
     intervals: IntervalMethod = "patient",
     by: Annotated[list[str] | None, _option("A subgroup column. Repeatable.", _COUNTING)] = None,
@@ -131,7 +133,13 @@ def evaluate_command(
     from deep2.reports import tables
 
     result = evaluate(
-        dataset, out=out, intervals=intervals, by=by or (), significant=significant or (), **shared
+        dataset,
+        out=out,
+        pictures=pictures,
+        intervals=intervals,
+        by=by or (),
+        significant=significant or (),
+        **shared,
     )
     summary = result.summary
     (stderr if as_json else stdout).print(tables.describe_data(summary))
@@ -143,6 +151,8 @@ def evaluate_command(
         print_table(*tables.headline(summary))
         if result.point and summary["polyps"]:
             print_table(*tables.time_in_view(summary))
+        if (causes := tables.causes({"Count": summary})).rows:
+            print_table(*causes)
         if by:
             print_table(*tables.subgroups(summary))
     _close(summary["notes"], summary["synthetic"], result.report, as_json)
@@ -159,6 +169,7 @@ def compare_command(
         ),
     ],
     out: Out = None,
+    pictures: Pictures = None,
     as_json: JsonOption = False,
     **shared: Any,
 ) -> None:
@@ -166,7 +177,7 @@ def compare_command(
     from deep2.evaluation import compare
     from deep2.reports import tables
 
-    result = compare(dataset, detectors, out=out, **shared)
+    result = compare(dataset, detectors, out=out, pictures=pictures, **shared)
     if as_json:
         print_json(result.summary)
     else:

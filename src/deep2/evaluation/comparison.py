@@ -9,12 +9,13 @@ from deep2.data import Dataset
 from deep2.detectors import Model, names_model
 from deep2.evaluation.single import Evaluation, evaluate_predictions
 from deep2.evaluation.sources import Source, open_dataset, videos_to_score
-from deep2.metrics.comparison import Compared, differences, disputed
+from deep2.metrics.comparison import Compared, differences, disputed_boxes, disputed_polyps
 from deep2.metrics.protocols import Protocol, find_protocol
 from deep2.operating_point import Budget
 from deep2.predictions import Predictions
 from deep2.reports import comparison as reports
 from deep2.reports import figures, tables
+from deep2.reports.failure_pictures import check_limit
 from endocore.errors import InputError
 from endocore.io.outputs import check_result, writing_result
 from endocore.report import latex_table, markdown_table, notebook_table
@@ -48,10 +49,11 @@ class Comparison(Compared[Evaluation]):
     def markdown(self) -> str:
         return reports.paper_tables(self, markdown_table)
 
-    def save(self, folder: str | Path) -> Path:
+    def save(self, folder: str | Path, pictures: int | None = None) -> Path:
         """Write the tables, figures and report, and return the report's path."""
+        check_limit(pictures)
         with writing_result(folder) as staging:
-            reports.write_comparison(self, staging)
+            reports.write_comparison(self, staging, pictures)
         return Path(folder) / reports.PAGE_FILE
 
 
@@ -98,6 +100,7 @@ def compare(
     vid_stride: int | None = None,
     crop: CropLike | None = None,
     out: str | Path | None = None,
+    pictures: int | None = None,
     **reading: Any,
 ) -> Comparison:
     """Compare stored predictions and any models that `evaluate` takes; a mapping names them.
@@ -106,6 +109,7 @@ def compare(
     `choose_on`, else val when test is scored and all cover val, else the scored videos.
     """
     entries = _named(detectors)
+    check_limit(pictures)
     if len(entries) < 2:
         raise InputError("A comparison needs two or more detectors. For one, use `deep2 eval`.")
     protocol, budget = find_protocol(protocol).changed(merge_gap_s=merge_gap), budget or Budget()
@@ -131,6 +135,8 @@ def compare(
             budget,
             choose_among=() if choose_on else None,
             notes=notes,
+            detector=source.title,
         )
-    comparison = Comparison(evaluations, differences(evaluations), disputed(evaluations))
-    return comparison if out is None else replace(comparison, report=comparison.save(out))
+    disputed = disputed_polyps(evaluations), disputed_boxes(evaluations)
+    comparison = Comparison(evaluations, differences(evaluations), *disputed)
+    return comparison if out is None else replace(comparison, report=comparison.save(out, pictures))

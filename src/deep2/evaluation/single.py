@@ -2,20 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import pandas as pd
 
 from deep2.data import Dataset
 from deep2.detectors import Model
 from deep2.evaluation.sources import Source, open_dataset, videos_to_score
+from deep2.metrics.conditions import by_conditions
 from deep2.metrics.curve import Filters, filters_for
+from deep2.metrics.diagnosis import Diagnosis, diagnose
 from deep2.metrics.intervals import Intervals
 from deep2.metrics.protocols import Protocol, find_protocol
-from deep2.metrics.summary import Results, summarise
+from deep2.metrics.summary import summarise
 from deep2.operating_point import Budget, OperatingPoint
 from deep2.predictions import Predictions
 from deep2.reports import evaluation as reports
 from deep2.reports import figures, tables
+from deep2.reports.failure_pictures import check_limit
 from endocore.errors import InputError
 from endocore.io.outputs import check_result, writing_result
 from endocore.report import latex_table, markdown_table, notebook_table
@@ -26,7 +32,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, repr=False)
-class Evaluation(Results):
+class Evaluation(Diagnosis):
     """One detector's results, and the ways to show and keep them."""
 
     report: Path | None = None
@@ -36,6 +42,12 @@ class Evaluation(Results):
         title = f"{tables.describe_data(summary)}. Point: {tables.describe_point(summary)}"
         table = tables.headline(summary)
         return notebook_table(title, *table, summary["notes"], synthetic=summary["synthetic"])
+
+    @cached_property
+    def conditions(self) -> pd.DataFrame:
+        """Frame sensitivity by size, distance from the edge, blur and brightness. Reads frames."""
+        intervals = Intervals(self.summary["intervals"])
+        return by_conditions(self.events, intervals) if self.events else pd.DataFrame()
 
     def figure(self, name: str = "curve") -> "Figure":
         """`curve`, `precision_recall`, `time_in_view` or `endoscopist`, as a matplotlib figure."""
@@ -48,10 +60,11 @@ class Evaluation(Results):
     def markdown(self) -> str:
         return reports.paper_table(self, markdown_table)
 
-    def save(self, folder: str | Path) -> Path:
+    def save(self, folder: str | Path, pictures: int | None = None) -> Path:
         """Write the metrics, tables, figures and report, and return the report's path."""
+        check_limit(pictures)
         with writing_result(folder) as staging:
-            reports.write_evaluation(self, staging)
+            reports.write_evaluation(self, self.conditions, staging, pictures)
         return Path(folder) / reports.PAGE_FILE
 
 
@@ -67,8 +80,12 @@ def evaluate_predictions(
     by: Sequence[str] = (),
     significant: Sequence[str] = (),
     notes: Sequence[str] = (),
+    detector: str | None = None,
 ) -> Evaluation:
-    """Score every video of `dataset`, at `point` or else at the best one on this very data."""
+    """Score every video of `dataset`, at `point` or else at the best one on this very data.
+
+    `detector` is its name in the report.
+    """
     results = summarise(
         dataset,
         predictions,
@@ -81,7 +98,8 @@ def evaluate_predictions(
         significant=significant,
         notes=notes,
     )
-    return Evaluation(**vars(results))
+    detector = detector or predictions.provenance.get("model") or "the predictions"
+    return Evaluation(**vars(diagnose(results, detector)))
 
 
 def evaluate(
@@ -104,6 +122,7 @@ def evaluate(
     vid_stride: int | None = None,
     crop: CropLike | None = None,
     out: str | Path | None = None,
+    pictures: int | None = None,
     **reading: Any,
 ) -> Evaluation:
     """Score a detector on a dataset's `split` (by default test, else val, else all).
@@ -115,10 +134,12 @@ def evaluate(
         test is scored, else on the scored videos themselves.
     crop: the endoscope's picture as x1, y1, x2, y2, where the layout is known.
     out: a folder for the metrics, tables, figures and report.
+    pictures: how many failures the report may show a picture of. By default up to 500.
     reading: `format`, `fps` and `labels`, as `load_dataset` takes them.
     """
     protocol, budget = find_protocol(protocol).changed(merge_gap_s=merge_gap), budget or Budget()
     method = Intervals(intervals).method
+    check_limit(pictures)
     if choose_on and threshold is not None:
         raise InputError("Both a threshold and a split to choose one on were given. Give one.")
     whole = open_dataset(dataset, **reading).with_crop(crop)
@@ -148,5 +169,6 @@ def evaluate(
         by=by,
         significant=significant,
         notes=notes,
+        detector=source.title,
     )
-    return evaluation if out is None else replace(evaluation, report=evaluation.save(out))
+    return evaluation if out is None else replace(evaluation, report=evaluation.save(out, pictures))

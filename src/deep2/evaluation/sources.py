@@ -55,6 +55,16 @@ def _stored_boxes(
     return replace(predictions, boxes=own)
 
 
+def _title(given: object, otherwise: str) -> str:
+    """Reports get shared, and a whole path can name people, so only its end is kept."""
+    if not isinstance(given, str | Path):
+        return otherwise
+    path = Path(given)
+    # Every run calls these alike.
+    is_usual = path.name.partition(".")[0] in ("model", "predictions", "labels", "best")
+    return Path(path.parent.name * is_usual, path.name).as_posix()
+
+
 class Source:
     """One detector: stored predictions, or a model, by default the starter. Both answer alike."""
 
@@ -79,12 +89,14 @@ class Source:
             self._point, self._trained_on = detector.point, detector.trained_on
             self._predicted = set(dataset.videos["video_id"])
             self.inputs += detector.files
+            self.title = _title(model or "starter", detector.name)
             return
         self._name = "the predictions"
         if not isinstance(predictions, Predictions):
             self._name = str(predictions)
             self.inputs += [Path(predictions), provenance_path(Path(predictions).absolute())]
         stored = _stored_boxes(self._name, predictions, dataset, prediction_format, vid_stride)
+        self.title = _title(predictions, stored.provenance.get("model", self._name))
         self._predict = partial(self._covering, stored.of_polyps(dataset.labels, self._name))
         self._point, self._trained_on = stored.point, stored.provenance.get("trained_on", ())
         # Without a record, only a row shows that the detector ran on a video.

@@ -109,6 +109,7 @@ class BoxScores:
     precisions: list[Resampled] = field(repr=False)
     curve: pd.DataFrame
     at_50: Outcome = field(repr=False)
+    matching: Matching = field(repr=False)
 
 
 def _by_class(
@@ -156,7 +157,7 @@ def over_thresholds(replay: Replay, predicted: pd.DataFrame) -> BoxScores:
         )
         curve.insert(0, "recall", RECALLS.round(2))
         curve["threshold"] = thresholds
-    return BoxScores(figures, resampled, precisions, curve, at_50)
+    return BoxScores(figures, resampled, precisions, curve, at_50, matching)
 
 
 def _shares(sums: np.ndarray) -> np.ndarray:

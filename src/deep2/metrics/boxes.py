@@ -6,7 +6,11 @@ import numpy as np
 import pandas as pd
 
 from deep2.data.dataset import CORNERS
+from deep2.geometry import iou
+from deep2.metrics.protocols import LOCALISED_IOU
 from deep2.metrics.timeline import Timeline, expand
+
+IOU_SLACK = 1e-9
 
 
 def _best_first(scores: np.ndarray) -> np.ndarray:
@@ -79,6 +83,10 @@ class PlacedBoxes:
         """Every box at each position, as (index into `positions`, box)."""
         first = np.searchsorted(self.positions, positions)
         return expand(first, np.searchsorted(self.positions, positions, "right"))
+
+
+def localises(found: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    return iou(found, truth) >= LOCALISED_IOU - IOU_SLACK
 
 
 def centred_in(found: np.ndarray, truth: np.ndarray) -> np.ndarray:

@@ -7,12 +7,17 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
+from deep2.data.dataset import CORNERS
 from deep2.metrics.box_metrics import RECALLS
+from deep2.metrics.diagnosis import Diagnosis
+from deep2.metrics.fragments import PER_POLYP
 from deep2.metrics.summary import Results
 from endocore.stats import bootstrap_sums, flat, sign_flip_p_value
 
-ResultsT = TypeVar("ResultsT", bound=Results, covariant=True)
+ResultsT = TypeVar("ResultsT", bound=Diagnosis, covariant=True)
+OUTCOME_RANKS = {"missed": 0, "detected": 1, "localised": 2, "found": 2}
 _OUTCOMES = {"sensitivity": "detected", "localised_sensitivity": "localised"}
 
 
@@ -20,12 +25,14 @@ _OUTCOMES = {"sensitivity": "detected", "localised_sensitivity": "localised"}
 class Compared(Generic[ResultsT]):
     """`differences` are first minus second, for each pair; those at a point need both to have one.
 
-    `polyps` lists those that some detector found or localised and another did not.
+    `polyps` lists those that some detector found or localised and another did not, and `boxes`
+    the same for the true boxes of stills.
     """
 
     evaluations: dict[str, ResultsT]
     differences: list[dict[str, Any]]
     polyps: pd.DataFrame
+    boxes: pd.DataFrame
 
     def __repr__(self) -> str:
         return f"<Comparison of {', '.join(self.evaluations)}>"
@@ -104,6 +111,18 @@ def _event_differences(first: Results, second: Results) -> Iterator[dict[str, An
     more_alarms = first.videos["false_alarms"] - second.videos["false_alarms"]
     alarms = _mean_difference(more_alarms, first.videos["patient_id"])
     yield {"measure": "false_alarms_per_video", **alarms}
+    for measure, column in PER_POLYP.items():
+        counts = [
+            part
+            for polyps in (first.polyps, second.polyps)
+            for part in (polyps[column] * polyps["localised"], polyps["localised"])
+        ]
+        more = bootstrap_sums(
+            lambda sums: sums[:, 0] / sums[:, 1] - sums[:, 2] / sums[:, 3],
+            np.column_stack(counts),
+            patients,
+        )
+        yield {"measure": measure, **flat(difference=more)}
 
 
 def differences(evaluations: Mapping[str, Results]) -> list[dict[str, Any]]:
@@ -119,12 +138,40 @@ def differences(evaluations: Mapping[str, Results]) -> list[dict[str, Any]]:
     return rows
 
 
-def disputed(evaluations: Mapping[str, Results]) -> pd.DataFrame:
+def _differing(
+    where: pd.DataFrame, outcomes: Mapping[str, ArrayLike], causes: Mapping[str, ArrayLike]
+) -> pd.DataFrame:
+    by = pd.DataFrame({f"by {name}": one for name, one in outcomes.items()}, where.index)
+    why = pd.DataFrame({f"cause for {name}": one for name, one in causes.items()}, where.index)
+    return where.join(by).join(why)[by.nunique(axis=1) > 1]
+
+
+def disputed_polyps(evaluations: Mapping[str, Diagnosis]) -> pd.DataFrame:
+    """`best_frame` is that of the detector that did best."""
     polyps = next(iter(evaluations.values())).polyps
-    outcomes = pd.DataFrame(index=polyps.index)
-    for name, evaluation in evaluations.items():
-        if evaluation.point:
-            found = [evaluation.polyps["localised"], evaluation.polyps["detected"]]
-            outcomes[f"by {name}"] = np.select(found, ["localised", "detected"], "missed")
+    judged = {name: one.polyps for name, one in evaluations.items() if one.point}
+    outcomes = {
+        name: np.select([one["localised"], one["detected"]], ["localised", "detected"], "missed")
+        for name, one in judged.items()
+    }
     where = polyps[["video_id", "polyp_id", "first_frame", "last_frame", "time_in_view_s"]]
-    return where.join(outcomes)[outcomes.nunique(axis=1) > 1].reset_index(drop=True)
+    table = _differing(where, outcomes, {name: one["cause"] for name, one in judged.items()})
+    frames = [
+        judged[max(judged, key=lambda name: OUTCOME_RANKS[outcomes[name][row]])]["best_frame"][row]
+        for row in table.index
+    ]
+    table = table.assign(start_s=polyps["start_s"].loc[table.index], best_frame=frames)
+    return table.reset_index(drop=True)
+
+
+def disputed_boxes(evaluations: Mapping[str, Diagnosis]) -> pd.DataFrame:
+    missed = {name: one.missed_boxes for name, one in evaluations.items() if one.point}
+    if not missed or not next(iter(evaluations.values())).summary["stills"]:
+        return pd.DataFrame()
+    where = pd.concat(missed.values())[["video_id", "polyp_id", *CORNERS]]
+    where = where[~where.index.duplicated()].sort_index()
+    causes = {
+        name: one["cause"].reindex(where.index, fill_value="") for name, one in missed.items()
+    }
+    outcomes = {name: np.where(cause == "", "found", "missed") for name, cause in causes.items()}
+    return _differing(where, outcomes, causes).reset_index(drop=True)

@@ -38,8 +38,9 @@ class Events:
         self.alerts = replay.alerts_at(point)
         self.false = self.alerts[replay.state[self.alerts] == FREE]
         self._found: dict[object, pd.DataFrame] = {}
-        self._levels = np.zeros_like(replay.levels)
-        self._levels[self.alerts] = replay.levels[self.alerts]
+        self.is_alert = np.zeros(len(replay.levels), bool)
+        self.is_alert[self.alerts] = True
+        self._levels = replay.levels * self.is_alert
 
     def polyps(self, protocol: Protocol) -> pd.DataFrame:
         """For each polyp of the timeline, whether and how soon it is found."""

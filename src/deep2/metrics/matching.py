@@ -104,7 +104,7 @@ class Matching:
         ranked, patients = states[boxes.best_first], timeline.patient_of[boxes.video]
         ranks = np.flatnonzero(ranked == IN_VIEW), np.flatnonzero(ranked == FREE)
         near, self._rest_boxes = (boxes.best_first[some] for some in ranks)
-        self._near = Ranked(ranks[0], patients[near])
+        self._near, self._near_boxes = Ranked(ranks[0], patients[near]), near
         self._rest = Ranked(ranks[1], patients.astype(np.int32)[self._rest_boxes])
         self._found, by_box = boxes.corners(near), np.argsort(near)
 
@@ -157,3 +157,12 @@ class Matching:
             counted[row] = matched[row] | (false & fits)
         totals = np.bincount(self._true_patients[wanted], minlength=self.timeline.patient_count)
         return Outcome(self._near, matched, counted, rest, totals)
+
+    def verdicts(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """At IoU 0.5: the dataset's boxes that count, each one's match or -1, and the false."""
+        pairs = _greedy(self._box, self._target, np.arange(len(self._box)))
+        matches = np.full(len(self._drawn), -1)
+        matches[self._target[pairs]] = self._near_boxes[self._box[pairs]]
+        outcome = self.outcome(np.array([LEAST_IOU]))
+        false = self._near_boxes[outcome.counted[0] & ~outcome.matched[0]]
+        return self._drawn, matches, np.append(false, self._rest_boxes)

@@ -6,16 +6,14 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from deep2.geometry import iou
-from deep2.metrics.boxes import PlacedBoxes, centred_in
-from deep2.metrics.protocols import LOCALISED_IOU, Protocol
+from deep2.metrics.boxes import PlacedBoxes, centred_in, localises
+from deep2.metrics.protocols import Protocol
 from deep2.metrics.runs import Runs
 from deep2.metrics.timeline import FREE, IN_VIEW, Timeline, expand, seconds
 from deep2.metrics.truth import TrueBoxes
 from deep2.operating_point import OperatingPoint
 from deep2.temporal import MAX_WINDOW, alert_levels, alerting, stretched
 
-IOU_SLACK = 1e-9
 # Few enough frames for their boxes to stay in the processor's cache.
 MATCHED_AT_ONCE = 20_000
 
@@ -24,8 +22,9 @@ class Replay:
     """Only frames that have a box are kept.
 
     positions, video, state, levels: per such frame; its level is that of its best box.
-    sightings: a row per polyp and such frame with it in view, by polyp and time: `polyp`, `frame`
-        (an index into `positions`), and the best level of a box by each hit rule, or 0.
+    sightings: a row per polyp and such frame with it in view, by polyp and time: `polyp`,
+        `appearance`, `frame` (an index into `positions`), and the best level of a box by each hit
+        rule, or 0.
     """
 
     def __init__(self, timeline: Timeline, predicted: pd.DataFrame) -> None:
@@ -75,9 +74,23 @@ class Replay:
             alerts[:, some] = levels
         return alerts
 
+    def _pairs(self, appearance: np.ndarray, frame: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Each box with each true box of its frame: (which argument, box, its corners, theirs)."""
+        positions = self.positions[frame]
+        sighting, true = self.truth.at(appearance, positions)
+        pair, box = self.boxes.at(positions[sighting])
+        return sighting[pair], box, self.boxes.corners(box), true[pair]
+
+    def boxes_on_polyps(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The boxes that localise these rows of `sightings`, as (index into `rows`, box)."""
+        wanted = (self.sightings[name].to_numpy()[rows] for name in ("appearance", "frame"))
+        row, box, found, true = self._pairs(*wanted)
+        hit = localises(found, true)
+        return row[hit], box[hit]
+
     @cached_property
     def sightings(self) -> pd.DataFrame:
-        spans, truth = self.timeline.appearances, self.truth
+        spans = self.timeline.appearances
         bounds = (np.searchsorted(self.positions, spans[edge]) for edge in ("start", "stop"))
         appearance, frame = expand(*bounds)
         annotated = self.state[frame] == IN_VIEW
@@ -85,17 +98,13 @@ class Replay:
         best = {rule: np.zeros(len(frame), np.int32) for rule in ("iou", "centre")}
         for start in range(0, len(frame), MATCHED_AT_ONCE):
             part = slice(start, start + MATCHED_AT_ONCE)
-            positions = self.positions[frame[part]]
-            sighting, true = truth.at(appearance[part], positions)
-            pair, box = self.boxes.at(positions[sighting])
-            found, true = self.boxes.corners(box), true[pair]
-            for rule, hit in (
-                ("iou", iou(found, true) >= LOCALISED_IOU - IOU_SLACK),
-                ("centre", centred_in(found, true)),
-            ):
-                np.maximum.at(best[rule][part], sighting[pair], self.boxes.levels[box] * hit)
+            sighting, box, found, true = self._pairs(appearance[part], frame[part])
+            for rule, hits in (("iou", localises), ("centre", centred_in)):
+                levels = self.boxes.levels[box] * hits(found, true)
+                np.maximum.at(best[rule][part], sighting, levels)
         polyp = spans["polyp"].to_numpy()[appearance]
-        return pd.DataFrame({"polyp": polyp, "frame": frame, "any": self.levels[frame], **best})
+        where = {"polyp": polyp, "appearance": appearance, "frame": frame}
+        return pd.DataFrame(where | {"any": self.levels[frame], **best}, copy=False)
 
 
 class Hits:

@@ -23,6 +23,7 @@ from deep2.metrics.timeline import Timeline
 from deep2.metrics.truth import TrueBoxes
 from deep2.operating_point import Budget, OperatingPoint
 from deep2.predictions import Predictions
+from deep2.predictions.fingerprints import check_whole
 from endocore.errors import some_of
 from endocore.stats import Resampled
 
@@ -32,6 +33,7 @@ PROVENANCE = ("model", "runtime", "precision", "release")
 # Breakdowns take these as results, even where there is no operating point to fill them.
 OUTCOME_COLUMNS = ["detected", "localised", "false_alarms", "false_frames"]
 OUTCOME_COLUMNS += ["latency_s", "localised_latency_s"]
+OUTCOME_COLUMNS += ["cause", "best_score", "best_frame", "hitting_findings", "hitting_alerts"]
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,8 @@ class Results:
     """`summary` is what `metrics.json` holds; the tables have a row per item that they name.
 
     `point` is `None` if none fits the budgets. `spans` holds the runs that timelines draw.
-    `resampled` and `resampled_precisions` let a comparison pair the box metrics.
+    `resampled` and `resampled_precisions` let a comparison pair the box metrics, and `events` and
+    `matching` let a report trace each failure to its boxes.
     """
 
     summary: dict[str, Any]
@@ -54,6 +57,8 @@ class Results:
     precision_recall: pd.DataFrame
     resampled: dict[str, Resampled]
     resampled_precisions: list[Resampled]
+    events: Events | None
+    matching: Matching
 
     def __repr__(self) -> str:
         return (
@@ -210,6 +215,7 @@ def summarise(
     clinically significant, and `notes` further lines for the report.
     """
     protocol, budget, method = find_protocol(protocol), budget or Budget(), Intervals(intervals)
+    check_whole("The predictions", predictions.provenance, dataset)
     predictions = predictions.of_polyps(dataset.labels)
     timeline, origin = Timeline(dataset), predictions.provenance
     replay = Replay(timeline, predictions.boxes)
@@ -254,4 +260,5 @@ def summarise(
     summary["notes"] = [*notes, *_notes(timeline, point, summary, budget), *origin.get("notes", [])]
     tables = curve, polyps, alarms, videos, spans(timeline, events), boxes.curve
     resampled = boxes.resampled | resampled
-    return Results(summary, point, protocol, budget, *tables, resampled, boxes.precisions)
+    traces = resampled, boxes.precisions, events, boxes.matching
+    return Results(summary, point, protocol, budget, *tables, *traces)

@@ -42,6 +42,7 @@ class Timeline:
     def __init__(self, dataset: Dataset) -> None:
         self.dataset = dataset
         self.videos = dataset.videos.reset_index(drop=True)
+        self.numbers = pd.Index(self.videos["video_id"])
         self.still = self.videos["still"].to_numpy(bool)
         self.lengths = self.videos["frames"].to_numpy(np.int64)
         self.patients = self.videos["patient_id"].to_numpy(str)
@@ -61,7 +62,7 @@ class Timeline:
     def positions(self, table: pd.DataFrame, column: str = "frame") -> np.ndarray:
         """The position of each row's frame, or -1 if its video is not in the dataset."""
         codes, ids = table["video_id"].factorize()
-        video = pd.Index(self.videos["video_id"]).get_indexer(ids.astype(str))
+        video = self.numbers.get_indexer(ids.astype(str))
         frames = table[column].to_numpy(np.int64)
         foreign = (video < 0)[codes]
         outside = ~foreign & ((frames < 0) | (frames >= np.append(self.lengths, 0)[video][codes]))

@@ -37,6 +37,7 @@ class TrueBoxes:
         self.spans = spans[["start", "stop"]].to_numpy(np.int64).T
         self.low = np.searchsorted(self.knots, self.base + spans["start"])
         self.high = np.searchsorted(self.knots, self.base + spans["stop"])
+        self.is_boxed = self.low < self.high
 
     def at(self, appearance: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The boxes as (index into the arguments, corners)."""
@@ -44,7 +45,7 @@ class TrueBoxes:
         own, own_box = expand(
             np.searchsorted(self.keys, wanted), np.searchsorted(self.keys, wanted, "right")
         )
-        between = self.low[appearance] < self.high[appearance]
+        between = self.is_boxed[appearance]
         between[own] = False
         wanted, appearance = wanted[between], appearance[between]
         after = np.searchsorted(knots, wanted)

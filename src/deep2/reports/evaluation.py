@@ -7,21 +7,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from deep2.metrics.causes import NEAR_POLYP_S
+from deep2.metrics.diagnosis import Diagnosis
 from deep2.metrics.intervals import METHODS
 from deep2.metrics.summary import BREAKDOWNS, Results
 from deep2.metrics.timeline import run_bounds
 from deep2.reports import figures, tables
+from deep2.reports.failure_lists import failures_of
 from deep2.reports.files import file_names, write_tables
 from endocore.io.files import write_json, write_text
 from endocore.report import latex_table, markdown_table, write_report
 from endocore.stats import estimate_of
+from endocore.video.clock import mm_ss
 
 PAGE_FILE = "report.html"
 # polyps.csv and videos.csv are a dataset's names, so results go by others.
 TABLES = {"per_polyp": "polyps", "per_alarm": "alarms", "per_video": "videos"}
 TABLES |= {name: name for name in ("curve", "frontier", "precision_recall")}
+TABLES |= {name: name for name in ("missed_boxes", "false_boxes")}
 FILES = file_names(
-    [*TABLES, *(f"by_{name}" for name in BREAKDOWNS)],
+    [*TABLES, *(f"by_{name}" for name in (*BREAKDOWNS, "conditions"))],
     figures.NAMES,
     *(PAGE_FILE, "metrics.json", "metrics.tex", "metrics.md"),
 )
@@ -115,24 +120,28 @@ def paper_table(results: Results, form: Callable[..., str]) -> str:
     return form(paper_caption(results, summary["synthetic"], point), *tables.headline(summary))
 
 
-def write_evaluation(results: Results, folder: Path) -> None:
+def write_evaluation(
+    results: Diagnosis, conditions: pd.DataFrame, folder: Path, pictures: int | None
+) -> None:
     summary = results.summary
     files = {name: getattr(results, attribute) for name, attribute in TABLES.items()}
     files |= {f"by_{name}": results.table(name) for name in BREAKDOWNS}
-    write_tables(folder, files, summary["synthetic"])
+    write_tables(folder, files | {"by_conditions": conditions}, summary["synthetic"])
     write_json(folder / "metrics.json", summary)
     write_text(folder / "metrics.tex", paper_table(results, latex_table))
     write_text(folder / "metrics.md", paper_table(results, markdown_table))
-    settings = [("Operating point", tables.describe_point(summary)), *settings_of(results)]
+    point = tables.describe_point(summary)
+    settings = [("Detector", results.detector), ("Operating point", point), *settings_of(results)]
     settings += [
         (name.capitalize().replace("_", " "), value)
         for name, value in summary["provenance"].items()
+        if value != results.detector
     ]
     write_report(
         folder / PAGE_FILE,
         "deep2",
         "evaluation.html",
-        title="Polyp detection: evaluation",
+        title=f"Polyp detection: evaluation of {results.detector}",
         subtitle=tables.describe_data(summary),
         synthetic=summary["synthetic"],
         summary=summary,
@@ -144,4 +153,8 @@ def write_evaluation(results: Results, folder: Path) -> None:
         figures=figures.publish({"": results}, folder, {name: name for name in figures.NAMES}),
         timelines=_timelines(results),
         columns=TIMELINE_COLUMNS,
+        mm_ss=mm_ss,
+        failures=failures_of(results, pictures),
+        conditions=conditions,
+        near_s=NEAR_POLYP_S,
     )

@@ -1,6 +1,7 @@
 """Results as rows of text, for the terminal and for pages."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,12 @@ BOX_LABELS = {
     "ap_small": "AP, small",
     "ap_medium": "AP, medium",
     "ap_large": "AP, large",
+}
+FAILURE_KINDS = {
+    "miss_causes": "Missed polyps",
+    "alarm_causes": "False alarms",
+    "missed_box_causes": "Missed boxes in stills",
+    "false_box_causes": "False boxes in stills",
 }
 
 
@@ -93,6 +100,8 @@ def headline(summary: Row) -> Table:
         ],
         ["False alarms per minute", number(summary, "false_alarms_per_minute"), ""],
         ["False frames", percent(summary, "false_frame_rate", 2), false_frames],
+        ["Findings per polyp", number(summary, "findings_per_polyp"), ""],
+        ["Alerts per polyp", number(summary, "alerts_per_polyp"), ""],
         ["Frame sensitivity, unfiltered", percent(summary, "frame_sensitivity"), ""],
         ["Frame specificity, unfiltered", percent(summary, "frame_specificity", 2), ""],
         ["Frame AUC", number(summary, "frame_auc", 3), ""],
@@ -175,6 +184,35 @@ def protocols(summary: Row) -> Table:
         rules = [protocol.name, protocol.hit_rule, protocol.alarm_rule]
         rows.append([*rules, percent(row, "sensitivity"), number(row, "false_alarms_per_video")])
     return Table(["Protocol", "Hit", "Alarm", "Sensitivity", "False alarms per video"], rows)
+
+
+def causes(summaries: Mapping[str, Row]) -> Table:
+    """The failures by cause, with a column for each summary."""
+    rows: list[list[object]] = []
+    for key, kind in FAILURE_KINDS.items():
+        counts = [summary[key] for summary in summaries.values()]
+        for place, cause in enumerate(dict.fromkeys(chain(*counts))):
+            cells = (f"{one.get(cause, 0):,}" if one else "n/a" for one in counts)
+            rows.append(["" if place else kind, cause, *cells])
+    return Table(["Failure", "Cause", *summaries], rows)
+
+
+def conditions(table: pd.DataFrame) -> Table:
+    rows: list[list[object]] = [
+        [
+            "" if repeated else row["condition"].capitalize(),
+            row["band"],
+            f"{row['frames']:,}",
+            f"{row['patients']:,}",
+            percent(row, "frame_sensitivity"),
+            percent(row, "localised_frame_sensitivity"),
+        ]
+        for row, repeated in zip(
+            table.to_dict("records"), table["condition"].duplicated(), strict=True
+        )
+    ]
+    shares = ["Frame sensitivity", "With a box on the polyp"]
+    return Table(["Condition", "Band", "Frames", "Patients", *shares], rows)
 
 
 def frontier(front: pd.DataFrame) -> Table:

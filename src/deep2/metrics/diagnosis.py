@@ -1,0 +1,63 @@
+"""Results with the cause of each failure, and the findings on each polyp. No pixel is read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from deep2.metrics.causes import (
+    ALARM_CAUSES,
+    MISS_CAUSES,
+    UNBOXED,
+    UNTIMELY,
+    explain_alarms,
+    explain_polyps,
+)
+from deep2.metrics.fragments import PER_POLYP, count_fragments
+from deep2.metrics.intervals import Intervals
+from deep2.metrics.still_failures import FALSE_BOX_CAUSES, MISSED_BOX_CAUSES, still_failures
+from deep2.metrics.summary import Results
+from endocore.stats import Estimate, flat
+
+_CAUSE_KEYS = ("miss_causes", "alarm_causes", "missed_box_causes", "false_box_causes")
+
+
+@dataclass(frozen=True, repr=False)
+class Diagnosis(Results):
+    """`missed_boxes` and `false_boxes` are those of stills. `detector` is its name in reports."""
+
+    detector: str
+    missed_boxes: pd.DataFrame
+    false_boxes: pd.DataFrame
+
+
+def _counts(table: pd.DataFrame, causes: Sequence[str]) -> dict[str, int]:
+    """Causes that only some protocols and datasets allow are named only where they occur."""
+    counts = {cause: int((table["cause"] == cause).sum()) for cause in causes}
+    return {cause: n for cause, n in counts.items() if n or cause not in (UNTIMELY, UNBOXED)}
+
+
+def diagnose(results: Results, detector: str) -> Diagnosis:
+    events, polyps, alarms = results.events, results.polyps, results.alarms
+    summary = results.summary | flat(**dict.fromkeys(PER_POLYP, Estimate()))
+    summary |= {key: {} for key in _CAUSE_KEYS}
+    missed_boxes = false_boxes = pd.DataFrame()
+    if events:
+        polyps = polyps.join(explain_polyps(events, results.protocol).join(count_fragments(events)))
+        alarms = alarms.join(explain_alarms(events.timeline, alarms))
+    if events and len(polyps):
+        summary["miss_causes"] = _counts(polyps, MISS_CAUSES)
+        found, rate = polyps[polyps["localised"]], Intervals(summary["intervals"]).rate
+        summary |= flat(
+            **{key: rate(found[column], found["patient_id"]) for key, column in PER_POLYP.items()}
+        )
+    if events and events.timeline.free_frames:
+        summary["alarm_causes"] = _counts(alarms, ALARM_CAUSES)
+    if events and summary["stills"]:
+        missed_boxes, false_boxes = still_failures(results.matching, events.level)
+        summary["missed_box_causes"] = _counts(missed_boxes, MISSED_BOX_CAUSES)
+        summary["false_box_causes"] = _counts(false_boxes, FALSE_BOX_CAUSES)
+    fields = vars(results) | {"summary": summary, "polyps": polyps, "alarms": alarms}
+    return Diagnosis(
+        **fields, detector=detector, missed_boxes=missed_boxes, false_boxes=false_boxes
+    )
