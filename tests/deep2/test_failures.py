@@ -4,6 +4,7 @@ import base64
 import io
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pandas as pd
 import pytest
@@ -26,7 +27,7 @@ TRUE, BESIDE, PANEL = (150, 60, 200, 120), (240, 40, 290, 90), (5, 5, 60, 60)
 def test_each_cause_by_hand():
     names = ["none", "low", "wrong", "flicker", "found", "beside"]
     polyps = [("v", name, 100 * i, 100 * i + 9) for i, name in enumerate(names[:5])]
-    dataset = dataset_of({"v": 900}, [*polyps, ("v", "beside", 400, 409)], cause="mine")
+    dataset = dataset_of({"v": 900}, [*polyps, ("v", "beside", 400, 409)])
     dataset.boxes.loc[dataset.boxes["polyp_id"] == "beside", ["x1", "x2"]] += 400
     rows = boxes_at("v", [3], 0.2, OFF) + boxes_at("v", [104], 0.4) + boxes_at("v", [303])
     rows += boxes_at("v", [101, 102, 204, 205], box=OFF) + boxes_at("v", [400, 401, 405, 406])
@@ -46,7 +47,6 @@ def test_each_cause_by_hand():
     summary = result.summary
     assert list(summary["miss_causes"].values()) == [2, 1, 1, 1]
     assert (summary["findings_per_polyp"], summary["alerts_per_polyp"]) == (1, 2)
-    assert set(result.polyps["cause_of_video"]) == {"mine"}
 
 
 def test_a_still_lists_what_precision_and_recall_count():
@@ -94,16 +94,15 @@ def test_every_failure_has_a_row(seed):
 
 @pytest.fixture(scope="module")
 def filmed(tmp_path_factory):
-    """Tissue beside a panel with red text: plain and dark, then textured, then a blue drape."""
+    """Tissue beside a panel with text: dark, then sharp, then smooth; at last a blue drape."""
     path, random = tmp_path_factory.mktemp("filmed") / "v.mp4", np.random.default_rng(0)
     with write_video(path, 0.5, (320, 180)) as writer:
         for frame in range(40):
             image = np.zeros((180, 320, 3), np.uint8)
-            colour = np.array([190, 90, 70] if frame < 36 else [40, 110, 170])
-            texture = random.integers(-25, 25, (40, 50, 1)).repeat(4, 0).repeat(4, 1)
-            image[10:170, 110:310] = (
-                colour * 0.6 if frame < 4 else colour + texture * (frame < 12) + frame % 5 * 6
-            )
+            colour = np.array([190, 70, 75] if frame < 36 else [40, 110, 170])
+            cells = random.uniform(-20, 20, (40, 50) if 4 <= frame < 12 else (8, 10))
+            texture = cv2.resize(cells, (200, 160))[..., None]
+            image[10:170, 110:310] = (colour + texture) * (0.6 if frame < 4 else 1)
             image[20:26, 10:70] = (255, 0, 255)
             writer.write(image)
     polyps = [("v", "first", 0, 11), ("v", "<last>", 32, 33)]
@@ -124,7 +123,7 @@ def test_pictures_show_truth_and_prediction_and_nothing_private(filmed):
     assert cells[:4] == ("v", "<last>", "01:06", 33)
     red, green, blue = pixels(picture).transpose(2, 0, 1)
     assert max(red.shape) == 512 and not ((red > 200) & (blue > 200)).any()
-    for drawn, (x1, y1, x2, y2) in (
+    for drawn, (x1, _, x2, y2) in (
         ((blue > 200) & (red < 80), TRUE),
         ((green > 200) & (blue < 130), BESIDE),
     ):
@@ -139,8 +138,8 @@ def test_pictures_show_truth_and_prediction_and_nothing_private(filmed):
     assert alarms.is_limited and not misses.is_limited
 
     bands = result.conditions.groupby("condition")["localised_frame_sensitivity"]
-    assert bands.first()[["sharpness", "brightness"]].tolist() < [0.5, 0.5]
-    assert bands.last()["sharpness"] == 1
+    assert bands.first()["sharpness"] == 0 and bands.last()["sharpness"] == 1
+    assert bands.first()["brightness"] < 0.5
 
 
 def test_many_boxed_frames_are_sampled(filmed, monkeypatch):

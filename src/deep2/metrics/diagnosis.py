@@ -1,7 +1,7 @@
 """Results with the cause of each failure, and the findings on each polyp. No pixel is read."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
@@ -57,7 +57,7 @@ def diagnose(results: Results, detector: str) -> Diagnosis:
         missed_boxes, false_boxes = still_failures(results.matching, events.level)
         summary["missed_box_causes"] = _counts(missed_boxes, MISSED_BOX_CAUSES)
         summary["false_box_causes"] = _counts(false_boxes, FALSE_BOX_CAUSES)
-    fields = vars(results) | {"summary": summary, "polyps": polyps, "alarms": alarms}
+    fields = vars(replace(results, summary=summary, polyps=polyps, alarms=alarms))
     return Diagnosis(
         **fields, detector=detector, missed_boxes=missed_boxes, false_boxes=false_boxes
     )

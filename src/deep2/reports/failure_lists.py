@@ -95,7 +95,7 @@ def _alarms(timeline: Timeline, alarms: pd.DataFrame) -> FailureList:
         "Video": alarms["video_id"],
         **_when(timeline, alarms, "peak_frame"),
         "Lasts": _span(alarms, "duration_s"),
-        "Cause": [c if c == ELSEWHERE else f"{c}, {round(gap, 2):g} s apart" for c, gap in gaps],
+        "Cause": [c if c == ELSEWHERE else f"{c} (gap {round(gap, 2):g} s)" for c, gap in gaps],
         "Best score": _scores(alarms["peak_score"]),
     }
     order = "The longest first, each at its best-scoring frame. No polyp is annotated in them."
