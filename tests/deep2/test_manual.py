@@ -62,7 +62,7 @@ def test_the_walk_through_review_and_labelling(workplace):
 
 
 def test_the_starters_commands(workplace):
-    for line in "".join(blocks("docs/models.md", "sh")).splitlines():
+    for line in "".join(blocks("docs/detecting.md", "sh")).splitlines():
         result = CliRunner().invoke(app, shlex.split(line)[1:], catch_exceptions=False)
         assert result.exit_code == 0, result.output
     for written in ("found/overlay.mp4", "found/alerts.csv", "boxes.csv.provenance.json"):

@@ -57,7 +57,10 @@ def write_detection_report(
         end=edges[-1],
         findings=findings.assign(picture=findings["finding"].map(pictures)).to_dict("records"),
         outline=_score_outline(100 * (edges - start) / seconds, best_scores),
-        stretches=[(first, last, STATES[state]) for first, last, state in stretches],
+        footage={
+            name: "".join(f"M{a:.2f} 0V1H{b:.2f}V0Z" for a, b, own in stretches if own == state)
+            for state, name in STATES.items()
+        },
         ticks=np.arange(np.ceil(start / tick) * tick, edges[-1] - seconds / 20, tick),
         threshold=threshold,
         percent=lambda duration: f"{100 * duration / seconds:.3f}%",

@@ -119,17 +119,23 @@ def _cells(
         )
 
 
+def _separator(header: str) -> str:
+    if not re.search(r"[;\t|]", header):
+        return ","
+    from clevercsv import Sniffer  # slow to import
+
+    dialect = Sniffer().sniff(header, delimiters=[",", ";", "\t", "|"])
+    return (dialect and dialect.delimiter) or ","
+
+
 def _read_csv(path: Path, known: Columns, required: Columns) -> tuple[pd.DataFrame, str]:
     """Rows, indexed as a spreadsheet numbers them, with the separator."""
-    from clevercsv import Sniffer
-
     with path.open(encoding=(encoding := _encoding(path))) as file:
         lines = file.read(_HEAD_BYTES).split("\n")[:_HEADER_SEARCH_LINES]
     if not any(map(str.strip, lines)):
         raise InputError(f"{path}: the file is empty, without even a header. Export it again.")
     above = _find_header(lines, known)
-    dialect = Sniffer().sniff(lines[above][:2000], delimiters=[",", ";", "\t", "|"])
-    separator = (dialect and dialect.delimiter) or ","
+    separator = _separator(lines[above][:2000])
     # A name that wraps in its cell spans lines.
     records = csv.reader(lines[above:], delimiter=separator, skipinitialspace=True)
     header = next(records)
