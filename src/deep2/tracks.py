@@ -18,7 +18,7 @@ from deep2.geometry import area, iou
 # but the longer the gap, the likelier it is that a box elsewhere is something else.
 GAPS_S = (0.0, 0.3, 0.7, 1.0, 2.5)
 REACHES = (1.5, 3.5, 3.5, 1.75, 1.0)
-LONGEST_GAP_S = GAPS_S[-1]
+LONGEST_GAP_S = GAPS_S[-1] + 1e-6  # so that rounding never decides a gap of just that length
 PLAIN_OVERLAP = 0.3
 PAIRS_AT_ONCE = 2_000_000
 

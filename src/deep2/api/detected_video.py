@@ -141,7 +141,7 @@ class Run:
     ) -> VideoSummary:
         detector, edges = self.detector, video.frame_edges()[part.start : part.stop + 1]
         once, procedure = OnePass(video, part), Procedure(video_id, video, part)
-        view, pictures = overlay_view(once), {}
+        view, pictures = overlay_view(once), dict[int, str]()
         footage, banner = Footage(view), "synthetic model" if detector.synthetic else ""
 
         def shown_frames() -> Iterator[tuple[int, Detections]]:
