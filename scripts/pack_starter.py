@@ -1,6 +1,6 @@
 """Makes a trained model folder the package's starter model.
 
-    python scripts/pack_starter.py MODEL_FOLDER VAL_DATASET
+    python scripts/pack_starter.py MODEL_FOLDER NEGATIVES
 
 Weights are stored as float16, which halves them. Beside them goes the network's weightless graph,
 so that the starter never needs torch. Pack again after any change to the network's code.
@@ -12,17 +12,22 @@ import sys
 import tempfile
 from pathlib import Path
 
-from deep2.data import load_dataset
+from starter_figures import threshold_on
+
+import deep2
 from deep2.detectors.network import stored_detector
 from deep2.models.card import STARTER, DetectorCard
-from deep2.operating_point import Budget
-from deep2.training.validation import store_operating_point
-from endocore.models.folder import read_arrays, read_card, read_weights, save_model
+from deep2.operating_point import OperatingPoint
+from endocore.models.folder import read_arrays, read_card, read_weights, save_model, write_card
 from endocore.runtime.graphs import graph_name, trace_graph
 
 MAX_BYTES = 15_000_000
 # Training crops enlarge polyps, so whole pictures suit the network better at a larger size.
 AS_SHIPPED = {"size": 320, "fuse_boxes": True}
+FPS = 30
+# At most 0.2 s, so that the filter hides no fleeting polyp.
+FILTERS = [(k, n) for n in range(1, 7) for k in range(1, n + 1)]
+PHANTOM = {"seconds": 20, "fps": FPS, "mimics_per_minute": 6}
 
 
 def pack(source: Path, folder: Path) -> None:
@@ -33,20 +38,47 @@ def pack(source: Path, folder: Path) -> None:
         for name, tensor in read_weights(source, card).items()
     }
     spec = card.model.model_copy(update=AS_SHIPPED)
-    card = save_model(folder, card.model_copy(update={"model": spec}), weights)
+    card = save_model(folder, card.model_copy(update={"model": spec, "validation": {}}), weights)
     stored, arrays = stored_detector(folder, card), read_arrays(folder, card)
     (folder / graph_name(stored, arrays)).write_bytes(trace_graph(stored, arrays))
+
+
+def best_filter(phantom: Path, detector: deep2.Detector, threshold: float) -> tuple[int, int]:
+    """Of the filters that localise the most polyps, the shortest with the fewest false alarms."""
+    videos = deep2.load_dataset(deep2.make_phantom(phantom, {"val": 6}, **PHANTOM))
+    predictions, ranks = deep2.predict(videos, model=detector), {}
+    for k, n in FILTERS:
+        point = OperatingPoint(threshold=threshold, k=k, n=n)
+        found = deep2.evaluate_predictions(videos, predictions, point).summary
+        ranks[k, n] = (-found["localised"], found["false_alarms"], n, k)
+        print("{k} of {n}: {localised} of {polyps} polyps, {false_alarms} alarms".format(**found))
+    return min(ranks, key=ranks.__getitem__)
+
+
+def store_point(model: Path, negatives: deep2.Dataset) -> None:
+    detector = deep2.load_detector(model)
+    threshold = threshold_on(negatives, detector)
+    k, n = best_filter(model.with_name("phantom"), detector, threshold)
+    point = OperatingPoint(
+        threshold=threshold,
+        k=k,
+        n=n,
+        filter_fps=FPS,
+        chosen_on="PolypGen's polyp-free stills (the threshold) and synthetic video (the filter)",
+        polyp_free_minutes=0,
+    )
+    write_card(model, detector.card.model_copy(update={"operating_point": point}))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path)
-    parser.add_argument("val", type=Path, help="a dataset whose val split chooses the point")
+    parser.add_argument("negatives", type=Path, help="polyp-free stills, whose val split is used")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         packed = Path(name, "model")
         pack(arguments.model, packed)
-        store_operating_point(packed, load_dataset(arguments.val).split("val"), Budget())
+        store_point(packed, deep2.load_dataset(arguments.negatives).split("val"))
         size = sum(path.stat().st_size for path in packed.iterdir())
         if size > MAX_BYTES:
             sys.exit(f"{size / 1e6:.1f} MB is past the limit of {MAX_BYTES / 1e6:.0f} MB.")

@@ -1,0 +1,73 @@
+"""The figures by which a starter model is chosen.
+
+    python scripts/starter_figures.py DATA_FOLDER [MODEL ...]
+
+DATA_FOLDER holds neopolyp, polypgen-clips and polypgen-negatives.
+"""
+
+import argparse
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import deep2
+from deep2.data.dataset import CORNERS
+from deep2.geometry import iou
+from endocore.stats import clustered_wilson
+
+RAISED_NEGATIVES = 0.05
+LOCALISING_IOU = 0.2
+# Many negatives show a green panel or a blue box. Black hides as much, and is the control.
+PANELS = {"black": (0, 0, 0), "green": (44, 184, 144), "blue": (20, 40, 200)}
+
+
+def threshold_on(negatives: deep2.Dataset, detector: deep2.Detector) -> float:
+    """The lowest threshold that raises at most `RAISED_NEGATIVES` of polyp-free stills."""
+    best = deep2.predict(negatives, model=detector).boxes.groupby("video_id")["score"].max()
+    ranked = best.reindex(negatives.videos["video_id"], fill_value=0).sort_values(ascending=False)
+    return round(float(ranked.iloc[int(RAISED_NEGATIVES * len(ranked))]) + 1e-5, 5)
+
+
+def localised(stills: deep2.Dataset, boxes: pd.DataFrame, threshold: float) -> str:
+    pairs = stills.boxes.merge(boxes[boxes["score"] >= threshold], "inner", "video_id")
+    true, found = (pairs[[name + side for name in CORNERS]].to_numpy() for side in ("_x", "_y"))
+    ids = stills.boxes["video_id"].drop_duplicates()
+    hit = ids.isin(pairs["video_id"][iou(true, found) >= LOCALISING_IOU])
+    return clustered_wilson(hit, ids).text()
+
+
+def ap50(dataset: deep2.Dataset, predictions: deep2.Predictions) -> str:
+    summary = deep2.evaluate_predictions(dataset, predictions).summary
+    return "{ap50:.3f} ({ap50_low:.3f} to {ap50_high:.3f})".format(**summary)
+
+
+def behind_panel(detector: deep2.Detector, colour: tuple[int, ...], picture: np.ndarray) -> tuple:
+    painted, (height, width) = picture.copy(), picture.shape[:2]
+    painted[int(0.7 * height) :, : int(0.28 * width)] = colour
+    found = detector(painted)
+    return found.boxes, found.scores
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("models", nargs="*", default=["starter"])
+    arguments = parser.parse_args()
+    stills = deep2.load_dataset(arguments.data / "neopolyp")
+    clips = deep2.load_dataset(arguments.data / "polypgen-clips").split("val")
+    negatives = deep2.load_dataset(arguments.data / "polypgen-negatives").split("val")
+    for model in arguments.models:
+        detector = deep2.load_detector(model)
+        threshold, found = threshold_on(negatives, detector), deep2.predict(stills, model=detector)
+        print(f"{model}\n  val clips: AP50 {ap50(clips, deep2.predict(clips, model=detector))}")
+        print(f"  NeoPolyp: AP50 {ap50(stills, found)}")
+        print(f"  localised at {threshold}: {localised(stills, found.boxes, threshold)}")
+        for name, colour in PANELS.items():
+            found = deep2.predict(stills, model=partial(behind_panel, detector, colour))
+            print(f"  with a {name} panel: {localised(stills, found.boxes, threshold)}")
+
+
+if __name__ == "__main__":
+    main()
