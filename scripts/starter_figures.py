@@ -35,7 +35,7 @@ def localised(stills: deep2.Dataset, boxes: pd.DataFrame, threshold: float) -> s
     true, found = (pairs[[name + side for name in CORNERS]].to_numpy() for side in ("_x", "_y"))
     ids = stills.boxes["video_id"].drop_duplicates()
     hit = ids.isin(pairs["video_id"][iou(true, found) >= LOCALISING_IOU])
-    return clustered_wilson(hit, ids).text()
+    return clustered_wilson(hit, ids).text(1, percent=True)
 
 
 def ap50(dataset: deep2.Dataset, predictions: deep2.Predictions) -> str:

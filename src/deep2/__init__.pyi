@@ -26,6 +26,7 @@ from .evaluation import evaluate as evaluate
 from .evaluation import evaluate_predictions as evaluate_predictions
 from .live import watch as watch
 from .phantom import make_phantom as make_phantom
+from .predictions import Predictions as Predictions
 from .predictions import read_predictions as read_predictions
 from .reports.contact_sheet import show_dataset as show_dataset
 from .review import make_review as make_review
