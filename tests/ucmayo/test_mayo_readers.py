@@ -15,6 +15,7 @@ def scores_of(table, column="mayo"):
 
 def test_scores_are_read_as_people_write_them():
     written = {"Mayo 2": 2, "MES-3": 3, "mayo score: 1": 1, "0.0": 0, "2 (moderate)": 2, " 1 ": 1}
+    written |= {"1E+00": 1}
     written |= dict.fromkeys(["NE", "n.e.", "Not evaluable", "non-evaluable", "NA", ""])
     table = read_readers(write_scores("r.csv", list(written), name="SECRET"))
     assert scores_of(table) == list(written.values())

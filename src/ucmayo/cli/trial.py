@@ -48,7 +48,7 @@ def trial(
 @app.command()
 def phantom_trial(
     folder: Annotated[Path, typer.Argument(help="A new folder.")],
-    patients: Annotated[int, typer.Option(help="In the trial, and in its pilot study.")] = 24,
+    patients: Annotated[int, typer.Option(help="In the trial, and in its pilot study.")] = 16,
     seconds: Annotated[int, typer.Option(help="The length of each video.")] = 60,
 ) -> None:
     """Generate a synthetic trial and its pilot study: videos, and their readers' workbooks."""

@@ -1,6 +1,5 @@
 """A synthetic trial of a drug that works, and the pilot study that its grader learns from."""
 
-from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,7 @@ from endocore.progress import progress
 from ucmayo.data.phantom import make_video
 from ucmayo.rule import GRADES
 
-# A seed is a patient, and these are none of the demo's.
+# Each video has a seed of its own, and none is the demo's.
 _PILOT_SEED, _TRIAL_SEED = 100_000, 200_000
 _CHANCES_OF_FALLING_BY = {"placebo": (0.7, 0.2, 0.1, 0), "drug": (0.15, 0.25, 0.3, 0.3)}
 _MISREAD_SHARE = 0.2
@@ -42,14 +41,9 @@ def _reads(videos: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
     )
 
 
-def _write_workbook(path: Path, sheets: Mapping[str, pd.DataFrame]) -> Path:
-    with (
-        atomic_path(path) as partial,
-        partial.open("wb") as file,
-        pd.ExcelWriter(file, "openpyxl") as book,
-    ):
-        for name, table in sheets.items():
-            table.assign(synthetic=1).to_excel(book, sheet_name=name, index=False)
+def _write_workbook(path: Path, table: pd.DataFrame) -> Path:
+    with atomic_path(path) as partial, partial.open("wb") as file:
+        table.assign(synthetic=1).to_excel(file, engine="openpyxl", index=False)
     return path
 
 
@@ -58,7 +52,7 @@ def _visits(patients: int, rng: np.random.Generator) -> pd.DataFrame:
     for number in range(patients):
         arm, before = list(_CHANCES_OF_FALLING_BY)[number % 2], int(rng.integers(2, 4))
         after = max(0, before - int(rng.choice(GRADES, p=_CHANCES_OF_FALLING_BY[arm])))
-        patient = {"patient_id": f"T{number + 1:03}", "arm": arm, "seed": _TRIAL_SEED + number}
+        patient = {"patient_id": f"T{number + 1:03}", "arm": arm}
         patient["site"] = f"Site {'AB'[number // 2 % 2]}"
         rows += [
             patient
@@ -66,11 +60,12 @@ def _visits(patients: int, rng: np.random.Generator) -> pd.DataFrame:
             for week, mayo in ((0, before), (8, after))
         ]
     # The first patient's last video is all blur, and the last patient never came back.
-    return pd.DataFrame(rows[:-1]).assign(blurred=lambda visits: visits.index == 1)
+    visits = pd.DataFrame(rows[:-1])
+    return visits.assign(seed=_TRIAL_SEED + visits.index, blurred=visits.index == 1)
 
 
 def make_phantom_trial(
-    folder: str | Path, patients: int = 24, seconds: int = 60
+    folder: str | Path, patients: int = 16, seconds: int = 60
 ) -> tuple[Path, Path]:
     """Write `pilot/` and `trial/` with their videos. Returns `pilot.xlsx` and `trial.xlsx`."""
     if patients < len(GRADES) or seconds < _SHORTEST_S:
@@ -88,6 +83,6 @@ def make_phantom_trial(
     _film(folder / "trial", visits, seconds)
     listed = visits[["video_id", "patient_id", "arm", "visit", "site"]]
     return (
-        _write_workbook(folder / "pilot.xlsx", {"Reads": _reads(pilot, rng)}),
-        _write_workbook(folder / "trial.xlsx", {"Visits": listed, "Reads": _reads(visits, rng)}),
+        _write_workbook(folder / "pilot.xlsx", _reads(pilot, rng)),
+        _write_workbook(folder / "trial.xlsx", listed.merge(_reads(visits, rng))),
     )

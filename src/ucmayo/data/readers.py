@@ -30,7 +30,7 @@ def _score(text: str, item: str, top: int) -> int | None:
     if _NO_SCORE.fullmatch(text):
         return _NOT_EVALUABLE
     name = rf"(?:(?:{re.escape(item)}|e?mes|endoscopic|grade|(?:sub)?score)[ :=_-]*)*"
-    found = re.fullmatch(rf"{name}(\d+)(?:[.,]0+)?(?:[ (:=–-]+{_WORD}\)?)?", text)
+    found = re.fullmatch(rf"{name}(\d+)(?:[.,]0+)?(?:e\+?0+)?(?:[ (:=–-]+{_WORD}\)?)?", text)
     if not found or int(found[1]) > top:
         raise ValueError(text)
     return int(found[1])
