@@ -85,6 +85,11 @@ def test_jpeg_noise_decides_nothing(tmp_path, background, colour, quality):
     assert found == [pytest.approx(BOX, abs=3)] * 2
 
 
+def test_a_small_dark_object_is_kept_beside_a_bright_one(tmp_path):
+    two = painted((0, 0, 0), ([5, 5, 17, 17], (128, 0, 0)), (BOX, (255, 255, 255)))
+    assert boxes(read(tmp_path, two, suffix=".jpg")) == [BOX, pytest.approx([5, 5, 17, 17], abs=1)]
+
+
 def test_a_blurred_mask_is_cut_at_half(tmp_path):
     blurred = cv2.GaussianBlur(painted(0, (BOX, 255)), (0, 0), 3)
     assert boxes(read(tmp_path, blurred)) == [BOX]
@@ -128,6 +133,17 @@ def test_inverted_masks_are_told_from_close_ups(tmp_path):
     dataset = read(tmp_path, painted(0, (BOX, 255)), painted(255), painted(255, (OTHER, 0)))
     assert [boxes(dataset, name) for name in "abc"] == [[BOX], [WHOLE], [WHOLE]]
     assert "not inverted: b.png, c.png" in " ".join(dataset.notes)
+
+
+def test_a_white_frame_around_black_is_not_taken_for_the_background(tmp_path):
+    framed = painted(255, ([4, 4, WIDTH - 4, HEIGHT - 4], 0), (BOX, 128))
+    assert "border to ignore" in refusal(read, tmp_path, framed)
+    assert boxes(read(tmp_path, framed, labels=["value 128"])) == [BOX]
+
+
+def test_blank_masks_show_the_background_where_no_corners_do(tmp_path):
+    dataset = read(tmp_path, painted(255, ([0, 0, 20, 20], 0)), painted(255), painted(255))
+    assert [boxes(dataset, name) for name in "abc"] == [[[0, 0, 20, 20]], [], []]
 
 
 def test_a_heat_map_is_no_mask(tmp_path):

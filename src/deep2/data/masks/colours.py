@@ -15,6 +15,8 @@ Colour = tuple[int, ...]
 BLACK: Colour = (0,)
 # Colours this close are one, unless a mask numbers its objects with values up to this.
 NOISE = 32
+# Solid values up to this are class numbers, whatever else a mask holds.
+FEW = 4
 
 _RIPPLE = 6
 _SOLID_SHARE = 0.7
@@ -83,12 +85,16 @@ def distances(pixels: np.ndarray, colour: Colour) -> np.ndarray:
 
 def numbers_objects(level: np.ndarray) -> bool:
     """Whether dim values are meant. Noise lies in specks, or in patches of uneven values."""
+    if 0 < level.max() <= FEW:
+        return True
     dim = (level > 0) & (level <= NOISE)
+    if np.count_nonzero(dim) <= NOISE:
+        return False
     solid = (level[1:, 1:] == level[:-1, 1:]) & (level[1:, 1:] == level[1:, :-1]) & dim[1:, 1:]
-    if np.count_nonzero(solid) <= max(NOISE, _SOLID_SHARE * np.count_nonzero(dim)):
+    if np.count_nonzero(solid) <= _SOLID_SHARE * np.count_nonzero(dim):
         return False
     counts = np.bincount(level[dim])
-    return bool(level.max() <= NOISE or counts.argmax() <= 4 or np.count_nonzero(counts) == 1)
+    return bool(level.max() <= NOISE or counts.argmax() <= FEW or np.count_nonzero(counts) == 1)
 
 
 def flat_places(pixels: np.ndarray) -> np.ndarray:

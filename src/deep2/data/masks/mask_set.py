@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from deep2.data.draft import Collector
-from deep2.data.masks.colours import BLACK, NOISE, Colour, apart, colour_name
+from deep2.data.masks.colours import BLACK, FEW, NOISE, Colour, apart, colour_name
 from deep2.data.masks.regions import IGNORED, SPECK_PIXELS, Mask, find_regions
 from endocore.errors import InputError, some_of
 from endocore.progress import progress
@@ -34,13 +34,15 @@ def _named_colours(labels: Sequence[str]) -> dict[Colour, str]:
 
 def _ignores_255(masks: Iterable[Mask]) -> bool:
     masks = list(masks)
-    return any(mask.numbered and (1,) in mask.paints for mask in masks) and any(
+    numbers = (value for mask in masks if mask.numbered for (value,) in mask.paints)
+    return any(0 < value <= FEW for value in numbers) and any(
         IGNORED in mask.paints and (mask.numbered or mask.corner == IGNORED) for mask in masks
     )
 
 
-def _background(masks: Iterable[Mask], ruled_out: Iterable[Colour]) -> Colour:
-    """The colour that most often fills all four corners. In a tie, the darkest."""
+def _background(masks: Collection[Mask], ruled_out: Iterable[Colour]) -> Colour:
+    """The colour that most often fills all four corners. In a tie, that of most masks if they are
+    blank, or else the darkest."""
     telling = [mask for mask in masks if len(mask.paints) > 1 or mask.regions]
     paints = _distinct(
         paint
@@ -49,9 +51,10 @@ def _background(masks: Iterable[Mask], ruled_out: Iterable[Colour]) -> Colour:
         if not any(mask.same(paint, other) for other in ruled_out)
     )
 
-    def rank(paint: Colour) -> tuple[int, int]:
+    def rank(paint: Colour) -> tuple[int, bool, int]:
         votes = sum(mask.same(mask.corner, paint) for mask in telling if mask.corner)
-        return -votes, sum((paint * 3)[:3])
+        blanks = sum(len(m.paints) == 1 and m.same(m.paints[0], paint) for m in masks)
+        return -votes, blanks <= len(masks) / 2, sum((paint * 3)[:3])
 
     return min(paints, key=rank, default=BLACK)
 
@@ -92,10 +95,13 @@ class MaskSet:
         background = _background(masks.values(), [*chosen, *[IGNORED] * ignoring])
         if ignoring:
             self._found.notes.append(
-                "Masks number their objects from 1, so 255 is read as `ignore`. If it marks "
+                "Masks number their objects, so 255 is read as `ignore`. If it marks "
                 'polyps, give --label "value 255".'
             )
         if apart(background, BLACK) > NOISE:
+            marked = [mask for mask in masks.values() if len(mask.paints) > 1]
+            if not chosen and sum(m.same(m.paints[0], BLACK) for m in marked) > len(marked) / 2:
+                raise InputError(self._border_doubt(marked, background))
             how = "inverted" if len(background) == 1 else "in colour"
             self._found.notes.append(
                 f"Masks are read {how}, with {colour_name(background)} as the background. If that "
@@ -105,6 +111,14 @@ class MaskSet:
             if not mask.same(mask.background, background) or (ignoring and IGNORED in mask.paints):
                 masks[file] = find_regions(file, background, ignoring)
         return self._with_blanks_settled(masks, chosen)
+
+    def _border_doubt(self, masks: list[Mask], corner: Colour) -> str:
+        names = map(colour_name, _distinct(paint for mask in masks for paint in mask.paints))
+        return (
+            f"{self._found.source}: masks are mostly black but have {colour_name(corner)} in their "
+            "corners, which could be the background or a border to ignore. Name the polyps' "
+            f'colour, as in --label "value 0". They have {some_of(names)}.'
+        )
 
     def _with_blanks_settled(
         self, masks: dict[Path, Mask], chosen: Iterable[Colour]

@@ -15,6 +15,7 @@ from deep2.data.masks.colours import (
     colour_of,
     distances,
     flat_places,
+    halved,
     largest_channel,
     numbers_objects,
     paints_of,
@@ -32,7 +33,7 @@ Region = tuple[Corners, Colour]
 
 @dataclass(frozen=True)
 class Mask:
-    """`corner` is the colour of all four corners, where they agree."""
+    """`paints` come commonest first. `corner` is the colour that all four corners share."""
 
     size: tuple[int, int]
     paints: list[Colour]
@@ -67,9 +68,22 @@ def _connected(
         yield from_corner(left + x, top + y, across, down), colour_of(colours[len(colours) // 2])
 
 
+def _overlooked(pixels: np.ndarray, level: np.ndarray, strength: int) -> list[Colour]:
+    """The colour of a dim object, clear of the bright ones, that is too small to be flat."""
+    level = halved(level)
+    marked, bright = level > 2 * NOISE, level > 0.75 * strength
+    dim = cv2.erode((marked & ~bright).view(np.uint8), np.ones((3, 3), np.uint8)) > 0
+    if dim.any():
+        numbers = cv2.connectedComponents(marked.view(np.uint8))[1]
+        dim &= ~np.isin(numbers, np.unique(numbers[bright]))
+    return [colour_of(np.median(halved(pixels)[dim], axis=0))] if dim.any() else []
+
+
 def _painted(pixels: np.ndarray, paints: list[Colour], background: Colour) -> Iterator[Region]:
     level = distances(pixels, background)
     objects = [paint for paint in paints if apart(paint, background) > NOISE]
+    if len(objects) == 1:
+        objects += _overlooked(pixels, level, apart(objects[0], background))
     if len(objects) < 2:
         # A small or blurred object is flat nowhere.
         strength = apart(objects[0], background) if objects else int(level.max())
@@ -95,7 +109,8 @@ def find_regions(file: Path, background: Colour | None = None, ignoring: bool = 
     level = largest_channel(pixels)
     if numbered := not lossy and numbers_objects(level):
         pixels = level
-        paints: list[Colour] = [(int(v),) for v in np.flatnonzero(np.bincount(level.ravel()))]
+        counts = np.bincount(level.ravel())
+        paints: list[Colour] = [(int(v),) for v in np.argsort(-counts)[: np.count_nonzero(counts)]]
     else:
         paints = paints_of(file, pixels)
     corner = _corner(pixels, paints)
