@@ -27,7 +27,7 @@ from endocore.io.outputs import writing_result
 from endocore.io.tables import write_table
 from endocore.progress import progress
 from endocore.report import picture_uri
-from endocore.video import CropLike, Video, write_video
+from endocore.video import CropLike, Video, open_video, write_video
 from endocore.video.clock import mm_ss
 from endocore.video.one_pass import OnePass
 
@@ -96,6 +96,7 @@ class Run:
         return {"subtitle": subtitle, "synthetic": self.detector.synthetic}
 
     def _open(self, video_id: str, path: Path) -> Dataset:
+        open_video(path).frame_count()  # says what is wrong with a file more plainly than a dataset
         dataset = load_video(path, self.fps).with_crop(self.crop)
         if dataset.videos["still"].all():
             raise InputError(f"{path}: a still has no alerts. Use `deep2 predict` for its boxes.")
