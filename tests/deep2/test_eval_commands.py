@@ -199,3 +199,4 @@ def test_the_rivals_published_figures(real_data):
     assert summary["ap50"] == pytest.approx(0.534, abs=0.002)
     names = ("polyps", "detected", "localised", "false_alarms", "false_frames", "polyp_free_frames")
     assert [summary[name] for name in names] == [8, 7, 7, 5, 7, 256]
+    assert (summary["findings_per_polyp"], summary["alerts_per_polyp"]) == (8 / 7, 27 / 7)

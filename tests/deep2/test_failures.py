@@ -14,7 +14,7 @@ from support.studies import OFF, ON, boxes_at, dataset_of, predictions_of, rando
 
 from deep2.evaluation import OperatingPoint, compare, evaluate, evaluate_predictions
 from deep2.metrics import scattered_frames
-from deep2.reports.failure_lists import failures_of
+from deep2.reports.failure_lists import disputes_of, failures_of
 from deep2.reports.failure_pictures import HIDDEN, OUTSIDE, UNREADABLE
 from endocore.errors import InputError
 from endocore.video import write_video
@@ -67,8 +67,15 @@ def test_a_still_lists_what_precision_and_recall_count():
     }
     assert (result.summary["recall"], result.summary["precision"]) == (1 / 4, 1 / 4)
 
-    both = compare(dataset, {"a": predictions_of(rows), "b": predictions_of(rows)})
-    assert both.boxes.empty
+    # With no operating point, the best F1 is at 0.3, where `low` is found too.
+    both = compare(
+        dataset, {"a": predictions_of(rows), "b": predictions_of(boxes_at("blank", [0]))}
+    )
+    assert "a: Failures are listed at the threshold 0.3, which has the best F1 here." in both.notes
+    assert {one.title: [row[1] for row in one.rows] for one in disputes_of(both, None)} == {
+        "Boxes in stills found by a and missed by b": ["twice", "low"],
+        "Boxes in stills found by b and missed by a": ["blank"],
+    }
 
 
 def test_conditions_without_pictures_need_only_the_boxes_and_the_size():

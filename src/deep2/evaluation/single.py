@@ -134,7 +134,7 @@ def evaluate(
         test is scored, else on the scored videos themselves.
     crop: the endoscope's picture as x1, y1, x2, y2, where the layout is known.
     out: a folder for the metrics, tables, figures and report.
-    pictures: how many failures the report may show a picture of. By default up to 500.
+    pictures: how many failures the report may show a picture of. By default up to 300.
     reading: `format`, `fps` and `labels`, as `load_dataset` takes them.
     """
     protocol, budget = find_protocol(protocol).changed(merge_gap_s=merge_gap), budget or Budget()

@@ -165,7 +165,7 @@ def disputed_polyps(evaluations: Mapping[str, Diagnosis]) -> pd.DataFrame:
 
 
 def disputed_boxes(evaluations: Mapping[str, Diagnosis]) -> pd.DataFrame:
-    missed = {name: one.missed_boxes for name, one in evaluations.items() if one.point}
+    missed = {name: one.missed_boxes for name, one in evaluations.items() if one.events}
     if not missed or not next(iter(evaluations.values())).summary["stills"]:
         return pd.DataFrame()
     where = pd.concat(missed.values())[["video_id", "polyp_id", *CORNERS]]

@@ -28,7 +28,7 @@ MEASURED_SIDE = 320
 # Of each side of the picture: it keeps out the field's rim and text in the corners.
 MARGIN = 0.2
 # Nothing is shown, so these frames need no cover and cost less than a picture.
-FRAMES_PER_PICTURE = 2
+FRAMES_PER_PICTURE = 3
 _PICTURE = ["left", "top", "right", "bottom"]
 _MEASURES = [*_PICTURE, "sharpness", "brightness"]
 

@@ -13,10 +13,17 @@ from deep2.metrics.causes import (
     explain_alarms,
     explain_polyps,
 )
+from deep2.metrics.events import Events
 from deep2.metrics.fragments import PER_POLYP, count_fragments
 from deep2.metrics.intervals import Intervals
-from deep2.metrics.still_failures import FALSE_BOX_CAUSES, MISSED_BOX_CAUSES, still_failures
+from deep2.metrics.still_failures import (
+    FALSE_BOX_CAUSES,
+    MISSED_BOX_CAUSES,
+    best_f1_threshold,
+    still_failures,
+)
 from deep2.metrics.summary import Results
+from deep2.operating_point import OperatingPoint
 from endocore.stats import Estimate, flat
 
 _CAUSE_KEYS = ("miss_causes", "alarm_causes", "missed_box_causes", "false_box_causes")
@@ -53,11 +60,17 @@ def diagnose(results: Results, detector: str) -> Diagnosis:
         )
     if events and events.timeline.free_frames:
         summary["alarm_causes"] = _counts(alarms, ALARM_CAUSES)
+    if not events and summary["stills"] and not summary["videos"]:
+        # No alarm budget can choose a point on stills, but their failures still need a threshold.
+        threshold = best_f1_threshold(results.matching)
+        events = Events(results.replay, OperatingPoint(threshold=threshold))
+        note = f"Failures are listed at the threshold {threshold}, which has the best F1 here."
+        summary["notes"] = [*summary["notes"], note]
     if events and summary["stills"]:
         missed_boxes, false_boxes = still_failures(results.matching, events.level)
         summary["missed_box_causes"] = _counts(missed_boxes, MISSED_BOX_CAUSES)
         summary["false_box_causes"] = _counts(false_boxes, FALSE_BOX_CAUSES)
-    fields = vars(replace(results, summary=summary, polyps=polyps, alarms=alarms))
+    fields = vars(replace(results, summary=summary, polyps=polyps, alarms=alarms, events=events))
     return Diagnosis(
         **fields, detector=detector, missed_boxes=missed_boxes, false_boxes=false_boxes
     )

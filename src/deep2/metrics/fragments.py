@@ -5,7 +5,6 @@ import pandas as pd
 
 from deep2.data.dataset import CORNERS
 from deep2.metrics.events import Events
-from deep2.metrics.timeline import seconds
 from deep2.tracks import LONGEST_GAP_S, link_boxes
 
 # Each mean's key, and its column of the per-polyp table.
@@ -35,7 +34,7 @@ def _link(events: Events, hit: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.n
     alert, box = needed[alert[raised]], box[raised]
     table = pd.DataFrame(boxes.corners(box), columns=CORNERS, copy=False)
     table = table.assign(video_id=0, frame=alert, score=boxes.levels[box])
-    return alert, box, link_boxes(table, lambda _: seconds(times))["finding"].to_numpy()
+    return alert, box, link_boxes(table, lambda _: times)["finding"].to_numpy()
 
 
 def count_fragments(events: Events) -> pd.DataFrame:

@@ -20,7 +20,7 @@ ResultT = TypeVar("ResultT")
 Place = tuple[str, int]
 
 # Reaching a frame in a video means decoding many before it, so large frames must be fewer.
-MOST_FRAMES, FEWEST_FRAMES, MOST_PIXELS = 500, 100, 250_000_000
+MOST_FRAMES, FEWEST_FRAMES, MOST_PIXELS = 300, 60, 150_000_000
 _VIDEOS_ASKED, _THREADS = 5, 8
 
 

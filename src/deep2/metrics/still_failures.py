@@ -15,6 +15,17 @@ MISSED_BOX_CAUSES = (NO_BOX, TOO_LOW, WRONG_PLACE)
 FALSE_BOX_CAUSES = (SECOND_BOX, LOOSE_BOX, ELSEWHERE)
 
 
+def best_f1_threshold(matching: Matching) -> float:
+    """Without a match every threshold is as bad, and the answer is 0.5."""
+    boxes, (rows, matches, false) = matching.boxes, matching.verdicts()
+    true, false = np.sort(boxes.levels[matches[matches >= 0]]), np.sort(boxes.levels[false])
+    if not len(true):
+        return 0.5
+    levels = np.unique(true)[::-1]
+    found, wrong = (len(some) - np.searchsorted(some, levels) for some in (true, false))
+    return float(boxes.thresholds_of(levels)[np.argmax(found / (found + wrong + len(rows)))])
+
+
 def still_failures(matching: Matching, level: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The true boxes without a match at `level`, by their rows in the dataset, and the false."""
     timeline, boxes = matching.timeline, matching.boxes

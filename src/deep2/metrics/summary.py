@@ -41,8 +41,8 @@ class Results:
     """`summary` is what `metrics.json` holds; the tables have a row per item that they name.
 
     `point` is `None` if none fits the budgets. `spans` holds the runs that timelines draw.
-    `resampled` and `resampled_precisions` let a comparison pair the box metrics, and `events` and
-    `matching` let a report trace each failure to its boxes.
+    `resampled` and `resampled_precisions` let a comparison pair the box metrics, and `replay`,
+    `events` and `matching` let a report trace each failure to its boxes.
     """
 
     summary: dict[str, Any]
@@ -57,6 +57,7 @@ class Results:
     precision_recall: pd.DataFrame
     resampled: dict[str, Resampled]
     resampled_precisions: list[Resampled]
+    replay: Replay
     events: Events | None
     matching: Matching
 
@@ -260,5 +261,5 @@ def summarise(
     summary["notes"] = [*notes, *_notes(timeline, point, summary, budget), *origin.get("notes", [])]
     tables = curve, polyps, alarms, videos, spans(timeline, events), boxes.curve
     resampled = boxes.resampled | resampled
-    traces = resampled, boxes.precisions, events, boxes.matching
+    traces = resampled, boxes.precisions, replay, events, boxes.matching
     return Results(summary, point, protocol, budget, *tables, *traces)

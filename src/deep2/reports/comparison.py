@@ -63,7 +63,7 @@ def write_comparison(comparison: Compared[Diagnosis], folder: Path, pictures: in
     write_json(folder / "comparison.json", comparison.summary)
     write_text(folder / "comparison.tex", paper_tables(comparison, latex_table))
     write_text(folder / "comparison.md", paper_tables(comparison, markdown_table))
-    named = [(f"Detector {name}", _identity(one)) for name, one in comparison.evaluations.items()]
+    named = [(f"Detector “{name}”", _identity(one)) for name, one in comparison.evaluations.items()]
     write_report(
         folder / PAGE_FILE,
         "deep2",
@@ -78,5 +78,5 @@ def write_comparison(comparison: Compared[Diagnosis], folder: Path, pictures: in
         figures=figures.publish(comparison.evaluations, folder, FIGURES),
         causes=tables.causes(summaries),
         disputes=disputes_of(comparison, pictures),
-        judged=sum(one.point is not None for one in comparison.evaluations.values()),
+        judged=sum(one.events is not None for one in comparison.evaluations.values()),
     )
