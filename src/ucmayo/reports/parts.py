@@ -130,7 +130,7 @@ def disagreements_table(videos: pd.DataFrame) -> tuple[list[str], Rows]:
             return "" if any(map(pd.isna, values)) else form.format(*values)
 
         way = "lower" if video["mayo"] > video["reader"] else "raise"
-        start_s = video.get("worst_minute_start_s")
+        start_s = video["worst_minute_start_s"]
         return [
             video["video_id"],
             str(video["reader"]),

@@ -203,7 +203,8 @@ def _read_parquet(path: Path, known: Columns, required: Columns) -> tuple[pd.Dat
 
 def _sheet_header(sheet: Sheet, known: Columns) -> tuple[int, list[str]]:
     """The first row with the most known names, and its cells up to the sheet's last column."""
-    keys, found = set(map(_key, known)), defaultdict(set)
+    keys = set(map(_key, known))
+    found: dict[int, set[str]] = defaultdict(set)
     for (row, _), text in sheet.cells.items():
         if row <= _HEADER_SEARCH_LINES:
             found[row] |= keys & {_key(text)}
