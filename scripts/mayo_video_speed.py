@@ -2,8 +2,8 @@
 
 Usage: python scripts/mayo_video_speed.py [--videos 1000] [--frames 600]
 
-The features are made up, and as wide as DINOv2-small's. Timed: reading them, the search for copies,
-the saved model, five folds and their tables.
+The features are made up, and as wide as the shipped config gives. Timed: reading them, the search
+for copies, the saved model, five folds and their tables.
 """
 
 import argparse

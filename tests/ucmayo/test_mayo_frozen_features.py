@@ -148,8 +148,8 @@ def test_a_grader_learns_from_scores_where_to_look(readers, backbones_started):
 def test_uceis_gives_its_items_and_their_sum(readers):
     grade = readers.pop("mayo")
     readers = readers.assign(vascular=grade.clip(upper=2), bleeding=grade // 2, erosions=grade)
-    readers.to_csv("readers.csv", index=False)
-    result = train("uceis", [*SMALL, "videos.scores=readers.csv"])
+    readers.assign(split=["test"] * 4 + [""] * 13).to_csv("readers.csv", index=False)
+    result = train("uceis", [*SMALL, "folds=0", "videos.scores=readers.csv"])
     figures = json.loads(result.report.with_name("metrics.json").read_text())["videos"]["held_out"]
     assert [row["score"] for row in figures] == ["vascular", "bleeding", "erosions", "uceis"]
     assert figures[-1]["kappa"] > 0.85

@@ -67,7 +67,7 @@ def _plan(config: TrainConfig, by_content: bool) -> list[Study]:
     if threads := max(recipe.train.threads or 0 for recipe in recipes.values()):
         cv2.setNumThreads(threads)
     labels = load_labels(*config.data)
-    frozen = {"mayo": FrozenBackbone(recipes["mayo"])} if config.is_frozen else {}
+    frozen = {"mayo": FrozenBackbone(config.frozen_mayo)} if config.frozen_mayo else {}
     for name in recipes.keys() - frozen.keys():
         build_network(recipes[name], len(CLASSES[name]))
     sizes = {recipe.size for recipe in recipes.values()}
@@ -128,7 +128,7 @@ def train(
         config = config.model_copy(update={"share": Share.OWN})
     reused = {name: recipe.reuse / name for name, recipe in config.recipes.items() if recipe.reuse}
     cards = {name: read_card(folder, ClassifierCard) for name, folder in reused.items()}
-    if (config.is_frozen or config.videos) and os.environ.get("WORLD_SIZE", "1") != "1":
+    if (config.frozen_mayo or config.videos) and os.environ.get("WORLD_SIZE", "1") != "1":
         raise InputError("A head on frozen features trains in one process. Run without torchrun.")
     of_videos, studies = _plan_videos(config), _plan(config, by_content=not is_older_run)
     data_key = key_of(

@@ -1,11 +1,17 @@
 """The cards of a scorer and of its networks."""
 
+from typing import Literal
+
 import numpy as np
 from pydantic import Field, PositiveFloat
 
 from endocore.models.folder import ModelCard
 from ucmayo.data.scale import Scale
 from ucmayo.rule import ScoreRule, Share
+
+# The backbone's own output, or the means of its maps at a quarter, half and three quarters of its
+# depth. Without fine-tuning, those keep more of the texture and colour by which colitis is graded.
+Layers = Literal["last", "middle"]
 
 
 class NetworkCard(ModelCard):
@@ -14,6 +20,7 @@ class NetworkCard(ModelCard):
     kind: str = "colitis backbone"
     backbone: str
     size: int = Field(ge=32, le=1024)
+    layers: Layers = "last"
     trained_on: tuple[str, ...] = Field((), description="Hashed names of training videos.")
     patients: tuple[str, ...] = Field((), description="Hashed ids of training patients.")
     signatures: tuple[str, ...] = Field((), description="Of the training videos' content.")

@@ -1,5 +1,6 @@
 """The networks and their losses."""
 
+import math
 from collections.abc import Sequence
 from typing import Self
 
@@ -8,8 +9,10 @@ from torch import Tensor, nn
 
 from endocore.errors import InputError, some_of
 from endocore.models.backbones import ScalePixels, create_backbone
+from ucmayo.models.cards import Layers
 from ucmayo.models.probabilities import LEVEL_MARGIN, SLOPE
 
+_MIDDLE_DEPTHS = (0.25, 0.5, 0.75)
 _DROPOUT = 0.25
 # Readers score the worst part, so at the start a frame's attention grows with its level.
 _FIRST_PULL = 2.0
@@ -18,19 +21,40 @@ _FIRST_PULL = 2.0
 class Features(nn.Module):
     """Square RGB byte pictures to `width` numbers each, on any timm backbone."""
 
-    def __init__(self, backbone: str, size: int, pretrained: bool = False) -> None:
+    def __init__(
+        self, backbone: str, size: int, pretrained: bool = False, layers: Layers = "last"
+    ) -> None:
         super().__init__()
         self.backbone = create_backbone(backbone, pretrained=pretrained, size=size, num_classes=0)
         self.scale = ScalePixels(self.backbone)
         self.width = getattr(self.backbone, "head_hidden_size", None) or self.backbone.num_features
+        self.stages: list[int] = []
+        if layers == "middle":
+            if not hasattr(self.backbone, "forward_intermediates"):
+                raise InputError(f"Backbone `{backbone}` hides its middle. Set `layers: last`.")
+            stages = self.backbone.feature_info
+            self.stages = sorted({math.ceil(depth * len(stages)) - 1 for depth in _MIDDLE_DEPTHS})
+            self.width = sum(stages[stage]["num_chs"] for stage in self.stages)
 
     def forward(self, pictures: Tensor) -> Tensor:
-        return self.backbone(self.scale(pictures))
+        if not self.stages:
+            return self.backbone(self.scale(pictures))
+        maps = self.backbone.forward_intermediates(
+            self.scale(pictures), self.stages, norm=True, stop_early=True, intermediates_only=True
+        )
+        return torch.cat([one.mean((2, 3)) for one in maps], dim=1)
 
 
 class Classifier(Features):
-    def __init__(self, backbone: str, classes: int, size: int, pretrained: bool = False) -> None:
-        super().__init__(backbone, size, pretrained)
+    def __init__(
+        self,
+        backbone: str,
+        classes: int,
+        size: int,
+        pretrained: bool = False,
+        layers: Layers = "last",
+    ) -> None:
+        super().__init__(backbone, size, pretrained, layers)
         self.head = nn.Linear(self.width, classes)
 
     def forward(self, pictures: Tensor) -> Tensor:
@@ -84,8 +108,10 @@ class AttentionHead(nn.Module):
 
 
 class VideoNetwork(Features):
-    def __init__(self, backbone: str, size: int, width: int, tops: Sequence[int]) -> None:
-        super().__init__(backbone, size)
+    def __init__(
+        self, backbone: str, size: int, layers: Layers, width: int, tops: Sequence[int]
+    ) -> None:
+        super().__init__(backbone, size, layers=layers)
         self.head = AttentionHead(self.width, width, tops)
 
     def forward(self, pictures: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]

@@ -44,11 +44,12 @@ class VideoGrader:
 def _build(card: VideoCard) -> "nn.Module":
     from ucmayo.models.network import VideoNetwork
 
-    return VideoNetwork(card.backbone, card.size, card.width, list(card.scale.items.values()))
+    tops = list(card.scale.items.values())
+    return VideoNetwork(card.backbone, card.size, card.layers, card.width, tops)
 
 
 def stored_video_grader(folder: Path, card: VideoCard) -> StoredNetwork:
-    architecture = card.backbone, card.size, card.width, len(card.scale.items)
+    architecture = card.backbone, card.size, card.layers, card.width, len(card.scale.items)
     return StoredNetwork(folder, card, partial(_build, card), card.inputs, architecture)
 
 

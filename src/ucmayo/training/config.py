@@ -9,6 +9,7 @@ from endocore.config import Settings
 from endocore.training import TrainSettings
 from ucmayo.data.scale import Scale
 from ucmayo.data.source import Source
+from ucmayo.models.cards import Layers
 from ucmayo.models.scorer import DEFAULT_RUN
 from ucmayo.rule import ScoreRule, Share
 
@@ -47,6 +48,7 @@ class MayoRecipe(Recipe):
     loss: Literal["cross_entropy", "class_distance"] = "cross_entropy"
     distance_power: float = Field(2, gt=0, le=10)
     frozen: bool = Field(False, description="Fit only an ordinal head, on cached features.")
+    layers: Layers = Field("middle", description="Of a frozen backbone.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -70,6 +72,7 @@ class VideoRecipe(Settings):
     backbone: str = "vit_small_patch14_dinov2.lvd142m"
     pretrained: bool = True
     size: int = Field(168, ge=32, le=1024)
+    layers: Layers = "middle"
     width: int = Field(64, ge=1, le=4096, description="Of the head's hidden layer.")
     frames: int = Field(128, ge=1, description="Drawn from each video at each step.")
     balance: float = Field(0.5, ge=0, le=1, description="0 draws scores as they come, 1 equally.")
@@ -90,8 +93,8 @@ class TrainConfig(Settings):
     videos: VideoRecipe | None = None
 
     @property
-    def is_frozen(self) -> bool:
-        return bool(self.mayo and self.mayo.frozen and not self.mayo.reuse)
+    def frozen_mayo(self) -> MayoRecipe | None:
+        return self.mayo if self.mayo and self.mayo.frozen and not self.mayo.reuse else None
 
     @property
     def feature_cache(self) -> Path:

@@ -95,7 +95,7 @@ def red_out(picture: np.ndarray, rng: Generator) -> np.ndarray:
 def overexposure(picture: np.ndarray, rng: Generator) -> np.ndarray:
     soft = _blur(picture, rng.uniform(0.002, 0.012))
     glow = _patch(picture, rng.uniform(0.6, 1), 1.2, rng)
-    gain = rng.uniform(1.1, 1.8) / max(float(soft.mean()), 0.1)
+    gain = rng.uniform(0.85, 1.6) / max(float(soft.mean()), 0.1)
     return soft * (1 + glow * (gain - 1)) + glow * rng.uniform(0, 0.3)
 
 
@@ -116,7 +116,7 @@ def stool(picture: np.ndarray, rng: Generator) -> np.ndarray:
     matter = colour * (1 + lumps) * (0.5 + 0.5 * light / max(float(light.mean()), 0.05))
     if rng.random() < 0.4:  # murky fluid on the lens
         return _mix(
-            _blur(picture, rng.uniform(0.006, 0.025)), _blur(matter, 0.01), rng.uniform(0.5, 0.9)
+            _blur(picture, rng.uniform(0.002, 0.02)), _blur(matter, 0.01), rng.uniform(0.5, 0.9)
         )
     return _mix(picture, matter, _patch(picture, rng.uniform(0.7, 1), rng.uniform(0.05, 0.5), rng))
 

@@ -22,7 +22,7 @@ from endocore.training.devices import runtime_for
 from ucmayo.models.cards import NetworkCard
 from ucmayo.models.network import Features
 from ucmayo.models.probabilities import logits_of
-from ucmayo.training.config import Recipe, VideoRecipe
+from ucmayo.training.config import MayoRecipe, VideoRecipe
 from ucmayo.training.examples import fixed_pictures
 
 Arrays = dict[str, np.ndarray]
@@ -33,24 +33,24 @@ _STILLS_A_FILE = 256
 class FrozenBackbone:
     """It runs in the runtime that will score, which starts only if a feature is not kept."""
 
-    def __init__(self, recipe: Recipe | VideoRecipe) -> None:
+    def __init__(self, recipe: MayoRecipe | VideoRecipe) -> None:
         torch.manual_seed(recipe.train.seed)
-        network = Features(recipe.backbone, recipe.size, recipe.pretrained)
+        network = Features(recipe.backbone, recipe.size, recipe.pretrained, recipe.layers)
         check_input_size(network.backbone, recipe.backbone, recipe.size)
-        self.card = NetworkCard(backbone=recipe.backbone, size=recipe.size)
+        self.card = NetworkCard(backbone=recipe.backbone, size=recipe.size, layers=recipe.layers)
         self.runtime, self.width = runtime_for(recipe.train.device), network.width
         self._weights = network.state_dict()
         digests = [
             hashlib.sha256(one.numpy().tobytes()).hexdigest() for one in self._weights.values()
         ]
-        self.key = key_of(recipe.backbone, recipe.size, digests)
+        self.key = key_of(recipe.backbone, recipe.size, recipe.layers, digests)
 
     @cached_property
     def runner(self) -> Runner:
-        architecture = self.card.backbone, self.card.size
+        architecture = self.card.model_dump(include={"backbone", "size", "layers"})
         with TemporaryDirectory() as folder:
             card = save_model(Path(folder), self.card, self._weights)
-            build = partial(Features, *architecture)
+            build = partial(Features, **architecture)
             stored = StoredNetwork(Path(folder), card, build, card.inputs, architecture)
             return start(stored, self.runtime, "fp32")
 

@@ -127,6 +127,7 @@ class Study:
             classes=CLASSES[self.name],
             backbone=self.recipe.backbone,
             size=self.recipe.size,
+            layers=self.frozen.card.layers if self.frozen else "last",
             temperature=fitted.temperature,
             pictures=tuple(np.bincount(real["label"], minlength=len(CLASSES[self.name])).tolist()),
             degradations=tuple(DEGRADATIONS) if (train["treatment"] == DEGRADED).any() else (),

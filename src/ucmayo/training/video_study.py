@@ -54,7 +54,9 @@ class VideoStudy:
     def card(self) -> VideoCard:
         """As far as it is known before training."""
         return VideoCard(
-            **self.recipe.model_dump(include={"backbone", "size", "scale", "width", "fps"}),
+            **self.recipe.model_dump(
+                include={"backbone", "size", "layers", "scale", "width", "fps"}
+            ),
             tint=ANY_TINT if self.recipe.any_light else 0,
             synthetic=bool(self.videos["synthetic"].any()),
         )

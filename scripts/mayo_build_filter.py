@@ -1,30 +1,33 @@
-"""Makes a trained informative-frame classifier the filter that ships in the package.
+"""Trains the informative-frame filter that ships in the package, and packs it there.
 
-    ucmayo train --config filter
-    python scripts/mayo_pack_filter.py runs/ucmayo/filter/model
+Usage: python scripts/mayo_build_filter.py
 
+It needs the data that configs/ucmayo/filter.yaml names.
 Weights are stored as float16, which halves them. Beside them goes the network's weightless graph,
 so that the filter never needs torch. Pack again after any change to the network's code.
 """
 
 import shutil
-import sys
 from pathlib import Path
 
 from endocore.models.folder import read_arrays, read_card, read_weights, save_model
 from endocore.runtime.graphs import graph_name, trace_graph
+from ucmayo import train
+from ucmayo.data.phantom import make_stills
 from ucmayo.models.cards import ClassifierCard
 from ucmayo.models.classifier import stored_classifier
 from ucmayo.models.scorer import STARTER, assemble
 
+PHANTOM_SEEDS = range(50000, 50014)  # no demo, test or measurement has these patients
 CREDITS = (
     "Kvasir-SEG: Jha et al., MMM 2020. For research and education.",
     "HyperKvasir: Borgli et al., Sci Data 7:283, 2020. CC BY 4.0; for research and education.",
+    "168 drawn stills of this package's phantom.",
     "First weights: timm's mobilenetv3_small_100.lamb_in1k, trained on ImageNet-1k. Apache-2.0.",
 )
 
 
-def main(model: Path) -> None:
+def pack(model: Path) -> None:
     source, folder = model / "informative", STARTER / "informative"
     card = read_card(source, ClassifierCard)
     # Vectors are few, and a normalisation's variance can lie outside float16's range.
@@ -42,4 +45,5 @@ def main(model: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    make_stills(Path("runs/ucmayo/phantom-stills"), PHANTOM_SEEDS)
+    pack(train("filter", resume=True).model)
