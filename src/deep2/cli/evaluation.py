@@ -218,6 +218,7 @@ def review_command(
     from deep2.reports.review import PAGE_FILE
     from deep2.review import make_review, read_review
 
+    summary: dict[str, Any]
     if answers:
         findings = read_review(dataset, answers, intervals, out=out, dataset=original)
         summary, page = findings.summary | ({"dataset": out} if out else {}), findings.report

@@ -87,7 +87,7 @@ class Batches:
             boxed = np.unique(own_boxes[:, 0]).astype(int)
             free = dataset.negative_frames(row.video_id)
             hard = np.intersect1d(hard_of.get(row.video_id, []), free)
-            drawn = negatives.get(row.video_id, [])
+            drawn = negatives.get(row.video_id, np.zeros(0, int))
             frames = np.concatenate([boxed, drawn, np.setdiff1d(hard, drawn)]).astype(int)
             if len(frames) == 0:
                 continue

@@ -38,7 +38,7 @@ def tracks_by_video(dataset: Dataset) -> dict[str, list[Track]]:
         if track is None:
             parts.append(track := Track(polyp_id, len(parts), label, {}))
         track.boxes[frame] = x1, y1, x2, y2
-    videos = defaultdict(list)
+    videos: dict[str, list[Track]] = defaultdict(list)
     for (video_id, _), parts in polyps.items():
         videos[video_id] += parts
     return videos
