@@ -12,8 +12,8 @@ from PIL import Image
 from support.browser import chromium, page_errors
 from support.studies import OFF, ON, boxes_at, dataset_of, predictions_of, random_study
 
+from deep2.data import scattered_frames
 from deep2.evaluation import OperatingPoint, compare, evaluate, evaluate_predictions
-from deep2.metrics import scattered_frames
 from deep2.reports.failure_lists import disputes_of, failures_of
 from deep2.reports.failure_pictures import HIDDEN, OUTSIDE, UNREADABLE
 from endocore.errors import InputError

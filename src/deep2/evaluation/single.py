@@ -11,10 +11,10 @@ import pandas as pd
 from deep2.data import Dataset
 from deep2.detectors import Model
 from deep2.evaluation.sources import Source, open_dataset, videos_to_score
-from deep2.metrics.conditions import by_conditions
 from deep2.metrics.curve import Filters, filters_for
 from deep2.metrics.diagnosis import Diagnosis, diagnose
 from deep2.metrics.intervals import Intervals
+from deep2.metrics.measures.conditions import by_conditions
 from deep2.metrics.protocols import Protocol, find_protocol
 from deep2.metrics.summary import summarise
 from deep2.operating_point import Budget, OperatingPoint

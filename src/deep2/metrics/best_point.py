@@ -4,10 +4,10 @@ import pandas as pd
 
 from deep2.data import Dataset
 from deep2.data.dataset import CORNERS
+from deep2.metrics.counting.replay import Replay
+from deep2.metrics.counting.timeline import Timeline
 from deep2.metrics.curve import Filters, best_row, standard_filters, sweep
 from deep2.metrics.protocols import Protocol, find_protocol
-from deep2.metrics.replay import Replay
-from deep2.metrics.timeline import Timeline
 from deep2.operating_point import Budget, OperatingPoint
 from deep2.predictions import Predictions
 from endocore.io.files import key_of

@@ -10,9 +10,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from deep2.data.dataset import CORNERS
-from deep2.metrics.box_metrics import RECALLS
 from deep2.metrics.diagnosis import Diagnosis
-from deep2.metrics.fragments import PER_POLYP
+from deep2.metrics.measures.box_metrics import RECALLS
+from deep2.metrics.measures.fragments import PER_POLYP
 from deep2.metrics.summary import Results
 from endocore.stats import bootstrap_sums, flat, sign_flip_p_value
 

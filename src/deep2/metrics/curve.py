@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from deep2.metrics.counting.replay import Hits, Replay
+from deep2.metrics.counting.runs import Runs
 from deep2.metrics.protocols import Protocol
-from deep2.metrics.replay import Hits, Replay
-from deep2.metrics.runs import Runs
 from deep2.operating_point import Budget, whole_filter
 from deep2.temporal import FRAMES_AT_ONCE, MAX_WINDOW, stretched
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from deep2.metrics.causes import (
+from deep2.metrics.counting.events import Events
+from deep2.metrics.failures.causes import (
     ALARM_CAUSES,
     MISS_CAUSES,
     UNBOXED,
@@ -13,15 +14,14 @@ from deep2.metrics.causes import (
     explain_alarms,
     explain_polyps,
 )
-from deep2.metrics.events import Events
-from deep2.metrics.fragments import PER_POLYP, count_fragments
-from deep2.metrics.intervals import Intervals
-from deep2.metrics.still_failures import (
+from deep2.metrics.failures.stills import (
     FALSE_BOX_CAUSES,
     MISSED_BOX_CAUSES,
     best_f1_threshold,
     still_failures,
 )
+from deep2.metrics.intervals import Intervals
+from deep2.metrics.measures.fragments import PER_POLYP, count_fragments
 from deep2.metrics.summary import Results
 from deep2.operating_point import OperatingPoint
 from endocore.stats import Estimate, flat

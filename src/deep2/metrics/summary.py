@@ -9,18 +9,18 @@ import pandas as pd
 
 from deep2.data import Dataset
 from deep2.data.dataset import POLYP_KEY, SPAN
-from deep2.metrics import box_metrics, event_metrics, frame_metrics
 from deep2.metrics.best_point import cautions_on, data_name, point_from, was_chosen_on
-from deep2.metrics.boxes import PlacedBoxes
+from deep2.metrics.counting.events import Events, describe_polyps, spans
+from deep2.metrics.counting.matching import Matching
+from deep2.metrics.counting.placed_boxes import PlacedBoxes
+from deep2.metrics.counting.replay import Replay
+from deep2.metrics.counting.timeline import Timeline
+from deep2.metrics.counting.true_boxes import TrueBoxes
 from deep2.metrics.curve import Filters, frontier, standard_filters, sweep
-from deep2.metrics.events import Events, describe_polyps, spans
 from deep2.metrics.intervals import Intervals
-from deep2.metrics.matching import Matching
+from deep2.metrics.measures import box_metrics, event_metrics, frame_metrics
+from deep2.metrics.measures.subgroups import by_subgroup, own_columns
 from deep2.metrics.protocols import PROTOCOLS, Protocol, find_protocol
-from deep2.metrics.replay import Replay
-from deep2.metrics.subgroups import by_subgroup, own_columns
-from deep2.metrics.timeline import Timeline
-from deep2.metrics.truth import TrueBoxes
 from deep2.operating_point import Budget, OperatingPoint
 from deep2.predictions import Predictions
 from deep2.predictions.fingerprints import check_whole

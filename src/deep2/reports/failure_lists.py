@@ -9,11 +9,11 @@ import pandas as pd
 
 from deep2.data.dataset import CORNERS
 from deep2.geometry import area
-from deep2.metrics.causes import ELSEWHERE
 from deep2.metrics.comparison import OUTCOME_RANKS, Compared
+from deep2.metrics.counting.events import Events
+from deep2.metrics.counting.timeline import Timeline
 from deep2.metrics.diagnosis import Diagnosis
-from deep2.metrics.events import Events
-from deep2.metrics.timeline import Timeline
+from deep2.metrics.failures.causes import ELSEWHERE
 from deep2.reports.failure_pictures import Picture, Subject, draw_failures
 from endocore.video.clock import mm_ss
 

@@ -8,10 +8,10 @@ import cv2
 import numpy as np
 
 from deep2.data import Dataset
+from deep2.data.scattered_frames import Place, affordable_frames, look_at
 from deep2.geometry import area
-from deep2.metrics.events import Events
-from deep2.metrics.scattered_frames import Place, affordable_frames, look_at
-from deep2.metrics.scenes import Scene, scene_at
+from deep2.metrics.counting.events import Events
+from deep2.metrics.failures.scenes import Scene, scene_at
 from endocore.errors import InputError
 from endocore.image.drawing import with_boxes
 from endocore.image.view import View, view_of

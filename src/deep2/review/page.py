@@ -8,13 +8,13 @@ from deep2.data.exports.native import relative_path
 from deep2.detectors import Model
 from deep2.evaluation.sources import Source, open_dataset, videos_to_score
 from deep2.metrics.best_point import cautions_on, data_name
+from deep2.metrics.counting.events import Events
+from deep2.metrics.counting.replay import Replay
+from deep2.metrics.counting.timeline import Timeline
 from deep2.metrics.curve import filters_for
-from deep2.metrics.events import Events
 from deep2.metrics.protocols import Protocol, find_protocol
-from deep2.metrics.replay import Replay
 from deep2.metrics.review.record import RECORD_FILE, Alarm, Reading, ReviewRecord, read_record
 from deep2.metrics.review.sample import alarms_to_review, sample_procedures
-from deep2.metrics.timeline import Timeline
 from deep2.operating_point import Budget
 from deep2.predictions import Predictions
 from deep2.predictions.fingerprints import fingerprints_of

@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 
 from deep2.data import Dataset
-from deep2.metrics import event_metrics
 from deep2.metrics.intervals import Intervals
+from deep2.metrics.measures import event_metrics
 from deep2.metrics.summary import summarise
 from deep2.operating_point import OperatingPoint
 from deep2.predictions import Predictions

@@ -5,7 +5,7 @@ import pandas as pd
 
 from deep2.data import Dataset
 from deep2.metrics.best_point import annotation_keys
-from deep2.metrics.timeline import Timeline
+from deep2.metrics.counting.timeline import Timeline
 from deep2.operating_point import Budget, OperatingPoint
 from deep2.training.mistakes import FRAME, found_at, polyp_free_frames
 

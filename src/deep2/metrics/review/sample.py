@@ -4,10 +4,10 @@ import numpy as np
 
 from deep2.data import Dataset
 from deep2.metrics.best_point import data_name
-from deep2.metrics.events import Events
+from deep2.metrics.counting.events import Events
+from deep2.metrics.counting.timeline import Timeline
 from deep2.metrics.protocols import Protocol
 from deep2.metrics.review.record import Alarm
-from deep2.metrics.timeline import Timeline
 from endocore.errors import InputError
 from endocore.io.files import key_of
 

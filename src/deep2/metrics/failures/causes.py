@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 from deep2.geometry import area
-from deep2.metrics.events import Events
+from deep2.metrics.counting.events import Events
+from deep2.metrics.counting.replay import Hits
+from deep2.metrics.counting.timeline import IN_VIEW, Timeline, seconds
 from deep2.metrics.protocols import Protocol
-from deep2.metrics.replay import Hits
-from deep2.metrics.timeline import IN_VIEW, Timeline, seconds
 
 NO_BOX, TOO_LOW, WRONG_PLACE = "no box", "score too low", "box in the wrong place"
 FILTERED, UNTIMELY, UNBOXED = "removed by the filter", "too brief or too late", "no true box"

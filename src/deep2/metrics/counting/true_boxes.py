@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from deep2.data.dataset import CORNERS, POLYP_KEY
-from deep2.metrics.timeline import Timeline, expand
+from deep2.metrics.counting.timeline import Timeline, expand
 
 
 class Unboxed(NamedTuple):

@@ -8,10 +8,10 @@ import pandas as pd
 
 from deep2.data.dataset import CORNERS
 from deep2.geometry import area, iou, shared_area
-from deep2.metrics.boxes import PlacedBoxes
+from deep2.metrics.counting.placed_boxes import PlacedBoxes
+from deep2.metrics.counting.timeline import FREE, IN_VIEW, Timeline
+from deep2.metrics.counting.true_boxes import TrueBoxes
 from deep2.metrics.protocols import LOCALISED_IOU
-from deep2.metrics.timeline import FREE, IN_VIEW, Timeline
-from deep2.metrics.truth import TrueBoxes
 
 BOXES_PER_FRAME = 100
 LEAST_IOU = 0.5

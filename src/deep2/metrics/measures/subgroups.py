@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from deep2.data.dataset import POLYP_KEY, SPAN, VIDEO_COLUMNS
-from deep2.metrics.event_metrics import NOT_GIVEN, Row, false_alarms, found
+from deep2.metrics.counting.timeline import Timeline
 from deep2.metrics.intervals import Intervals
-from deep2.metrics.timeline import Timeline
+from deep2.metrics.measures.event_metrics import NOT_GIVEN, Row, false_alarms, found
 from endocore.errors import InputError, did_you_mean, some_of
 from endocore.patients.identifying import withheld_columns
 

@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from deep2.metrics.boxes import PlacedBoxes, centred_in, localises
+from deep2.metrics.counting.placed_boxes import PlacedBoxes, centred_in, localises
+from deep2.metrics.counting.runs import Runs
+from deep2.metrics.counting.timeline import FREE, IN_VIEW, Timeline, expand, seconds
+from deep2.metrics.counting.true_boxes import TrueBoxes
 from deep2.metrics.protocols import Protocol
-from deep2.metrics.runs import Runs
-from deep2.metrics.timeline import FREE, IN_VIEW, Timeline, expand, seconds
-from deep2.metrics.truth import TrueBoxes
 from deep2.operating_point import OperatingPoint
 from deep2.temporal import MAX_WINDOW, alert_levels, alerting, stretched
 

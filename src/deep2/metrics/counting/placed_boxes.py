@@ -7,8 +7,8 @@ import pandas as pd
 
 from deep2.data.dataset import CORNERS
 from deep2.geometry import iou
+from deep2.metrics.counting.timeline import Timeline, expand
 from deep2.metrics.protocols import LOCALISED_IOU
-from deep2.metrics.timeline import Timeline, expand
 
 IOU_SLACK = 1e-9
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from deep2.metrics.boxes import PlacedBoxes
+from deep2.metrics.counting.matching import SIZES, Matching, Outcome
+from deep2.metrics.counting.placed_boxes import PlacedBoxes
+from deep2.metrics.counting.replay import Replay
 from deep2.metrics.intervals import BINS, Intervals, quantile_edges
-from deep2.metrics.matching import SIZES, Matching, Outcome
-from deep2.metrics.replay import Replay
 from endocore.patients import folded
 from endocore.stats import Estimate, Resampled, flat, resample_sums
 

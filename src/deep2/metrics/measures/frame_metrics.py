@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from deep2.metrics.counting.replay import Replay
+from deep2.metrics.counting.timeline import FREE, IN_VIEW
 from deep2.metrics.intervals import Intervals, quantile_edges
-from deep2.metrics.replay import Replay
-from deep2.metrics.timeline import FREE, IN_VIEW
 from deep2.operating_point import Budget, OperatingPoint
 from endocore.stats import Estimate, auc_of_counts, flat, resample_sums
 

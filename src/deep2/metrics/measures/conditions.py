@@ -10,12 +10,12 @@ import pandas as pd
 
 from deep2.data import Dataset
 from deep2.data.dataset import CORNERS
+from deep2.data.scattered_frames import affordable_frames, look_at
 from deep2.geometry import area
-from deep2.metrics.boxes import localises
-from deep2.metrics.events import Events
+from deep2.metrics.counting.events import Events
+from deep2.metrics.counting.placed_boxes import localises
+from deep2.metrics.counting.timeline import IN_VIEW
 from deep2.metrics.intervals import Intervals
-from deep2.metrics.scattered_frames import affordable_frames, look_at
-from deep2.metrics.timeline import IN_VIEW
 from endocore.crop import find_picture
 from endocore.preprocess import Letterbox
 from endocore.stats import flat

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from deep2.data.dataset import CORNERS
-from deep2.metrics.events import Events
+from deep2.metrics.counting.events import Events
 from deep2.tracks import LONGEST_GAP_S, link_boxes
 
 # Each mean's key, and its column of the per-polyp table.

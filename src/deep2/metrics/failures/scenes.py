@@ -6,9 +6,9 @@ import numpy as np
 
 from deep2.data.dataset import CORNERS
 from deep2.geometry import iou
-from deep2.metrics.boxes import localises
-from deep2.metrics.events import Events
-from deep2.metrics.matching import LEAST_IOU
+from deep2.metrics.counting.events import Events
+from deep2.metrics.counting.matching import LEAST_IOU
+from deep2.metrics.counting.placed_boxes import localises
 
 MOST_BOXES = 10
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from deep2.metrics.counting.replay import Hits, Replay
+from deep2.metrics.counting.timeline import FREE, Timeline, expand, run_bounds, seconds
 from deep2.metrics.protocols import Protocol
-from deep2.metrics.replay import Hits, Replay
-from deep2.metrics.timeline import FREE, Timeline, expand, run_bounds, seconds
 from deep2.operating_point import OperatingPoint
 
 

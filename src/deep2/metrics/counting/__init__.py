@@ -1,0 +1,1 @@
+"""True and predicted boxes on one timeline, and what happens there at any threshold."""
