@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 import deep2
-from deep2.training.batches import Batches
+from deep2.training.data.batches import Batches
 
 STEPS, BLOCK = 90, 5
 

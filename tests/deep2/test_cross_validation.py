@@ -10,11 +10,11 @@ from typer.testing import CliRunner
 
 import deep2
 from deep2.cli.main import app
-from deep2.data.seen import seen_videos
+from deep2.data.leaks.seen import seen_videos
 from deep2.operating_point import OperatingPoint
-from deep2.training.data import load_pool
-from deep2.training.fold_table import HeldOut, over_seeds, rows_of_seed
-from deep2.training.folds import plan_folds
+from deep2.training.cross_validation.fold_table import HeldOut, over_seeds, rows_of_seed
+from deep2.training.cross_validation.folds import plan_folds
+from deep2.training.data.sources import load_pool
 from endocore.config import load_config
 from endocore.errors import InputError
 
@@ -100,7 +100,7 @@ def test_stills_cross_validate_and_resume(tmp_path, monkeypatch):
 
     card = (model / "model.json").read_text()
     shutil.rmtree(model)
-    monkeypatch.setattr("deep2.training.batches.Batches.__call__", None)
+    monkeypatch.setattr("deep2.training.data.batches.Batches.__call__", None)
     again = deep2.cross_validate(config, folds=2, seeds=2)
     assert (model / "model.json").read_text() == card and not (out / "earlier").exists()
     assert "pooled" in again._repr_html_()

@@ -18,7 +18,7 @@ from deep2.reports.failure_lists import disputes_of, failures_of
 from deep2.reports.failure_pictures import HIDDEN, OUTSIDE, UNREADABLE
 from endocore.errors import InputError
 from endocore.video import write_video
-from endocore.video.file import VideoFile
+from endocore.video.files.video_file import VideoFile
 
 HALF = OperatingPoint(threshold=0.5)
 TRUE, BESIDE, PANEL = (150, 60, 200, 120), (240, 40, 290, 90), (5, 5, 60, 60)

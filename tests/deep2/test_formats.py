@@ -242,7 +242,7 @@ def test_cvat_archives_jobs_and_other_shapes(tmp_path):
 
 def test_a_few_keyframes_cannot_ask_for_boundless_boxes(tmp_path, monkeypatch):
     assert "the limit is" in refusal(cvat, tmp_path, cvat_box(0), meta=cvat_task(frames=10**9))
-    monkeypatch.setattr("deep2.data.draft.MAX_BOXES", 20)
+    monkeypatch.setattr("deep2.data.reading.draft.MAX_BOXES", 20)
     assert "limit of 20 boxes" in refusal(cvat, tmp_path, cvat_box(0), cvat_box(0))
 
 

@@ -11,7 +11,7 @@ from support.layouts import put, refusal, tables
 from deep2.api.convert import convert_dataset
 from deep2.api.data import check_dataset
 from deep2.data import check_no_leaks, load_dataset, load_video, split_dataset
-from deep2.data.seen import content_keys, seen_videos
+from deep2.data.leaks.seen import content_keys, seen_videos
 from endocore.patients.copies import among, are_among, copy_pairs
 from endocore.patients.signatures import signature_of
 from endocore.video import open_video, write_video

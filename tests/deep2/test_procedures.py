@@ -17,7 +17,7 @@ from deep2.temporal import alerting_boxes
 from deep2.tracks import FINDING_COLUMNS, findings_table, link_boxes
 from endocore.errors import InputError
 from endocore.video import open_video, write_video
-from endocore.video.file import VideoFile
+from endocore.video.files.video_file import VideoFile
 
 
 @pytest.fixture(autouse=True)

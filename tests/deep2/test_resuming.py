@@ -10,8 +10,9 @@ from support.detectors import write_config
 from support.squares import square_stills
 
 import deep2
-from deep2.training import data_key, rounds
-from deep2.training.data import load_splits
+from deep2.training import rounds
+from deep2.training.data import data_key
+from deep2.training.data.sources import load_splits
 from endocore.config import load_config
 from endocore.errors import InputError
 from endocore.video.stills import Still

@@ -19,10 +19,10 @@ from support.untrained import untrained_detector
 import deep2
 from deep2.models.card import DetectorCard
 from deep2.models.network import PRIOR_LOGIT
-from deep2.training.batches import Batches
 from deep2.training.config import TrainConfig
-from deep2.training.data import load_splits, random_negatives
-from deep2.training.frame_cache import cache_frames
+from deep2.training.data.batches import Batches
+from deep2.training.data.frame_cache import cache_frames
+from deep2.training.data.sources import load_splits, random_negatives
 from deep2.training.recipe import ShippedNetwork
 from endocore.config import load_config
 from endocore.errors import InputError

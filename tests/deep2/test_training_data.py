@@ -11,16 +11,16 @@ from support.squares import square_stills
 from deep2.data import load_dataset
 from deep2.geometry import shared_area
 from deep2.operating_point import Budget
-from deep2.training.appearance import spoiled
-from deep2.training.batches import Batches
+from deep2.training.augmentation.appearance import spoiled
+from deep2.training.augmentation.geometry import Clip, drifting, mosaic, place
+from deep2.training.augmentation.pasting import pasted, polyp_patch
 from deep2.training.config import AugmentSettings, TrainConfig
-from deep2.training.data import load_splits, random_negatives
-from deep2.training.data_key import data_key
-from deep2.training.frame_cache import cache_frames
-from deep2.training.geometry import Clip, drifting, mosaic, place
-from deep2.training.mistakes import worst_frames
-from deep2.training.pasting import pasted, polyp_patch
-from deep2.training.still_point import point_on_stills
+from deep2.training.data.batches import Batches
+from deep2.training.data.data_key import data_key
+from deep2.training.data.frame_cache import cache_frames
+from deep2.training.data.sources import load_splits, random_negatives
+from deep2.training.validation.final_point import point_on_stills
+from deep2.training.validation.mistakes import worst_frames
 from endocore.config import load_config
 from endocore.errors import InputError
 from endocore.video import open_video, write_video

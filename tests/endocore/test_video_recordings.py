@@ -15,7 +15,8 @@ from support.numbered_clips import (
 )
 
 from endocore.errors import InputError
-from endocore.video import Crop, file, open_video
+from endocore.video import Crop, open_video
+from endocore.video.files import video_file
 
 STEADY = np.arange(60) / 25
 UNEVEN = np.append(0, np.random.default_rng(1).choice([0.02, 0.04, 0.1, 0.7], 59).cumsum())
@@ -107,7 +108,7 @@ def check(path, numbers=range(60), times=STEADY):
 
 @pytest.mark.parametrize("name", RECORDINGS)
 def test_recording(tmp_path, monkeypatch, name):
-    monkeypatch.setattr(file, "_PACKETS_WORTH_A_SEEK", 10)
+    monkeypatch.setattr(video_file, "_PACKETS_WORTH_A_SEEK", 10)
     recipe = RECORDINGS[name]
     video = check(write_clip(tmp_path / name, **recipe), times=recipe.get("times", STEADY))
     stored = recipe.get("stored_size", SIZE)
@@ -185,8 +186,10 @@ def test_sampling_decodes_only_what_it_needs(tmp_path, monkeypatch, name):
     video = open_video(write_clip(tmp_path / name, numbers=range(600), **RECORDINGS[name]))
     assert video.frame_count() == 600
     decoded = []
-    decode = file.decode
-    monkeypatch.setattr(file, "decode", lambda *a: (decoded.append(1) or f for f in decode(*a)))
+    decode = video_file.decode
+    monkeypatch.setattr(
+        video_file, "decode", lambda *a: (decoded.append(1) or f for f in decode(*a))
+    )
     assert [number_in(frame.image()) for frame in video.sample(0.2)] == [0, 125, 250, 375, 500]
     assert len(decoded) <= 35
 

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from deep2.api.detect import recordings_to_detect
 from deep2.api.detected_video import BOXES
+from deep2.data.box_origins import PROPOSED
 from deep2.data.dataset import Dataset
 from deep2.data.exports.coco import write_coco
 from deep2.data.exports.folder import NAMES, write_export
 from deep2.data.exports.native import table_names, write_native
 from deep2.data.exports.record import COCO_FILE
 from deep2.data.loading import is_annotated, load_dataset, load_unannotated
-from deep2.data.origins import PROPOSED
 from deep2.data.proposals import with_proposals
 from deep2.operating_point import point_to_apply
 from deep2.predictions import Predictions

@@ -10,11 +10,11 @@ from torch import nn
 
 from deep2.reports.cross_validation import cross_validation_table
 from deep2.training.config import TrainConfig
-from deep2.training.cross_validation import hold_out
-from deep2.training.data import load_pool
-from deep2.training.data_key import data_key
-from deep2.training.fold_table import POOLED, over_seeds, rows_of_seed
-from deep2.training.folds import plan_folds
+from deep2.training.cross_validation.fold_table import POOLED, over_seeds, rows_of_seed
+from deep2.training.cross_validation.folds import plan_folds
+from deep2.training.cross_validation.held_out import hold_out
+from deep2.training.data.data_key import data_key
+from deep2.training.data.sources import load_pool
 from deep2.training.origin import origin_of
 from deep2.training.own_network import Loss
 from endocore.errors import InputError

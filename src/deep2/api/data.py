@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from deep2.data.assembly import assemble
+from deep2.data.assembly.completion import assemble
 from deep2.data.dataset import POLYP_KEY, Dataset
 from deep2.data.loading import read_draft
 

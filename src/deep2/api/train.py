@@ -14,9 +14,9 @@ from deep2.models.card import DetectorCard
 from deep2.reports.mining import write_mined_sheet
 from deep2.reports.training import describe_run, write_training_report
 from deep2.training.config import TrainConfig
-from deep2.training.data import load_splits
-from deep2.training.data_key import data_key, is_first_format_key
-from deep2.training.frame_cache import cache_folder
+from deep2.training.data.data_key import data_key, is_first_format_key
+from deep2.training.data.frame_cache import cache_folder
+from deep2.training.data.sources import load_splits
 from deep2.training.origin import Origin, origin_of
 from deep2.training.own_network import Loss
 from deep2.training.rounds import Run

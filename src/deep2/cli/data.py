@@ -102,7 +102,7 @@ def convert(
     """Write a dataset for a labelling tool or a trainer, or in the native format."""
     given = dict(locals())
     from deep2.api.convert import convert_dataset
-    from deep2.data.whole_frames import WHOLE_FRAMES
+    from deep2.data.exports.whole_frames import WHOLE_FRAMES
 
     stdout.print(f"Wrote {convert_dataset(given.pop('dataset'), **given)}")
     stdout.print(WHOLE_FRAMES)

@@ -6,15 +6,15 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
-from deep2.data.assembly import assemble
+from deep2.data.assembly.completion import assemble
 from deep2.data.checks import among
 from deep2.data.dataset import Dataset
-from deep2.data.draft import Collector, Draft
 from deep2.data.exports.read_back import read_back
 from deep2.data.exports.record import RECORD_FILE
-from deep2.data.folders import reading
 from deep2.data.formats import FORMATS, TIERS
 from deep2.data.labels import names_a_polyp, names_another_thing, polyp_labels
+from deep2.data.reading.draft import Collector, Draft
+from deep2.data.reading.folders import reading
 from endocore.errors import InputError, did_you_mean, some_of
 from endocore.patients import folded
 from endocore.video import IMAGE_SUFFIXES, VIDEO_SUFFIXES

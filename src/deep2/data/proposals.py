@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from deep2.data.box_origins import PROPOSED
 from deep2.data.checks import picture_limits
 from deep2.data.dataset import BOX_COLUMNS, CORNERS, POLYP_KEY, SPAN, Dataset
-from deep2.data.draft import runs_of, table_of
-from deep2.data.origins import PROPOSED
+from deep2.data.reading.draft import runs_of, table_of
 from deep2.operating_point import OperatingPoint
 from deep2.temporal import alerting_boxes
 from deep2.tracks import link_boxes

@@ -1,7 +1,7 @@
 """Event-level and frame-level evaluation of any polyp detector. Stored boxes need no torch."""
 
 from deep2.evaluation.comparison import Comparison, compare
-from deep2.evaluation.single import Evaluation, evaluate, evaluate_predictions
+from deep2.evaluation.one_detector import Evaluation, evaluate, evaluate_predictions
 from deep2.evaluation.sources import predict_with
 from deep2.metrics.best_point import choose_point
 from deep2.metrics.protocols import PROTOCOLS, Protocol

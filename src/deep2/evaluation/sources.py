@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from deep2.data import Dataset, load_dataset
-from deep2.data.seen import seen_videos
+from deep2.data.leaks.seen import seen_videos
 from deep2.detectors import Model, load_detector
 from deep2.detectors.predicting import predict_dataset
 from deep2.metrics.best_point import choose_point

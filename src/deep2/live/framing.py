@@ -4,7 +4,7 @@ import math
 from collections import deque
 
 from endocore.crop import crop_of
-from endocore.image.references import FAR_FRAMES, NEAR_EACH_SIDE, NEAR_EVERY_S, Past
+from endocore.image.covering.references import FAR_FRAMES, NEAR_EACH_SIDE, NEAR_EVERY_S, Past
 from endocore.image.view import View, enclosing, field_rectangle, settled
 from endocore.video import Crop, Frame
 

@@ -4,7 +4,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from deep2.data import Dataset
-from deep2.data.shapes import from_corner
+from deep2.data.reading.shapes import from_corner
 from deep2.predictions.pictures import Pictures, Place, boxes_table, class_labels
 from deep2.predictions.stored import Predictions
 from endocore.errors import InputError, some_of

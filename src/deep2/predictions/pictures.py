@@ -9,8 +9,8 @@ from pathlib import Path
 import pandas as pd
 
 from deep2.data import Dataset
-from deep2.data.folders import files_in, folders_under
-from deep2.data.whole_frames import FRAME_MARK
+from deep2.data.exports.whole_frames import FRAME_MARK
+from deep2.data.reading.folders import files_in, folders_under
 from deep2.predictions.stored import PREDICTION_COLUMNS
 from endocore.errors import InputError, some_of
 from endocore.io.files import safe_name

@@ -9,9 +9,9 @@ import pandas as pd
 
 from deep2.data import Dataset
 from deep2.data.dataset import CORNERS
-from deep2.training.batches import Batches
-from deep2.training.mistakes import worst_frames
+from deep2.training.data.batches import Batches
 from deep2.training.rounds import Frames, Round, Run
+from deep2.training.validation.mistakes import worst_frames
 from endocore.image.drawing import with_boxes
 from endocore.image.view import view_of
 from endocore.preprocess import Letterbox

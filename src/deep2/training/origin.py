@@ -6,7 +6,7 @@ from functools import partial
 from torch import nn
 
 from deep2.data import Dataset
-from deep2.data.seen import content_keys, seen_videos
+from deep2.data.leaks.seen import content_keys, seen_videos
 from deep2.models.architectures import build_network
 from deep2.models.card import DetectorCard, model_folder
 from deep2.models.spec import OWN_NETWORK, ModelSpec

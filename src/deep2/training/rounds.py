@@ -14,12 +14,12 @@ from deep2.data import Dataset
 from deep2.detectors.mining import hardest_negatives
 from deep2.models.card import DetectorCard, model_folder
 from deep2.predictions import Predictions
-from deep2.training.batches import Batches
 from deep2.training.config import FROM_SCRATCH, TrainConfig
-from deep2.training.data import random_negatives
-from deep2.training.frame_cache import cache_frames
+from deep2.training.data.batches import Batches
+from deep2.training.data.frame_cache import cache_frames
+from deep2.training.data.sources import random_negatives
 from deep2.training.origin import Origin
-from deep2.training.validation import Validator, store_operating_point
+from deep2.training.validation.validator import Validator, store_operating_point
 from endocore.io.tables import read_table, write_table
 from endocore.models.folder import CARD_FILE, read_card, read_weights, save_model
 from endocore.training.devices import main_process_first

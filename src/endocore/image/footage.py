@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 
 from endocore.crop import largest_channel
-from endocore.image.body import SURELY_OUTSIDE, tissue_score
-from endocore.image.field import field_of
-from endocore.image.sample import box, sample_of
+from endocore.image.covering.body import SURELY_OUTSIDE, tissue_score
+from endocore.image.covering.field import field_of
+from endocore.image.covering.sample import box, sample_of
 from endocore.image.view import View
 from endocore.video import Frame, resize
 

@@ -10,11 +10,11 @@ import cv2
 import numpy as np
 
 from endocore.crop import find_picture
-from endocore.image.body import SURELY_OUTSIDE, is_inside, tissue_score
-from endocore.image.field import field_of
-from endocore.image.lettering import lettering_on
-from endocore.image.references import Neighbours, Past
-from endocore.image.sample import sample_of, stretched
+from endocore.image.covering.body import SURELY_OUTSIDE, is_inside, tissue_score
+from endocore.image.covering.field import field_of
+from endocore.image.covering.lettering import lettering_on
+from endocore.image.covering.references import Neighbours, Past
+from endocore.image.covering.sample import sample_of, stretched
 from endocore.preprocess import Letterbox
 from endocore.video import Crop, Frame, Video
 

@@ -1,7 +1,7 @@
 """Frame-exact reading of video files, frame folders, stills and live sources, and writing."""
 
 from endocore.video.base import Video
-from endocore.video.container import VIDEO_SUFFIXES
+from endocore.video.files.container import VIDEO_SUFFIXES
 from endocore.video.frame import MAX_PIXELS, Frame, resize
 from endocore.video.opening import open_frames, open_video
 from endocore.video.rectangle import Crop, CropLike, parse_crop

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from endocore.errors import InputError, some_of
 from endocore.video.base import Video
-from endocore.video.dicom_file import is_dicom, read_layout
-from endocore.video.dicom_pictures import DicomPictures
-from endocore.video.file import VideoFile
+from endocore.video.files.dicom_layout import is_dicom, read_layout
+from endocore.video.files.dicom_pictures import DicomPictures
+from endocore.video.files.video_file import VideoFile
 from endocore.video.stills import IMAGE_SUFFIXES, FrameFolder, Still, list_images
 
 logger = logging.getLogger(__name__)

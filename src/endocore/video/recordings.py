@@ -7,7 +7,7 @@ from natsort import natsorted
 
 from endocore.errors import InputError
 from endocore.io.tables import clean_text
-from endocore.video.container import VIDEO_SUFFIXES
+from endocore.video.files.container import VIDEO_SUFFIXES
 from endocore.video.stills import list_images
 
 

@@ -8,7 +8,7 @@ import av
 from av.container import Flags, InputContainer
 
 from endocore.errors import InputError
-from endocore.video.container import CONTAINERS, displayed_size, packets_of, video_stream
+from endocore.video.files.container import CONTAINERS, displayed_size, packets_of, video_stream
 from endocore.video.frame import Frame, Orientation, check_picture_size
 
 # The protocols that each kind of URL may use underneath. None may read a file.

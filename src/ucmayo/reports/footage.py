@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from endocore.image.references import NEAR_EACH_SIDE, NEAR_EVERY_S, Past
+from endocore.image.covering.references import NEAR_EACH_SIDE, NEAR_EVERY_S, Past
 from endocore.image.view import View, view_of
 from endocore.report import picture_uri
 from endocore.video import Frame

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
+from deep2.data.box_origins import PROPOSED
 from deep2.data.dataset import Dataset
 from deep2.data.exports.pictures import Copy
 from deep2.data.exports.tracks import Track, class_names, tracks_by_video
-from deep2.data.origins import PROPOSED
-from deep2.data.shapes import Corners
+from deep2.data.reading.shapes import Corners
 from endocore.io.files import write_json
 
 _IDENTITY = "polyp_id"

@@ -10,7 +10,7 @@ from xml.sax.saxutils import quoteattr
 from deep2.data.dataset import Dataset
 from deep2.data.exports.pictures import Copy
 from deep2.data.exports.tracks import Track, class_names, tracks_by_video, unannotated_videos
-from deep2.data.shapes import Corners
+from deep2.data.reading.shapes import Corners
 from endocore.io.files import write_text
 
 Json = dict[str, Any]

@@ -9,11 +9,11 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from deep2.data.dataset import Dataset
-from deep2.data.whole_frames import FRAME_MARK
+from deep2.data.exports.whole_frames import FRAME_MARK
 from endocore.io.files import safe_name
 from endocore.video import Video, read_image, write_video
-from endocore.video.container import open_container
-from endocore.video.file import VideoFile
+from endocore.video.files.container import open_container
+from endocore.video.files.video_file import VideoFile
 from endocore.video.stills import FrameFolder, Still, opened_picture
 
 JPEG_QUALITY = 95

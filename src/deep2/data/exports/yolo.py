@@ -12,8 +12,8 @@ import yaml
 from deep2.data.dataset import CORNERS, Dataset
 from deep2.data.exports.pictures import write_pictures
 from deep2.data.exports.tracks import class_names, known_frames
-from deep2.data.leaks import patient_groups
-from deep2.data.whole_frames import WHOLE_FRAMES
+from deep2.data.exports.whole_frames import WHOLE_FRAMES
+from deep2.data.leaks.across_splits import patient_groups
 from endocore.io.files import safe_name, write_text
 from endocore.patients import SPLITS, patient_folds
 from endocore.progress import progress

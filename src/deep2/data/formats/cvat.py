@@ -4,8 +4,9 @@ import zipfile
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from deep2.data.draft import MAX_LISTED_FRAMES, Collector, Draft
-from deep2.data.folders import (
+from deep2.data.formats.cvat_tracks import AREAS, Timeline, corners_of
+from deep2.data.reading.draft import MAX_LISTED_FRAMES, Collector, Draft
+from deep2.data.reading.folders import (
     files_in,
     folders_under,
     head_of,
@@ -13,7 +14,6 @@ from deep2.data.folders import (
     still_names,
     video_beside,
 )
-from deep2.data.formats.cvat_tracks import AREAS, Timeline, corners_of
 from endocore.errors import InputError
 from endocore.io.xml import read_xml, read_zipped_xml, text_of
 from endocore.patients import split_in

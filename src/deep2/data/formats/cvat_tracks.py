@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from deep2.data.shapes import Corners, around, from_corner, turned
+from deep2.data.reading.shapes import Corners, around, from_corner, turned
 from deep2.geometry import iou
 from endocore.io.xml import text_of
 

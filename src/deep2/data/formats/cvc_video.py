@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from deep2.data.draft import Collector, Draft
-from deep2.data.folders import child, files_in, folders_under, gap_notes, last_number
 from deep2.data.masks import MaskSet
+from deep2.data.reading.draft import Collector, Draft
+from deep2.data.reading.folders import child, files_in, folders_under, gap_notes, last_number
 
 
 def _pictures_and_masks(video: Path) -> tuple[list[Path], list[Path]]:

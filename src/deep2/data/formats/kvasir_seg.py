@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from deep2.data.draft import Collector, Draft
-from deep2.data.folders import by_stem, files_in
+from deep2.data.reading.draft import Collector, Draft
+from deep2.data.reading.folders import by_stem, files_in
 from endocore.io.files import read_json
 
 # The first is misspelt in the release.

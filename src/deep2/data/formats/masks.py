@@ -4,9 +4,9 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from pathlib import Path
 
-from deep2.data.draft import Collector, Draft
-from deep2.data.folders import by_stem, child, files_in
 from deep2.data.masks import MaskSet
+from deep2.data.reading.draft import Collector, Draft
+from deep2.data.reading.folders import by_stem, child, files_in
 from endocore.errors import InputError
 from endocore.io.tables import find_table, read_table
 

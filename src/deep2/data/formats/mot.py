@@ -4,8 +4,8 @@ import configparser
 from collections.abc import Mapping
 from pathlib import Path
 
-from deep2.data.draft import Collector, Draft
-from deep2.data.folders import (
+from deep2.data.reading.draft import Collector, Draft
+from deep2.data.reading.folders import (
     files_in,
     folders_under,
     last_number,
@@ -13,7 +13,7 @@ from deep2.data.folders import (
     number_rows,
     video_beside,
 )
-from deep2.data.shapes import Corners, from_corner
+from deep2.data.reading.shapes import Corners, from_corner
 from endocore.errors import InputError
 from endocore.patients import split_in
 

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from deep2.data.draft import Collector, Draft
-from deep2.data.folders import files_in, unpacked
 from deep2.data.masks import MaskSet
 from deep2.data.masks.colours import Colour, apart
+from deep2.data.reading.draft import Collector, Draft
+from deep2.data.reading.folders import files_in, unpacked
 
 # Yellow is for polyps whose kind the annotators could not tell.
 _CLASSES = {

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from deep2.data.draft import Collector, Draft
-from deep2.data.folders import files_in, folders_under
+from deep2.data.reading.draft import Collector, Draft
+from deep2.data.reading.folders import files_in, folders_under
 from endocore.video import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 
 

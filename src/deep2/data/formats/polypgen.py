@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from deep2.data.draft import Collector, Draft
-from deep2.data.folders import files_in, folders_in, gap_notes, in_order, last_number
 from deep2.data.masks import MaskSet
+from deep2.data.reading.draft import Collector, Draft
+from deep2.data.reading.folders import files_in, folders_in, gap_notes, in_order, last_number
 
 _RULES = (
     "Each sequence counts as one polyp and one patient.",

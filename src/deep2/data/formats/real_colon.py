@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from deep2.data.draft import Collector, Draft
-from deep2.data.folders import files_in, last_number, unpacked
-from deep2.data.shapes import voc_boxes, voc_size
+from deep2.data.reading.draft import Collector, Draft
+from deep2.data.reading.folders import files_in, last_number, unpacked
+from deep2.data.reading.shapes import voc_boxes, voc_size
 from endocore.errors import InputError
 from endocore.io.tables import read_table
 from endocore.io.xml import read_xml, text_of

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from deep2.data.draft import Collector, Draft
-from deep2.data.folders import files_in, folders_in, folders_under, lines_of
+from deep2.data.reading.draft import Collector, Draft
+from deep2.data.reading.folders import files_in, folders_in, folders_under, lines_of
 from endocore.errors import InputError
 
 FPS = 30

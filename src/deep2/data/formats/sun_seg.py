@@ -6,10 +6,10 @@ Its JSON boxes are left aside, since the order of their numbers is disputed.
 from collections import defaultdict
 from pathlib import Path
 
-from deep2.data.draft import Collector, Draft
-from deep2.data.folders import by_stem, files_in, folders_in
 from deep2.data.formats.sun import CASE_RULE, FPS, in_sun_order
 from deep2.data.masks import MaskSet
+from deep2.data.reading.draft import Collector, Draft
+from deep2.data.reading.folders import by_stem, files_in, folders_in
 
 _SEEN_RULE = (
     "Test clips of cases that are also in training are in no split, as videos `caseN-seen`."

@@ -3,8 +3,8 @@
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from deep2.data.draft import Collector, Draft
-from deep2.data.folders import (
+from deep2.data.reading.draft import Collector, Draft
+from deep2.data.reading.folders import (
     by_stem,
     child,
     files_in,
@@ -14,7 +14,7 @@ from deep2.data.folders import (
     lines_of,
     reading,
 )
-from deep2.data.shapes import voc_boxes, voc_size
+from deep2.data.reading.shapes import voc_boxes, voc_size
 from endocore.errors import InputError
 from endocore.io.xml import read_xml, text_of
 

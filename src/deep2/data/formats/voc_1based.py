@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from deep2.data.draft import Draft
 from deep2.data.formats import voc
+from deep2.data.reading.draft import Draft
 
 
 def recognises(path: Path) -> bool:

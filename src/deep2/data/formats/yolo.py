@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from deep2.data.draft import Collector, Draft
-from deep2.data.folders import (
+from deep2.data.reading.draft import Collector, Draft
+from deep2.data.reading.folders import (
     files_in,
     folders_in,
     folders_under,
@@ -16,7 +16,7 @@ from deep2.data.folders import (
     number_rows,
     still_names,
 )
-from deep2.data.shapes import Corners, around, from_centre
+from deep2.data.reading.shapes import Corners, around, from_centre
 from endocore.config import read_yaml
 from endocore.errors import InputError, some_of
 from endocore.io.tables import resolve_path

@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from deep2.data.draft import Collector
 from deep2.data.masks.colours import BLACK, FEW, NOISE, Colour, apart, colour_name
 from deep2.data.masks.regions import IGNORED, SPECK_PIXELS, Mask, find_regions
+from deep2.data.reading.draft import Collector
 from endocore.errors import InputError, some_of
 from endocore.progress import progress
 

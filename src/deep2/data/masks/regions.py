@@ -21,7 +21,7 @@ from deep2.data.masks.colours import (
     paints_of,
     read_mask,
 )
-from deep2.data.shapes import Corners, from_corner
+from deep2.data.reading.shapes import Corners, from_corner
 
 SPECK_PIXELS = 50
 IGNORED: Colour = (255,)

@@ -8,10 +8,10 @@ import pandas as pd
 from deep2.data import Dataset
 from deep2.detectors.predicting import predict_dataset
 from deep2.operating_point import OperatingPoint
-from deep2.training.data import ready_to_train
-from deep2.training.fold_table import HeldOut
-from deep2.training.folds import Fold
-from deep2.training.frame_cache import cache_folder
+from deep2.training.cross_validation.fold_table import HeldOut
+from deep2.training.cross_validation.folds import Fold
+from deep2.training.data.frame_cache import cache_folder
+from deep2.training.data.sources import ready_to_train
 from deep2.training.origin import Origin
 from deep2.training.rounds import Run
 from endocore.code_key import code_key

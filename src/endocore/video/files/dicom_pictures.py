@@ -9,7 +9,7 @@ import numpy as np
 
 from endocore.errors import InputError
 from endocore.video.base import Video
-from endocore.video.dicom_file import DicomLayout, reading_dicom
+from endocore.video.files.dicom_layout import DicomLayout, reading_dicom
 from endocore.video.frame import Frame, check_picture_size
 
 if TYPE_CHECKING:

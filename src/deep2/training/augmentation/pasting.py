@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from deep2.training.geometry import TRIES, Clip
+from deep2.training.augmentation.geometry import TRIES, Clip
 from endocore.video import resize
 
 # A pasted polyp's longer side, as a share of the picture's.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from endocore.image.sample import Sample, box, spread
+from endocore.image.covering.sample import Sample, box, spread
 
 # A logistic fit on the square roots of the signs. docs/privacy.md says to what.
 _WEIGHTS = {"pink": 3.4, "warm": 0.9, "grey": -0.7, "shaded": 10.9, "edges": -15.5}

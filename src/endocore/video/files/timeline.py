@@ -13,10 +13,16 @@ from pathlib import Path
 import numpy as np
 
 from endocore.errors import InputError
-from endocore.video.container import BARE_STREAMS, damaged, decode, numbered_packets, open_container
-from endocore.video.dicom_file import read_layout
-from endocore.video.integrity import UnitChecker, check_log, ffmpeg_log
-from endocore.video.structure import check_structure
+from endocore.video.files.container import (
+    BARE_STREAMS,
+    damaged,
+    decode,
+    numbered_packets,
+    open_container,
+)
+from endocore.video.files.container_damage import check_structure
+from endocore.video.files.dicom_layout import read_layout
+from endocore.video.files.packet_damage import UnitChecker, check_log, ffmpeg_log
 
 _ONE_FRAME_A_PACKET = {
     *("h264", "hevc", "vp9", "libdav1d", "mpeg1video", "mpeg2video", "mjpeg", "prores"),

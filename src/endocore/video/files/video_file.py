@@ -13,15 +13,15 @@ from av.container import InputContainer
 
 from endocore.errors import InputError
 from endocore.video.base import Video, spread
-from endocore.video.container import (
+from endocore.video.files.container import (
     damaged,
     decode,
     displayed_size,
     numbered_packets,
     open_container,
 )
+from endocore.video.files.timeline import MOST_REORDERING, Timeline, scan
 from endocore.video.frame import Frame, Orientation, check_picture_size
-from endocore.video.timeline import MOST_REORDERING, Timeline, scan
 
 logger = logging.getLogger(__name__)
 

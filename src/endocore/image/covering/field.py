@@ -7,7 +7,16 @@ import cv2
 import numpy as np
 
 from endocore.crop import largest_channel
-from endocore.image.sample import Sample, box, changed, closed, grown, is_red, opened, spread
+from endocore.image.covering.sample import (
+    Sample,
+    box,
+    changed,
+    closed,
+    grown,
+    is_red,
+    opened,
+    spread,
+)
 
 # Grey levels.
 _BLACK = 24

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from endocore.crop import largest_channel
-from endocore.image.sample import Sample, box, changed, grown, is_red, stretched
+from endocore.image.covering.sample import Sample, box, changed, grown, is_red, stretched
 
 # Grey levels by which a stroke stands out. Faint ones merge with the tissue's own pattern.
 _FAINT, _PLAIN, _BOLD = 10, 16, 56

@@ -18,9 +18,9 @@ from deep2.metrics.summary import ap50, summarise
 from deep2.operating_point import Budget
 from deep2.predictions import Predictions
 from deep2.training.config import TrainConfig
-from deep2.training.frame_cache import cache_frames
+from deep2.training.data.frame_cache import cache_frames
 from deep2.training.recipe import SquareScorer
-from deep2.training.still_point import can_count_alarms, point_on_stills
+from deep2.training.validation.final_point import can_count_alarms, point_on_stills
 from endocore.models.folder import write_card
 from endocore.preprocess import Letterbox, pad_square
 from endocore.progress import progress

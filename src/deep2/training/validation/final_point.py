@@ -7,7 +7,7 @@ from deep2.data import Dataset
 from deep2.metrics.best_point import annotation_keys
 from deep2.metrics.counting.timeline import Timeline
 from deep2.operating_point import Budget, OperatingPoint
-from deep2.training.mistakes import FRAME, found_at, polyp_free_frames
+from deep2.training.validation.mistakes import FRAME, found_at, polyp_free_frames
 
 # For a model that finds none of the polyps.
 USUAL_THRESHOLD = 0.5

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from deep2.data import roboflow
 from deep2.data.checks import refuse
 from deep2.data.dataset import Dataset
+from deep2.data.leaks import roboflow
 from endocore.errors import some_of
 from endocore.io.files import file_digest
 from endocore.patients import patient_key, patients_across_splits

@@ -11,7 +11,7 @@ from av.container import InputContainer
 from av.stream import Disposition
 
 from endocore.errors import InputError
-from endocore.video.dicom_file import is_dicom, open_video_bytes
+from endocore.video.files.dicom_layout import is_dicom, open_video_bytes
 from endocore.video.frame import MAX_PIXELS, Orientation, check_picture_size
 
 VIDEO_SUFFIXES = frozenset(

@@ -8,7 +8,7 @@ from pathlib import Path
 import av
 import av.logging
 
-from endocore.video.container import damaged
+from endocore.video.files.container import damaged
 
 # These skip to the next intact block, log it and carry on.
 _RESYNCING_DEMUXERS = ("matroska,webm", "asf", "flv", "nut", "mxf")

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from deep2.data.dataset import VIDEO_COLUMNS, open_source
-from deep2.data.draft import Draft
+from deep2.data.reading.draft import Draft
 from endocore.errors import InputError, some_of
 from endocore.patients import split_name
 from endocore.progress import progress

@@ -13,8 +13,8 @@ from typing import BinaryIO
 
 import numpy as np
 
-from endocore.video.container import damaged
-from endocore.video.dicom_file import is_dicom, open_video_bytes
+from endocore.video.files.container import damaged
+from endocore.video.files.dicom_layout import is_dicom, open_video_bytes
 
 _HEAD_BYTES = 1 << 16
 _UNKNOWN_LENGTH = 0xFFFFFFFF

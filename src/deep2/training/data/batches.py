@@ -7,10 +7,10 @@ import numpy as np
 
 from deep2.data import Dataset
 from deep2.models.boxes import MAX_BOXES
-from deep2.training.appearance import degraded, motion_blurred, recoloured, spoiled
+from deep2.training.augmentation.appearance import degraded, motion_blurred, recoloured, spoiled
+from deep2.training.augmentation.geometry import Clip, drifting, mosaic, place
+from deep2.training.augmentation.pasting import pasted, polyp_patch, wall_patch
 from deep2.training.config import TrainConfig
-from deep2.training.geometry import Clip, drifting, mosaic, place
-from deep2.training.pasting import pasted, polyp_patch, wall_patch
 from endocore.preprocess import Letterbox
 from endocore.progress import progress
 from endocore.video import Video

@@ -1,0 +1,1 @@
+"""From a reader's draft to a checked `Dataset`."""

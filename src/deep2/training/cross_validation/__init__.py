@@ -1,0 +1,1 @@
+"""Folds by patient or by site, their training and their figures."""

@@ -1,0 +1,1 @@
+"""How a model does on the validation videos, during training and at its end."""
