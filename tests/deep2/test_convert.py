@@ -272,6 +272,7 @@ def test_an_export_works_without_its_source_and_with_a_class_of_any_name(tmp_pat
     found = put(tmp_path / "p.csv", "video_id,frame,x1,y1,x2,y2,score\nv,8,5,5,20,20,0.9\n")
     out = convert_dataset(source, tmp_path / "out", "cvat", predictions=found, threshold=0.5)
     assert "is an input" in refusal(convert_dataset, source, source, "cvat")
+    assert "no annotated frame" in refusal(convert_dataset, source / "v.mp4", out / "y", "yolo")
     assert "did you mean `yolo`" in refusal(convert_dataset, source, out, "yollo")
     assert "--predictions" in refusal(convert_dataset, source, out, "cvat", threshold=0.5)
     assert (out / "videos/v.mp4").read_bytes() == (source / "v.mp4").read_bytes()

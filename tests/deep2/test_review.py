@@ -141,7 +141,7 @@ def test_procedures_without_predictions_are_listed_and_rates_marked_synthetic(tm
 def test_answers_become_hard_negatives_polyps_and_unknown_frames(tmp_path):
     source = tmp_path / "source"
     videos = "video_id,path,split,patient_id\na,a.mp4,train,p\nb,b.mp4,test,q\n"
-    layouts.tables(source, videos, "a,0,1,5,5,20,20\n")
+    layouts.tables(source, videos, "a,0,1,5,5,20,20\na,6,1,5,5,20,20\n")
     for seed, name in enumerate("ab"):
         layouts.movie(source / f"{name}.mp4", frames=40, fps=2, seed=seed)
     rows = boxes_at("a", [3, 4, 10, 11, 14, 20, *range(26, 40)], box=(60, 9, 90, 30))
@@ -164,12 +164,13 @@ def test_answers_become_hard_negatives_polyps_and_unknown_frames(tmp_path):
     assert copy.split("train").hard_negatives["frame"].tolist() == [3, 4, *range(26, 36)]
     assert copy.boxes[["frame", "x2"]].to_numpy().tolist() == [
         [0, 20],
+        [6, 20],
         [10, 80],
         [11, 80],
         [14, 80],
     ]
     assert copy.polyps["polyp_id"].nunique() == 2
-    assert copy.negative_frames("a").tolist() == [*range(1, 8), 17, *range(23, 40)]
+    assert copy.negative_frames("a").tolist() == [7, 17, *range(23, 40)]
     assert "only confirmed by a reader" in " ".join(copy.notes)
 
     def refused(**options):

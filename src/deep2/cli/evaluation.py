@@ -240,5 +240,5 @@ def review_command(
         if answers:
             print_table(*tables.findings(summary["rates"]))
             if copy := findings.dataset:
-                stdout.print(f"Wrote {out}. Hard negatives: {len(copy.hard_negatives):,} frames.")
+                stdout.print(f"Wrote {out}. Hard negatives: {len(copy.hard_negatives):,}.")
     _close(summary["notes"], summary["synthetic"], page, as_json)

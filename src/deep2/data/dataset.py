@@ -156,6 +156,27 @@ class Dataset:
             negative[first : last + 1] = False
         return np.flatnonzero(negative)
 
+    def empty_frames(self, video_id: str) -> np.ndarray:
+        """`negative_frames`, and those between appearances, where a polyp may be half in view."""
+        empty = np.ones(self._row(video_id)["frames"], dtype=bool)
+        for spans in (self.polyps, self.ignore):
+            for first, last in spans.loc[spans["video_id"] == video_id, SPAN].to_numpy(int):
+                empty[first : last + 1] = False
+        return np.flatnonzero(empty)
+
+    def hard_frames(self, video_id: str) -> np.ndarray:
+        """The video's `hard_negatives`, less those that have since gained a polyp or a doubt."""
+        listed = self._listed_hard.get(video_id)
+        return (
+            np.zeros(0, int)
+            if listed is None
+            else np.intersect1d(listed, self.empty_frames(video_id))
+        )
+
+    @cached_property
+    def _listed_hard(self) -> dict[str, pd.Series]:
+        return dict(iter(self.hard_negatives.groupby("video_id")["frame"]))
+
     @cached_property
     def _not_negative(self) -> dict[str, np.ndarray]:
         whole = self.polyps.groupby(POLYP_KEY).agg({"first_frame": "min", "last_frame": "max"})

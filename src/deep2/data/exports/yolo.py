@@ -14,6 +14,7 @@ from deep2.data.exports.pictures import write_pictures
 from deep2.data.exports.tracks import class_names, known_frames
 from deep2.data.exports.whole_frames import WHOLE_FRAMES
 from deep2.data.leaks.across_splits import patient_groups
+from endocore.errors import InputError
 from endocore.io.files import safe_name, write_text
 from endocore.patients import SPLITS, patient_folds
 from endocore.progress import progress
@@ -75,12 +76,12 @@ def write(dataset: Dataset, folder: Path, staging: Path) -> Dataset:
     """
     names, stills, sizes = class_names(dataset), [], {}
     boxes, videos = _rows(dataset, names), dataset.videos.assign(split=_splits(dataset, folder))
-    hard = set(dataset.hard_negatives[["video_id", "frame"]].itertuples(index=False, name=None))
     rows = progress(videos.to_dict("records"), "Writing")
     for row, known in zip(rows, known_frames(dataset), strict=True):
         video_id, split = row["video_id"], row["split"]
         video, own = dataset.open(video_id), boxes[video_id]
-        frames = np.union1d(dataset.negative_frames(video_id), list(own)).astype(int)
+        hard = dataset.hard_frames(video_id)
+        frames = np.union1d(dataset.negative_frames(video_id), [*own, *hard]).astype(int)
         # Frames of one video must stay together, though nobody named its patient.
         if row["still"] and video_id in dataset.without_patient:
             row["patient_id"] = ""
@@ -93,9 +94,14 @@ def write(dataset: Dataset, folder: Path, staging: Path) -> Dataset:
                 label_file.write_text("".join(_line(*b, video.size) for b in own.get(frame, ())))
                 name = video_id if row["still"] else file.stem
                 place = {"video_id": name, "path": str(folder / file.relative_to(staging))}
-                flags = {"_unknown": not known[frame], "_hard": (video_id, frame) in hard}
+                flags = {"_unknown": not known[frame], "_hard": frame in hard}
                 stills.append(row | place | flags)
                 sizes[name] = video.size
+    if not stills:
+        raise InputError(
+            f"{dataset.source}: has no annotated frame, and YOLO would take the others for "
+            "polyp-free. Convert to cvat or label-studio, and label them first."
+        )
     _write_config(names, folder, staging)
     table = pd.DataFrame(stills, columns=[*videos, "_unknown", "_hard"])
     unknown, drawn = (table[["video_id"]][table.pop(f).astype(bool)] for f in ("_unknown", "_hard"))

@@ -54,7 +54,7 @@ def with_answers(dataset: Dataset, review: ReviewRecord, classed: pd.DataFrame) 
             continue
         limits = edges[alarm.first_frame] - CONTEXT_S, edges[alarm.last_frame + 1] + CONTEXT_S
         doubtful = np.intersect1d(
-            np.arange(*np.searchsorted(edges[:-1], limits)), dataset.negative_frames(video_id)
+            np.arange(*np.searchsorted(edges[:-1], limits)), dataset.empty_frames(video_id)
         )
         if kind in POLYP_CLASSES:
             polyp_id = f"{answer.polyp_id}-{review.key}"
@@ -79,6 +79,6 @@ def with_answers(dataset: Dataset, review: ReviewRecord, classed: pd.DataFrame) 
     negatives = [
         (video_id, frame)
         for video_id, own in drawn.groupby("video_id")["frame"]
-        for frame in np.intersect1d(own, copy.negative_frames(video_id))
+        for frame in np.intersect1d(own, copy.empty_frames(video_id))
     ]
     return replace(copy, hard_negatives=table_of(negatives, ["video_id", "frame"]))

@@ -79,22 +79,20 @@ class Batches:
         boxes = dataset.boxes.assign(label=labels).sort_values("frame", kind="stable")
         columns = ["frame", "x1", "y1", "x2", "y2", "label"]
         boxes_of = {key: rows[columns].to_numpy(float) for key, rows in boxes.groupby("video_id")}
-        hard_of = dict(iter(dataset.hard_negatives.groupby("video_id")["frame"]))
         self.videos: list[_TrainingVideo] = []
         samples = []
         for row in progress(dataset.videos.itertuples(), "Caching frames", len(dataset.videos)):
             own_boxes = boxes_of.get(row.video_id, np.zeros((0, 6)))
             boxed = np.unique(own_boxes[:, 0]).astype(int)
-            free = dataset.negative_frames(row.video_id)
-            hard = np.intersect1d(hard_of.get(row.video_id, []), free)
             drawn = negatives.get(row.video_id, np.zeros(0, int))
+            hard = dataset.hard_frames(row.video_id)
             frames = np.concatenate([boxed, drawn, np.setdiff1d(hard, drawn)]).astype(int)
             if len(frames) == 0:
                 continue
             with_context = (frames[:, None] - np.arange(self.length)).clip(min=0).ravel()
             cached = pictures_of(dataset.open(row.video_id), with_context, config.model.size)
             polyp_free = np.zeros(row.frames, bool)
-            polyp_free[free] = True
+            polyp_free[dataset.negative_frames(row.video_id)] = polyp_free[hard] = True
             kinds = polyp_free[frames], np.isin(frames, hard)
             fields = (len(self.videos), frames, row.sampling_weight, *kinds)
             samples.append(np.column_stack(np.broadcast_arrays(*fields)))
