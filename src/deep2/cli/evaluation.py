@@ -221,7 +221,8 @@ def review_command(
     summary: dict[str, Any]
     if answers:
         findings = read_review(dataset, answers, intervals, out=out, dataset=original)
-        summary, page = findings.summary | ({"dataset": out} if out else {}), findings.report
+        summary, page = findings.summary, findings.report
+        summary.update({"dataset": out} if out else {})
     elif out and not original:
         review = make_review(
             dataset, out, procedures=procedures, seed=seed, with_polyps=with_polyps, **shared
