@@ -107,3 +107,9 @@ def test_stills_cross_validate_and_resume(tmp_path, monkeypatch):
     roles = again.roles.query("fold == '2'").set_index("video_id")["role"]
     detector, pool = deep2.load_detector(model), deep2.load_dataset(data)
     assert set(seen_videos(pool, detector.trained_on)) == set(roles.index[roles == "train"].str[2:])
+
+
+def test_folds_are_never_named_after_patients(tmp_path):
+    data = square_stills(tmp_path / "set", {"": 2}, patient_name=["Test A", "Test B"])
+    with pytest.raises(InputError, match="identifies patients"):
+        roles_of(tmp_path, [data], leave_out="patient_name")

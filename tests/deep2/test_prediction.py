@@ -113,6 +113,10 @@ def test_annotations_are_never_replaced(plain, phantom, tmp_path):
         with pytest.raises(deep2.InputError, match="Choose another --out"):
             deep2.predict_to_file(source, folder / "boxes.csv", model=plain)
     assert (folder / "boxes.csv").read_bytes() == (phantom / "boxes.csv").read_bytes()
+    converted = deep2.convert_dataset(folder, tmp_path / "converted")
+    for name in ("boxes.csv", "hard_negatives.parquet"):
+        with pytest.raises(deep2.InputError, match="dataset's own table"):
+            deep2.predict_to_file(source, converted / name, model=plain)
 
 
 def test_a_private_table_stays_private_with_all_that_belongs_to_it(plain, video, tmp_path):

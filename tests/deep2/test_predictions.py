@@ -40,7 +40,18 @@ def test_provenance_is_stored_and_vouches_for_no_other_table(tmp_path, dataset, 
     write_predictions(tmp_path / f"other-{name}", Predictions(boxes[:0]))
     (tmp_path / f"other-{name}").replace(tmp_path / name)
     replaced = read_predictions(tmp_path / name, dataset)
+    assert "was edited" in replaced.provenance.pop("notes")[0]
     assert (len(replaced.boxes), replaced.provenance) == (0, {"synthetic": True})
+
+
+def test_an_edited_table_keeps_its_guards_but_not_its_point(tmp_path, dataset):
+    guards = {"trained_on": ["key"], "fingerprints": {"gone": "hash"}, "videos": ["gone"]}
+    boxes, path = pd.DataFrame(ROWS[:1], columns=list(PREDICTION_COLUMNS)), tmp_path / "p.csv"
+    write_predictions(path, Predictions(boxes, guards | {"operating_point": {"threshold": 0.5}}))
+    path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+    edited = read_predictions(path, dataset)
+    assert edited.point is None
+    assert edited.provenance.items() >= (guards | {"videos": ["gone", "v1"]}).items()
 
 
 def test_every_format_gives_the_same_boxes(tmp_path, dataset):
@@ -202,6 +213,14 @@ def test_polygons_give_the_box_around_them(tmp_path, dataset):
     for unscored in (points, f"{points} 0.2 0.5"):
         put(tmp_path / "v1_1.txt", f"0 {unscored}\n")
         assert "save_conf=True" in refusal(rows, tmp_path, dataset)
+
+
+@pytest.mark.parametrize(
+    "keypoints", ["0.6 0.5", "0.6 0.5 0.55 0.45", "0.6 0.5 0.9 0 0 0.1", "0.6 0.5 0.9"]
+)
+def test_keypoints_are_no_polygon(tmp_path, dataset, keypoints):
+    put(tmp_path / "v1_1.txt", f"0 0.6 0.5 0.2 0.2 {keypoints} 0.8\n")
+    assert "keypoints" in refusal(rows, tmp_path, dataset)
 
 
 def test_trackers_without_scores_count_in_full(tmp_path, dataset):

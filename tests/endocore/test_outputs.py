@@ -5,7 +5,7 @@ import pytest
 
 from endocore.errors import InputError
 from endocore.io.files import write_text
-from endocore.io.outputs import RECORDS, keep_copy, writing_result
+from endocore.io.outputs import RECORDS, adopt, keep_copy, writing_result
 from endocore.report import write_report
 
 
@@ -122,3 +122,18 @@ def test_private_files_and_their_copies_stay_private(tmp_path):
     second = keep_copy(path, "before")
     assert (first.read_text(), second.read_text()) == ("2", "3")
     assert {mode(file) for file in (path, first, second, tmp_path / "earlier/a.csv")} == {0o600}
+
+
+def test_a_copy_of_a_private_input_is_private(tmp_path):
+    (source := tmp_path / "videos.csv").touch(0o400)
+    write(tmp_path / "copy", {"tables/videos.csv": "1"}, inputs=[source])
+    assert mode(tmp_path / "copy/tables/videos.csv") == 0o600
+
+
+def test_own_files_without_a_record_are_set_aside(tmp_path):
+    old = {"curve.csv": "old", "model.onnx": 'graph {"weights_sha256": "0"}'}
+    for name, text in old.items():
+        (tmp_path / name).write_text(text)
+    adopt(tmp_path, ["curve.csv", "absent.svg"])
+    write(tmp_path, dict.fromkeys(old, "new"))
+    assert visible(tmp_path) == dict.fromkeys(old, "new") | {f"earlier/{n}": old[n] for n in old}

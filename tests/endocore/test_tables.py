@@ -241,3 +241,11 @@ def test_paths_and_names_from_other_systems(tmp_path):
     assert find_table(tmp_path, "polyps") == table
     put(tmp_path / "polyps.parquet", "")
     assert "Keep one" in refusal(find_table, tmp_path, "polyps")
+
+
+@pytest.mark.parametrize("row", ["Total,,", "TOTAL,,3", "Sum,7,3", ",Total,2"])
+def test_a_row_of_sums_is_no_data(tmp_path, row):
+    text = "video_id,site,mayo\na,3,1\nb,4,2\n"
+    path, columns = tmp_path / "readers.csv", {"video_id": str}
+    assert "row 4: is a row of sums" in refusal(read_table, put(path, text + row), columns)
+    assert len(read_table(put(path, text + "total,4,3"), columns)) == 3

@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from deep2.data import Dataset, load_dataset, load_video
+from deep2.data.formats import native
 from deep2.detectors import Detector, Model, load_detector
 from deep2.detectors.predicting import (
     boxes_table,
@@ -23,6 +24,7 @@ from deep2.detectors.predicting import (
 )
 from deep2.predictions import Predictions, write_prediction_parts, write_predictions
 from deep2.predictions.stored import provenance_path
+from endocore.errors import InputError
 from endocore.io.outputs import writing_result
 from endocore.io.tables import check_table_name
 from endocore.parallel.jobs import finish_jobs
@@ -72,6 +74,8 @@ def _videos(
 def _writing(out: Path, dataset: Dataset, detector: Detector) -> Iterator[tuple[Path, Path]]:
     """Yield where to write the table, and the hidden folder that a rerun resumes from."""
     check_table_name(out)
+    if out.stem.lower() in native.TABLES and native.recognises(out.parent):
+        raise InputError(f"{out}: is the name of a dataset's own table. Choose another --out.")
     names = [out.name, provenance_path(out).name]
     with (
         writing_result(out.parent, names, dataset.files()) as staging,

@@ -10,7 +10,7 @@ from deep2.reports.size_curve import size_curve_figure
 from deep2.training.config import TrainConfig
 from endocore.config import load_config
 from endocore.errors import InputError
-from endocore.io.outputs import check_result, writing_result
+from endocore.io.outputs import adopt, check_result, writing_result
 from endocore.io.tables import read_table, write_table
 from endocore.report import save_figure
 from endocore.training.run_folder import is_main_process
@@ -29,6 +29,8 @@ def size_curve(
     if not fractions or not all(0 < fraction <= 1 for fraction in fractions):
         raise InputError("Each fraction of the patients must be above 0 and at most 1.")
     whole = load_config(TrainConfig, Path(config), overrides)
+    if any(whole.out.glob("fraction-*/splits.csv")):
+        adopt(whole.out, RESULTS)
     check_result(whole.out, RESULTS)
     rows = []
     for fraction in sorted(set(fractions)):

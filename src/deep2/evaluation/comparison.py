@@ -32,6 +32,7 @@ class Comparison(Compared[Evaluation]):
     """A comparison's results, and the ways to show and keep them."""
 
     report: Path | None = None
+    inputs: Sequence[Path] = ()
 
     def _repr_html_(self) -> str:
         title = tables.describe_data(self.first.summary)
@@ -52,7 +53,7 @@ class Comparison(Compared[Evaluation]):
     def save(self, folder: str | Path, pictures: int | None = None) -> Path:
         """Write the tables, figures and report, and return the report's path."""
         check_limit(pictures)
-        with writing_result(folder) as staging:
+        with writing_result(folder, inputs=self.inputs) as staging:
             reports.write_comparison(self, staging, pictures)
         return Path(folder) / reports.PAGE_FILE
 
@@ -119,8 +120,9 @@ def compare(
         name: _source(whole, entry, prediction_format, vid_stride)
         for name, entry in entries.items()
     }
+    inputs = [path for source in sources.values() for path in source.inputs]
     if out is not None:
-        check_result(out, reports.FILES, [p for source in sources.values() for p in source.inputs])
+        check_result(out, reports.FILES, inputs)
     if not choose_on and all(source.choosing_split(scored) for source in sources.values()):
         choose_on = "val"
     evaluations = {}
@@ -138,5 +140,5 @@ def compare(
             detector=source.title,
         )
     disputed = disputed_polyps(evaluations), disputed_boxes(evaluations)
-    comparison = Comparison(evaluations, differences(evaluations), *disputed)
+    comparison = Comparison(evaluations, differences(evaluations), *disputed, inputs=inputs)
     return comparison if out is None else replace(comparison, report=comparison.save(out, pictures))

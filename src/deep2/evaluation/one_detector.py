@@ -36,6 +36,7 @@ class Evaluation(Diagnosis):
     """One detector's results, and the ways to show and keep them."""
 
     report: Path | None = None
+    inputs: Sequence[Path] = ()
 
     def _repr_html_(self) -> str:
         summary = self.summary
@@ -63,7 +64,7 @@ class Evaluation(Diagnosis):
     def save(self, folder: str | Path, pictures: int | None = None) -> Path:
         """Write the metrics, tables, figures and report, and return the report's path."""
         check_limit(pictures)
-        with writing_result(folder) as staging:
+        with writing_result(folder, inputs=self.inputs) as staging:
             reports.write_evaluation(self, self.conditions, staging, pictures)
         return Path(folder) / reports.PAGE_FILE
 
@@ -171,4 +172,5 @@ def evaluate(
         notes=notes,
         detector=source.title,
     )
+    evaluation = replace(evaluation, inputs=source.inputs)
     return evaluation if out is None else replace(evaluation, report=evaluation.save(out, pictures))

@@ -1,6 +1,5 @@
 """Predictions as a CSV or Parquet table, with their provenance in a JSON file beside it."""
 
-import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -18,13 +17,13 @@ from endocore.io.files import atomic_path, file_digest, read_json, write_json
 from endocore.io.outputs import PROVENANCE_SUFFIX
 from endocore.io.tables import read_table, write_table
 
-logger = logging.getLogger(__name__)
-
 PREDICTION_COLUMNS: dict[str, type] = {"video_id": str, "frame": int}
 PREDICTION_COLUMNS |= dict.fromkeys(["x1", "y1", "x2", "y2", "score"], float)
 
 
 _CLASS_COLUMNS = (*LABEL_COLUMNS, "class_id", "category_id", "cls")
+# What still protects an evaluation once the boxes have been edited.
+_GUARDS = ("synthetic", "parts", "trained_on", "fingerprints", "videos")
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +118,7 @@ class _Record(BaseModel):
     operating_point: OperatingPoint | None = None
 
 
-def _read_provenance(table: Path) -> dict[str, Any]:
+def _read_provenance(table: Path, boxes: pd.DataFrame) -> dict[str, Any]:
     path = provenance_path(table)
     if not path.is_file():
         return {}
@@ -130,10 +129,16 @@ def _read_provenance(table: Path) -> dict[str, Any]:
         raise InputError(f"{path}: not a record of provenance. Delete it.") from error
     if record.pop("table_sha256", None) == file_digest(table):
         return record
-    logger.warning("%s changed after %s was written, which is left aside.", table, path.name)
-    return {key: record[key] for key in ("synthetic", "parts") if record.get(key)}
+    kept = {key: record[key] for key in _GUARDS if record.get(key)}
+    if "videos" in kept:
+        kept["videos"] = sorted({*kept["videos"], *boxes["video_id"].unique()})
+    note = (
+        f"{table.name} was edited, so its model's operating point does not apply. If it now holds "
+        f"another model's boxes, delete {path.name}."
+    )
+    return kept | {"notes": [note]}
 
 
 def read_stored(path: Path) -> Predictions:
     boxes = read_table(path, PREDICTION_COLUMNS, dict.fromkeys(_CLASS_COLUMNS, str), others=False)
-    return Predictions(boxes, _read_provenance(path))
+    return Predictions(boxes, _read_provenance(path, boxes))

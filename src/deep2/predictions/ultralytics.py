@@ -33,6 +33,28 @@ def _video_frame(file: Path, pictures: Pictures, within: str | None) -> Place | 
     return video_id, int(match[2]) - 1
 
 
+def _is_pose(row: list[float], step: int) -> bool:
+    """Its keypoints lie at its box or are 0, unlike its sides when those are read as a point."""
+    centre, sides = np.array(row[1:3]), np.array(row[3:5])
+    points = np.array([row[place : place + 2] for place in range(5, len(row) - step, step)])
+    if not len(points):
+        return False
+    at_box = (abs(np.vstack([sides, points]) - centre) <= 0.75 * sides).all(axis=1)
+    return bool(not at_box[0] and (at_box[1:] | ~points.any(axis=1)).all())
+
+
+def _refuse_poses(path: Path, rows: list[list[float]]) -> None:
+    """Nothing but their geometry tells them from polygons."""
+    if len({len(row) for row in rows}) > 1 or len(rows[0]) < 8:
+        return
+    some = rows[:: 1 + len(rows) // 200]
+    if any(np.mean([_is_pose(row, step) for row in some]) > 0.5 for step in (2, 3)):
+        raise InputError(
+            f"{path}: its rows hold a pose model's keypoints after each box. Keep only the first "
+            "five numbers of each row and its score."
+        )
+
+
 def _scored_box(
     file: Path, row: list[float], size: tuple[int, int], polygons: bool
 ) -> tuple[float, ...] | None:
@@ -67,6 +89,8 @@ def read(path: Path, dataset: Dataset, vid_stride: int | None = None) -> Predict
     pictures, rows, unknown, classes = Pictures(dataset, path), [], [], []
     files = {file: number_rows(file, 2) for file in text_files(path)}
     polygons = any(len(row) > 7 for own in files.values() for row in own)
+    if polygons:
+        _refuse_poses(path, [row for own in files.values() for row in own])
     counted = set()
     for file, own in files.items():
         folders = file.relative_to(path).parts[:-1]

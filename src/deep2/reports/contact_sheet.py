@@ -1,6 +1,7 @@
 """A picture of sample frames with their boxes, to see that annotations line up."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from deep2.data.dataset import CORNERS
 from endocore.errors import InputError
 from endocore.image.drawing import with_boxes
 from endocore.image.view import view_of
-from endocore.io.outputs import check_result, writing_result
+from endocore.io.outputs import adopt, check_result, writing_result
 
 MAX_PICTURES = 400
 
@@ -44,6 +45,13 @@ def _tiles(dataset: Dataset, sample: pd.DataFrame) -> Iterator[tuple[np.ndarray,
             yield picture, "synthetic: " * dataset.synthetic + caption
 
 
+def _is_sheet(path: Path) -> bool:
+    """One without a record is known by its grid."""
+    with suppress(OSError), Image.open(path) as picture:
+        return not (picture.width % _SIDE or picture.height % (_SIDE + _CAPTION))
+    return False
+
+
 def show_dataset(dataset: Dataset, out: str | Path, count: int = 24, seed: int = 0) -> Path:
     """Draw `count` seeded frames into a .jpg or .png file."""
     out = Path(out)
@@ -51,6 +59,8 @@ def show_dataset(dataset: Dataset, out: str | Path, count: int = 24, seed: int =
         raise InputError(f"{out}: a contact sheet is a .jpg or .png file. Change the name.")
     if not 0 < count <= MAX_PICTURES:
         raise InputError(f"A contact sheet holds 1 to {MAX_PICTURES} pictures. Change --count.")
+    if _is_sheet(out):
+        adopt(out.parent, [out.name])
     check_result(out.parent, [out.name], dataset.files())
     tiles = list(_tiles(dataset, _sample(dataset, count, seed)))
     columns, height = min(_COLUMNS, len(tiles)), _SIDE + _CAPTION

@@ -59,6 +59,8 @@ def _recorded(folder: Path) -> Iterator[_Earlier]:
 def _is_signed(path: Path) -> bool:
     if path.suffix == ".html" and path.is_file():
         return PAGE_SIGNATURE.encode() in path.read_bytes()
+    if path.suffix == ".onnx" and path.is_file():
+        return b'"weights_sha256"' in path.read_bytes()  # of the model card in its metadata
     return path.name.endswith(PROVENANCE_SUFFIX)
 
 
@@ -110,9 +112,14 @@ def _write_record(folder: Path, files: Hashes) -> Path:
 def _publish(staging: Path, folder: Path, inputs: set[Path], extends: bool) -> None:
     new = {name: file_digest(staging / name) for name in sorted(_files_under(staging, ["."]))}
     earlier = _in_the_way(folder, new, inputs)
+    namesakes = {path.name: path for path in inputs}
     for name in new:
+        file, source = staging / name, namesakes.get(Path(name).name)
         if (folder / name).is_file():
-            shutil.copymode(folder / name, staging / name)
+            shutil.copymode(folder / name, file)
+        elif source and source.is_file() and not file.is_symlink():
+            # A converted table or a copied video is no less private than its source.
+            file.chmod(file.stat().st_mode & (source.stat().st_mode | 0o700))
 
     def is_superseded(result: _Earlier) -> bool:
         now = {name: file_digest(folder / name) for name in result.files}
@@ -149,6 +156,13 @@ def _staging(folder: Path) -> Iterator[Path]:
 
 def _resolved(inputs: Iterable[str | Path]) -> set[Path]:
     return {Path(path).resolve() for path in inputs if path}
+
+
+def adopt(folder: Path, names: Iterable[str]) -> None:
+    """Count as an earlier result these files, which the caller knows to be of its own making."""
+    listed = (result.files for result in _recorded(folder))
+    if unlisted := _files_under(folder, names).difference(*listed):
+        _write_record(folder, dict.fromkeys(sorted(unlisted), ""))
 
 
 def check_result(

@@ -15,6 +15,7 @@ from deep2.data.reading.name_variants import with_one_spelling
 from endocore.errors import InputError
 from endocore.io.tables import find_table, read_table, resolve_path
 from endocore.io.tables.paths import TABLE_SUFFIXES
+from endocore.io.tables.reading import TOTALS
 from endocore.patients import check_patient_column, check_split_column
 
 _FRAMES = dict.fromkeys(SPAN, int)
@@ -32,7 +33,6 @@ TABLES: dict[str, tuple[dict[str, type], dict[str, type]]] = {
     "hard_negatives": ({"video_id": str, "frame": int}, {}),
     "frames": ({"video_id": str, "frame": int, "path": str}, {}),
 }
-_TOTALS = {"total", "totals", "total:", "grand total", "totale", "sum", "summe", "gesamt"}
 # Optional tables as they get misnamed: `ignored.csv`, `polyps (1).csv`, `ignore.csv.txt`.
 _MISNAMED = {"polyps": r"polyps?", "ignore": r"ignore[ds]?"}
 _NEAR_MISSES = {
@@ -81,7 +81,7 @@ def read_tables(path: Path) -> tuple[dict[str, pd.DataFrame], dict[str, Path], l
                 )
         except InputError as error:
             problems += str(error).splitlines()
-    if "videos" in tables and (sums := set(tables["videos"]["video_id"].str.lower()) & _TOTALS):
+    if "videos" in tables and (sums := set(tables["videos"]["video_id"].str.lower()) & TOTALS):
         problems.append(
             f"{files['videos']}: `{min(sums)}` is a row of sums, not a video. Delete it."
         )

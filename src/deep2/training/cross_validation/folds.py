@@ -9,6 +9,7 @@ import pandas as pd
 from deep2.data import Dataset, patient_groups
 from endocore.errors import InputError, some_of
 from endocore.patients import folded, patient_folds
+from endocore.patients.identifying import withheld_columns
 
 VALIDATION_SHARE = 0.15
 
@@ -53,7 +54,10 @@ def _by_column(pool: Dataset, column: str) -> pd.Series:
             f"{pool.source}: no video has a `{column}`. Add that column to videos.csv, or give "
             f"each source a `site` in the config. Columns: {some_of(columns.values(), 20)}."
         )
-    values = pool.videos[columns[folded(column)]].astype("string").fillna("").str.strip()
+    # Folds are named after its values, so a column of patients' names is refused.
+    name = columns[folded(column)]
+    withheld_columns(pool.videos[[name]], pool.videos["patient_id"], asked=[name])
+    values = pool.videos[name].astype("string").fillna("").str.strip()
     values = values.groupby(values.map(folded)).transform("first")
     return values.astype(str).set_axis(pool.videos["video_id"])
 

@@ -29,6 +29,7 @@ _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252")
 _EXACT_FLOATS = {"float_precision": "round_trip"} if pd.__version__[:3] < "3.1" else {}
 
 Columns = Mapping[str, type]
+TOTALS = {"total", "totals", "total:", "grand total", "totale", "sum", "summe", "gesamt"}
 
 
 def _key(name: str) -> str:
@@ -187,6 +188,18 @@ def _without_blank_rows(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.drop(lone.index[blank]) if blank.any() else rows
 
 
+def _refuse_totals(path: Path, rows: pd.DataFrame) -> None:
+    """A last row called `Total` is data only if it is as full as the one above, and no sum."""
+    if len(rows) < 2 or not len(last := rows.iloc[-1].dropna()):
+        return
+    if str(last.iloc[0]).strip().casefold() not in TOTALS:
+        return
+    numbers = rows[last.index[1:]].astype("string").apply(pd.to_numeric, errors="coerce")
+    is_sum = (numbers.iloc[:-1].sum() - numbers.iloc[-1]).abs().fillna(1) < 1e-6
+    if is_sum.all() or len(last) < rows.iloc[-2].count():
+        raise InputError(f"{path}, row {rows.index[-1]}: is a row of sums, not data. Delete it.")
+
+
 def _read_parquet(path: Path, known: Columns, required: Columns) -> tuple[pd.DataFrame, str]:
     import pyarrow.parquet as pq
 
@@ -296,6 +309,7 @@ def read_table(
     filled = set(required).difference(may_be_empty)
 
     def typed(source: Path, rows: pd.DataFrame, separator: str) -> pd.DataFrame:
+        _refuse_totals(source, rows)
         table = _typed(source, rows if others else rows.filter(known), separator, known, filled)
         unnamed = [name for name in table if re.fullmatch(r"unnamed_\d+", name)]
         empty = [name for name in unnamed if (table[name] == "").all()]
