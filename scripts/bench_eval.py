@@ -19,7 +19,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from deep2.metrics.counting.timeline import expand
+from deep2.ranges import expand
 
 VIDEOS, PATIENTS, POLYPS, FRAMES, BOXES = 1393, 1181, 956, 33_000_000, 6_000_000
 CORNERS = ["x1", "y1", "x2", "y2"]

@@ -12,7 +12,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from deep2.tracks import CORNERS, Linker, link_boxes
+from deep2.geometry import CORNERS
+from deep2.tracks import Linker, link_boxes
 
 PICTURE = np.array([1352, 1080])
 JITTER, DROPPED, SEEDS = 0.05, 0.3, 5

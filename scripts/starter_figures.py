@@ -13,8 +13,7 @@ import numpy as np
 import pandas as pd
 
 import deep2
-from deep2.data.dataset import CORNERS
-from deep2.geometry import iou
+from deep2.geometry import CORNERS, iou
 from endocore.stats import clustered_wilson
 
 RAISED_NEGATIVES = 0.05

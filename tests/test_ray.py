@@ -17,7 +17,8 @@ import deep2
 import ucmayo
 from deep2.detectors.predicting import video_jobs
 from endocore.errors import InputError
-from endocore.parallel.jobs import map_jobs, open_cluster, run_jobs
+from endocore.parallel.cluster import open_cluster
+from endocore.parallel.jobs import map_jobs, run_jobs
 
 pytestmark = pytest.mark.skipif(not find_spec("ray"), reason="the `ray` extra is not installed")
 

@@ -1,4 +1,4 @@
-"""Overlap of boxes given as x1, y1, x2, y2 along the last axis, for arrays and tensors alike."""
+"""Boxes given as x1, y1, x2, y2 along the last axis, for arrays and tensors alike."""
 
 from typing import TYPE_CHECKING, TypeVar
 
@@ -8,6 +8,10 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 BoxesT = TypeVar("BoxesT", np.ndarray, "Tensor")
+
+CORNERS = ["x1", "y1", "x2", "y2"]
+# Boxes that reach no further are in shares of the picture, not in pixels.
+NORMALISED_UP_TO = 1.5
 
 
 def area(boxes: BoxesT) -> BoxesT:

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from deep2.geometry import area, iou
+from deep2.geometry import CORNERS, area, iou
+from deep2.ranges import expand
 
 # How far a box may have moved, in box sizes, after so many seconds unseen. The scope moves fast,
 # but the longer the gap, the likelier it is that a box elsewhere is something else.
@@ -22,15 +23,7 @@ LONGEST_GAP_S = GAPS_S[-1] + 1e-6  # so that rounding never decides a gap of jus
 PLAIN_OVERLAP = 0.3
 PAIRS_AT_ONCE = 2_000_000
 
-CORNERS = ["x1", "y1", "x2", "y2"]
 FINDING_COLUMNS = ["video_id", "finding", "first_s", "last_s", "best_frame", "score", *CORNERS]
-
-
-def _pairs(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each place i, with each number in `range(starts[i], stops[i])`."""
-    counts = (stops - starts).clip(0)
-    places = np.repeat(np.arange(len(starts)), counts)
-    return places, np.arange(len(places)) + (starts - counts.cumsum() + counts)[places]
 
 
 def _is_best(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -74,14 +67,14 @@ def _predecessors(times: np.ndarray, boxes: np.ndarray, known: int) -> np.ndarra
     oldest = np.searchsorted(times, times - LONGEST_GAP_S)
     oldest[:known] = len(times)
 
-    later, earlier = _pairs(np.maximum(frame_starts[frame_starts - 1], oldest), frame_starts)
+    later, earlier = expand(np.maximum(frame_starts[frame_starts - 1], oldest), frame_starts)
     overlap = iou(boxes[later], boxes[earlier])
     plain = (overlap >= PLAIN_OVERLAP) & _is_best(later, overlap) & _is_best(earlier, overlap)
     previous = rows.copy()
     previous[later[plain]] = earlier[plain]
 
     new, lost = rows[previous == rows], np.delete(rows, earlier[plain])
-    later, earlier = _pairs(*np.searchsorted(lost, [oldest[new], frame_starts[new]]))
+    later, earlier = expand(*np.searchsorted(lost, [oldest[new], frame_starts[new]]))
     later, earlier = new[later], lost[earlier]
     gaps, distances = times[later] - times[earlier], _distance(boxes[later], boxes[earlier])
     near = distances <= np.interp(gaps, GAPS_S, REACHES)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable
+from functools import reduce
 
 import cv2
 import numpy as np
@@ -68,8 +69,7 @@ def crop_of(frames: Iterable[Frame]) -> Crop | None:
 
 
 def largest_channel(image: np.ndarray) -> np.ndarray:
-    red, green, blue = cv2.split(image)
-    return cv2.max(cv2.max(red, green), blue)
+    return image if image.ndim == 2 else reduce(cv2.max, cv2.split(image))
 
 
 def _foreground(image: np.ndarray) -> np.ndarray:

@@ -52,6 +52,10 @@ class Letterbox:
         inside = (_corners(boxes) - (self.crop.x1, self.crop.y1)) * self._scale
         return _boxes(inside.clip(0, self.size) + self.offset)
 
+    def on_picture(self, boxes: ArrayLike) -> np.ndarray:
+        """As `from_source`, for `picture` rather than the square."""
+        return self.from_source(boxes) - np.tile(self.offset, 2)
+
     @property
     def _scale(self) -> np.ndarray:
         return np.divide(self.size, (self.crop.width, self.crop.height))

@@ -17,7 +17,7 @@ RESAMPLES = 2000
 MOST_KEPT_DRAWS = 5_000_000
 # The Poisson mean under which seeing no event has a chance of 2.5%.
 NO_EVENT_LIMIT = -math.log(0.025)
-_SUFFIXES = ("", "_low", "_high")
+SUFFIXES = ("", "_low", "_high")
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def flat(**estimates: Estimate) -> dict[str, Any]:
     return {
         name + suffix: number
         for name, estimate in estimates.items()
-        for suffix, number in zip(_SUFFIXES, vars(estimate).values(), strict=True)
+        for suffix, number in zip(SUFFIXES, vars(estimate).values(), strict=True)
     }
 
 
@@ -63,7 +63,7 @@ def flat_with_pairs(**estimates: Estimate) -> dict[str, Any]:
 
 
 def estimate_of(row: Mapping[str, Any], name: str) -> Estimate:
-    return Estimate(*(row.get(name + suffix) for suffix in _SUFFIXES))
+    return Estimate(*(row.get(name + suffix) for suffix in SUFFIXES))
 
 
 def _student(degrees: float) -> float:

@@ -16,9 +16,9 @@ from typer.testing import CliRunner
 from deep2 import convert_dataset, detect, load_dataset
 from deep2.cli.data import app
 from deep2.data.box_origins import PROPOSED
-from deep2.data.dataset import CORNERS
 from deep2.data.exports.record import RECORD_FILE, TABLES_FOLDER
 from deep2.data.loading import read_draft
+from deep2.geometry import CORNERS
 from endocore.video import open_video
 
 TOOLS = ["coco", "cvat", "label-studio"]

@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 from deep2 import tracks
-from deep2.tracks import CORNERS, FINDING_COLUMNS, Findings, findings_table, link_boxes
+from deep2.geometry import CORNERS
+from deep2.tracks import FINDING_COLUMNS, Findings, findings_table, link_boxes
 
 
 def table(rows, video_id="a"):

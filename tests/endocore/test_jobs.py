@@ -6,7 +6,8 @@ import pytest
 
 from endocore.errors import InputError
 from endocore.parallel import cluster
-from endocore.parallel.jobs import open_cluster, run_jobs
+from endocore.parallel.cluster import open_cluster
+from endocore.parallel.jobs import run_jobs
 from endocore.parallel.lanes import WAITING_ITEMS, in_order, usable_cores
 
 

@@ -14,10 +14,10 @@ from deep2.api.detected_video import ALERTS, BOXES, FINDINGS, OVERLAY, PROVENANC
 from deep2.detectors import Model, load_detector
 from deep2.detectors.alerts import alerting_classes, alerting_point
 from deep2.detectors.procedure import VideoSummary
+from deep2.geometry import CORNERS
 from deep2.operating_point import OperatingPoint
 from deep2.predictions import Predictions
 from deep2.predictions.stored import read_stored
-from deep2.tracks import CORNERS
 from endocore.errors import InputError
 from endocore.io.tables import read_table
 from endocore.report import notebook_table

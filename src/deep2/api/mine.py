@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from deep2.data import Dataset, load_dataset
+from deep2.data import Dataset
+from deep2.data.loading import open_dataset
 from deep2.detectors import Model, load_detector
 from deep2.detectors.mining import hardest_negatives
 from deep2.detectors.predicting import cluster_for
@@ -36,7 +37,7 @@ def mine(
     """Mine the `train` split, or all of a dataset without splits, into a table and a sheet."""
     if count < 1 or not spacing_s >= 0:
         raise InputError("Mine at least 1 frame, at a spacing of 0 seconds or more.")
-    pool = dataset if isinstance(dataset, Dataset) else load_dataset(dataset, format, fps, labels)
+    pool = open_dataset(dataset, format=format, fps=fps, labels=labels)
     if (pool.videos["split"] != "").any():
         pool = pool.split("train")
     pool, out = pool.with_crop(crop), Path(out)

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from deep2.data.dataset import CORNERS, POLYP_KEY
+from deep2.data.dataset import POLYP_KEY
+from deep2.geometry import CORNERS, NORMALISED_UP_TO
 from endocore.errors import InputError, did_you_mean, some_of
 
 SPARSE_FROM_BOXES = 10
 
-_NORMALISED_UP_TO = 1.5
 _SHOWN = 3
 
 Sizes = Mapping[str, tuple[int, int]]
@@ -75,11 +75,11 @@ def misshapen_boxes(file: Path, boxes: pd.DataFrame, sizes: Sizes, truth: bool) 
     x1, y1, x2, y2 = (boxes[name].to_numpy() for name in CORNERS)
     if (bad := ~(np.isfinite(x1) & np.isfinite(y1) & np.isfinite(x2) & np.isfinite(y2))).any():
         yield f"{file}: corners are not numbers: {_places(boxes[bad])}. Export it again."
-    normalised = (x2 <= _NORMALISED_UP_TO) & (y2 <= _NORMALISED_UP_TO) & (x2 > 0) & (y2 > 0)
+    normalised = (x2 <= NORMALISED_UP_TO) & (y2 <= NORMALISED_UP_TO) & (x2 > 0) & (y2 > 0)
     if normalised.any():  # Whole numbers, as in 0, 0, 1, 1, are a single pixel.
         normalised[normalised] = (boxes[CORNERS][normalised].to_numpy() % 1).any(axis=1)
     if not truth and normalised.any():
-        in_pixels = boxes["video_id"][(x2 > _NORMALISED_UP_TO) | (y2 > _NORMALISED_UP_TO)]
+        in_pixels = boxes["video_id"][(x2 > NORMALISED_UP_TO) | (y2 > NORMALISED_UP_TO)]
         normalised &= ~boxes["video_id"].isin(in_pixels.unique()).to_numpy()
     if normalised.any():
         yield (

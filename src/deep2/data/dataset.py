@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from deep2.geometry import CORNERS
 from endocore.errors import InputError, did_you_mean, some_of
 from endocore.patients import split_name
 from endocore.video import CropLike, Video, open_frames, open_video
 
-CORNERS = ["x1", "y1", "x2", "y2"]
 SPAN = ["first_frame", "last_frame"]
 POLYP_KEY = ["video_id", "polyp_id"]
 VIDEO_COLUMNS = ["video_id", "path", "split", "patient_id", "fps", "frames", "still"]

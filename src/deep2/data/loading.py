@@ -5,6 +5,7 @@ from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from deep2.data.assembly.completion import assemble
 from deep2.data.checks import among
@@ -99,6 +100,12 @@ def load_dataset(
     require_files: refuse a missing video even where its length is stated.
     """
     return assemble(read_draft(Path(path), format, labels), fps, require_files)
+
+
+def open_dataset(dataset: str | Path | Dataset, **reading: Any) -> Dataset:
+    if not isinstance(dataset, Dataset):
+        return load_dataset(dataset, **reading)
+    return replace(dataset, labels=tuple(reading["labels"])) if reading.get("labels") else dataset
 
 
 def is_annotated(path: Path) -> bool:

@@ -7,9 +7,11 @@ import pandas as pd
 
 from deep2.data.box_origins import PROPOSED
 from deep2.data.checks import picture_limits
-from deep2.data.dataset import BOX_COLUMNS, CORNERS, POLYP_KEY, SPAN, Dataset
-from deep2.data.reading.draft import runs_of, table_of
+from deep2.data.dataset import BOX_COLUMNS, POLYP_KEY, SPAN, Dataset
+from deep2.data.reading.draft import table_of
+from deep2.geometry import CORNERS
 from deep2.operating_point import OperatingPoint
+from deep2.ranges import runs_of
 from deep2.temporal import alerting_boxes
 from deep2.tracks import link_boxes
 

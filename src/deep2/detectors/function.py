@@ -8,12 +8,12 @@ import numpy as np
 
 from deep2.detections import Detections
 from deep2.detectors.base import Detector, Scorer
+from deep2.geometry import NORMALISED_UP_TO
 from deep2.predictions.classes import polyp_classes
 from endocore.errors import InputError
 from endocore.runtime import Runner
 from endocore.video import Crop, Frame
 
-NORMALISED_UP_TO = 1.5
 _REMEDY = (
     "Return a tuple (boxes, scores), or a row of x1, y1, x2, y2, score per box, in pixels of the "
     "picture and with scores from 0 to 1"

@@ -10,7 +10,8 @@ import pandas as pd
 from deep2.data import Dataset
 from deep2.detectors.base import Detector
 from endocore.io.files import key_of
-from endocore.parallel.jobs import Cluster, run_jobs
+from endocore.parallel.cluster import Cluster
+from endocore.parallel.jobs import run_jobs
 from endocore.video import Video
 
 VIDEOS_AT_ONCE = 256  # enough to fill a cluster, without listing the whole pool

@@ -18,7 +18,8 @@ from deep2.detectors.base import Detector
 from deep2.predictions import Predictions
 from deep2.predictions.fingerprints import fingerprints_of, untimed
 from endocore.errors import InputError
-from endocore.parallel.jobs import Cluster, Job, open_cluster, run_jobs
+from endocore.parallel.cluster import Cluster, open_cluster
+from endocore.parallel.jobs import Job, run_jobs
 from endocore.video import Video, parse_crop
 
 FRAMES_IN_A_PART = 500

@@ -3,7 +3,7 @@
 import ast
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,10 +17,8 @@ from deep2.detections import Detections
 from deep2.detectors.base import Detector, Scorer
 from deep2.models.boxes import MIN_SCORE
 from endocore.errors import InputError
-from endocore.parallel.lanes import usable_cores
 from endocore.runtime import Runner
-from endocore.runtime.loading import MAX_LANES
-from endocore.runtime.openvino_cpu import compile_graph
+from endocore.runtime.loading import openvino_runner
 from endocore.video import Crop, Frame
 
 # What Ultralytics predicts with unless it is told otherwise.
@@ -37,14 +35,12 @@ def _refusal(path: Path, cause: str) -> InputError:
 
 
 def _start(path: Path, serial: bool) -> Runner:
-    cores = usable_cores()
-    lanes = 1 if serial else min(cores, MAX_LANES)
     try:
         # Always fp32: these graphs compute pixels, which bf16 would round to whole ones or worse.
-        run = compile_graph(path.read_bytes(), {}, "fp32", lanes, cores)
+        runner = openvino_runner(path.read_bytes(), {}, "fp32", serial)
     except RuntimeError as error:
         raise _refusal(path, f"OpenVINO cannot run it ({_last_line(error)})") from error
-    return Runner(run, "openvino", "fp32", lanes, partial(_start, path.resolve(), serial))
+    return replace(runner, reload=partial(_start, path.resolve(), serial))
 
 
 def _last_line(error: Exception) -> str:
@@ -77,7 +73,8 @@ def _checked_input(path: Path, graph: onnx.GraphProto, stated: Mapping[str, str]
         raise _refusal(path, f"its task is `{stated['task']}`, not `detect`")
     if "detr" in f"{stated.get('head')} {stated.get('description')}".lower():
         raise _refusal(path, "it is an RT-DETR model, which scales pictures and boxes otherwise")
-    if any(map(onnx.external_data_helper.uses_external_data, graph.initializer)):
+    constants = (attribute.t for node in graph.node for attribute in node.attribute)
+    if any(map(onnx.external_data_helper.uses_external_data, [*graph.initializer, *constants])):
         raise _refusal(path, "its weights lie in other files")
     weights = {tensor.name for tensor in graph.initializer}
     inputs = [value for value in graph.input if value.name not in weights]

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from deep2.data import Dataset
+from deep2.data.loading import open_dataset
 from deep2.detectors import Model, names_model
 from deep2.evaluation.one_detector import Evaluation, evaluate_predictions
-from deep2.evaluation.sources import Source, open_dataset, videos_to_score
+from deep2.evaluation.sources import Source, videos_to_score
 from deep2.metrics.comparison import Compared, differences, disputed_boxes, disputed_polyps
 from deep2.metrics.protocols import Protocol, find_protocol
 from deep2.operating_point import Budget

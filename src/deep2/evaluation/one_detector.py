@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from deep2.data import Dataset
+from deep2.data.loading import open_dataset
 from deep2.detectors import Model
-from deep2.evaluation.sources import Source, open_dataset, videos_to_score
+from deep2.evaluation.sources import Source, videos_to_score
 from deep2.metrics.curve import Filters, filters_for
 from deep2.metrics.diagnosis import Diagnosis, diagnose
 from deep2.metrics.intervals import Intervals

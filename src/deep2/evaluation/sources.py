@@ -4,9 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-from deep2.data import Dataset, load_dataset
+from deep2.data import Dataset
 from deep2.data.leaks.seen import seen_videos
 from deep2.detectors import Model, load_detector
 from deep2.detectors.predicting import predict_dataset
@@ -19,12 +18,6 @@ from deep2.predictions.fingerprints import check_unchanged
 from deep2.predictions.reading import check_predictions, read_every_class
 from deep2.predictions.stored import provenance_path
 from endocore.errors import InputError, some_of
-
-
-def open_dataset(dataset: str | Path | Dataset, **reading: Any) -> Dataset:
-    if not isinstance(dataset, Dataset):
-        return load_dataset(dataset, **reading)
-    return replace(dataset, labels=tuple(reading["labels"])) if reading.get("labels") else dataset
 
 
 def videos_to_score(dataset: Dataset, split: str | None) -> Dataset:

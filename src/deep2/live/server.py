@@ -14,7 +14,7 @@ from threading import Event
 from typing import Any
 
 from deep2.live.feed import Newest
-from deep2.live.watcher import View
+from deep2.live.watcher import Scored
 from endocore.errors import InputError
 
 LONGEST_WAIT_S = 1.0
@@ -32,7 +32,7 @@ _HEADERS = {
 class PageServer(ThreadingHTTPServer):
     """`about` is sent with every answer, and may be replaced while the server runs."""
 
-    def __init__(self, port: int, views: Newest[View], about: Mapping[str, Any]) -> None:
+    def __init__(self, port: int, views: Newest[Scored], about: Mapping[str, Any]) -> None:
         self.views, self.about = views, about
         self.closed, self.opened = False, Event()
         self.token = secrets.token_urlsafe(24)

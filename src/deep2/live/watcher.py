@@ -18,9 +18,8 @@ from deep2.live.feed import Arrival
 from deep2.live.framing import Framing
 from deep2.operating_point import OperatingPoint
 from deep2.tracks import Findings
-from endocore.errors import InputError
-from endocore.image import view
 from endocore.image.drawing import with_boxes
+from endocore.image.view import View
 from endocore.preprocess import Letterbox
 from endocore.video import Crop, Frame
 from endocore.video.clock import mm_ss
@@ -45,7 +44,7 @@ GAP_COLUMNS = ["start_s", "end_s", "cause"]
 
 
 @dataclass(frozen=True)
-class View:
+class Scored:
     """A scored frame with its alerting boxes, and the finding of each.
 
     latest: the number, time and score of the newest findings.
@@ -53,7 +52,7 @@ class View:
     """
 
     frame: Frame
-    shown: view.View
+    shown: View
     boxes: np.ndarray
     findings: list[int]
     clock: float
@@ -66,7 +65,7 @@ class View:
         shown = replace(self.shown, side=int(np.clip(self.shown.side, *SHOWN_SIDES)))
         picture = shown.picture(self.frame)
         is_blank = not picture.any() and not len(self.boxes)
-        boxes = shown.from_source(self.boxes) - np.tile(shown.offset, 2)
+        boxes = shown.on_picture(self.boxes)
         captions = [f"#{number}" for number in self.findings]
         drawn = cv2.cvtColor(with_boxes(picture, boxes, captions), cv2.COLOR_RGB2BGR)
         jpeg = cv2.imencode(".jpg", drawn, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1].tobytes()
@@ -166,7 +165,7 @@ class Watcher:
         k, n = self.point.filter_at(self._rate)
         return raised and bool(temporal.alerting(np.flatnonzero(self._raised), k, n)[-1])
 
-    def see(self, arrival: Arrival) -> View:
+    def see(self, arrival: Arrival) -> Scored:
         frame, clock = arrival.frame, arrival.clock
         if self.note_silence(clock):
             self._forget()
@@ -177,11 +176,7 @@ class Watcher:
         if not self.framing.fits(frame):
             self.framing.look(frame, clock)
         crop = self.framing.crop or Crop(0, 0, *frame.size)
-        if crop.x2 > frame.size[0] or crop.y2 > frame.size[1]:
-            raise InputError(
-                f"The source is {frame.size[0]}x{frame.size[1]}, so the crop {crop} reaches "
-                "outside it. Give the left, top, right and bottom edge, not a width and height."
-            )
+        crop.check_within(frame.size, "The live source")
         self._score = self._score or self.detector.scorer("The live source")
         found = self._score(frame, crop)
         raised = found[self._is_polyp[found.labels] & (found.scores >= self.point.threshold)]
@@ -201,7 +196,7 @@ class Watcher:
             for row in reversed(self.findings.rows[-LISTED_FINDINGS:])
         ]
         alerts = len(self.alerts)
-        return View(
+        return Scored(
             frame, self.framing.view(), shown.boxes, numbers, clock, alerts, latest, trouble
         )
 

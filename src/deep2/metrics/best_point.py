@@ -3,7 +3,7 @@
 import pandas as pd
 
 from deep2.data import Dataset
-from deep2.data.dataset import CORNERS
+from deep2.geometry import CORNERS
 from deep2.metrics.counting.replay import Replay
 from deep2.metrics.counting.timeline import Timeline
 from deep2.metrics.curve import Filters, best_row, standard_filters, sweep

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from deep2.data.dataset import CORNERS
+from deep2.geometry import CORNERS
 from deep2.metrics.diagnosis import Diagnosis
 from deep2.metrics.measures.box_metrics import RECALLS
 from deep2.metrics.measures.fragments import PER_POLYP

@@ -12,10 +12,8 @@ from deep2.data.dataset import POLYP_KEY, SPAN
 from deep2.metrics.best_point import cautions_on, data_name, point_from, was_chosen_on
 from deep2.metrics.counting.events import Events, describe_polyps, spans
 from deep2.metrics.counting.matching import Matching
-from deep2.metrics.counting.placed_boxes import PlacedBoxes
 from deep2.metrics.counting.replay import Replay
 from deep2.metrics.counting.timeline import Timeline
-from deep2.metrics.counting.true_boxes import TrueBoxes
 from deep2.metrics.curve import Filters, frontier, standard_filters, sweep
 from deep2.metrics.intervals import Intervals
 from deep2.metrics.measures import box_metrics, event_metrics, frame_metrics
@@ -78,8 +76,7 @@ class Results:
 
 def ap50(dataset: Dataset, predictions: Predictions) -> float | None:
     """COCO's AP at IoU 0.5, or `None` if the dataset has no box."""
-    timeline, found = Timeline(dataset), predictions.of_polyps(dataset.labels).boxes
-    matching = Matching(timeline, PlacedBoxes.on(timeline, found), TrueBoxes(timeline))
+    matching = Matching.of(dataset, predictions.of_polyps(dataset.labels).boxes)
     return box_metrics.average_precision(matching.outcome(box_metrics.AT_50))
 
 

@@ -21,7 +21,7 @@ PREDICTION_COLUMNS: dict[str, type] = {"video_id": str, "frame": int}
 PREDICTION_COLUMNS |= dict.fromkeys(["x1", "y1", "x2", "y2", "score"], float)
 
 
-_CLASS_COLUMNS = (*LABEL_COLUMNS, "class_id", "category_id", "cls")
+_CLASS_COLUMNS = (*LABEL_COLUMNS, "cls")
 # What still protects an evaluation once the boxes have been edited.
 _GUARDS = ("synthetic", "parts", "trained_on", "fingerprints", "videos")
 

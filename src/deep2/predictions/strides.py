@@ -7,8 +7,7 @@ import pandas as pd
 
 from deep2.data import Dataset
 from deep2.data.checks import per_video
-from deep2.data.dataset import CORNERS
-from deep2.geometry import iou
+from deep2.geometry import CORNERS, iou
 from endocore.errors import InputError
 
 _LONGEST_STRIDE = 60

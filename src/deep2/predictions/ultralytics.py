@@ -12,6 +12,7 @@ import pandas as pd
 from deep2.data import Dataset
 from deep2.data.reading.folders import number_rows
 from deep2.data.reading.shapes import around, from_centre
+from deep2.geometry import NORMALISED_UP_TO
 from deep2.predictions.pictures import Pictures, Place, boxes_table, class_labels, text_files
 from deep2.predictions.stored import Predictions
 from deep2.predictions.strides import at_stride
@@ -65,7 +66,7 @@ def _scored_box(
         polygons or len(numbers) == 4
     ):
         raise InputError(f"{file}: its rows have no score. Predict with save_conf=True.")
-    if max(numbers, default=0) > 1.5:
+    if max(numbers, default=0) > NORMALISED_UP_TO:
         raise InputError(f"{file}: holds pixels. Divide them by the picture's width and height.")
     if not polygons:
         return *from_centre(numbers, size), score

@@ -32,7 +32,7 @@ FILES = file_names(
 def paper_tables(comparison: Compared[Diagnosis], form: Callable[..., str]) -> str:
     first, synthetic = comparison.first, comparison.synthetic
     origins = {one.point.chosen_on for one in comparison.evaluations.values() if one.point}
-    points = [f"Points chosen within {first.budget} on {origin}" for origin in origins]
+    points = [f"Points chosen within {first.budget} on {origin}" for origin in sorted(origins)]
     each = tables.detectors(comparison.summary["detectors"])
     pairs = tables.differences(comparison.differences)
     return "\n".join(

@@ -9,7 +9,7 @@ import pandas as pd
 from PIL import Image, ImageDraw
 
 from deep2.data import Dataset
-from deep2.data.dataset import CORNERS
+from deep2.geometry import CORNERS
 from endocore.errors import InputError
 from endocore.image.drawing import with_boxes
 from endocore.image.view import view_of

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from deep2.metrics.counting.timeline import run_bounds
 from deep2.metrics.diagnosis import Diagnosis
 from deep2.metrics.failures.causes import NEAR_POLYP_S
 from deep2.metrics.intervals import METHODS
 from deep2.metrics.summary import BREAKDOWNS, Results
+from deep2.ranges import run_bounds
 from deep2.reports import figures, tables
 from deep2.reports.failure_lists import failures_of
 from deep2.reports.files import file_names, write_tables

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from deep2.data.dataset import CORNERS
-from deep2.geometry import area
+from deep2.geometry import CORNERS, area
 from deep2.metrics.comparison import OUTCOME_RANKS, Compared
 from deep2.metrics.counting.events import Events
 from deep2.metrics.counting.timeline import Timeline

@@ -47,7 +47,7 @@ def check_limit(pictures: int | None) -> None:
 
 
 def _drawn(view: View, pixels: np.ndarray, scene: Scene, polyp_id: str | None) -> Picture:
-    true, found = (view.from_source(boxes) - view.offset * 2 for boxes in (scene.true, scene.found))
+    true, found = view.on_picture(scene.true), view.on_picture(scene.found)
     pixels = pixels.copy()
     for owner, (x1, y1, x2, y2) in zip(
         scene.polyp_ids, true.round().astype(int).tolist(), strict=True

@@ -27,6 +27,5 @@ def drawn(
     view: View, picture: np.ndarray, found: Detections, findings: Sequence[int], banner: str = ""
 ) -> np.ndarray:
     """The view's `picture` of a frame, with each box under its finding's number."""
-    boxes = view.from_source(found.boxes) - np.tile(view.offset, 2)
     captions = [f"#{n} {caption}" for n, caption in zip(findings, found.captions, strict=False)]
-    return with_boxes(picture, boxes, captions, banner)
+    return with_boxes(picture, view.on_picture(found.boxes), captions, banner)

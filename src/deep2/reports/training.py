@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from deep2.data import Dataset
-from deep2.data.dataset import CORNERS
+from deep2.geometry import CORNERS
 from deep2.training.data.batches import Batches
 from deep2.training.rounds import Frames, Round, Run
 from deep2.training.validation.mistakes import worst_frames

@@ -24,9 +24,9 @@ def write_clips(video: Video, edges: np.ndarray, alarms: Mapping[Path, Alarm]) -
             for frame in video.frames_at(shown):
                 picture = view.picture(frame)
                 if frame.index in boxes:
-                    corners = view.from_source([boxes[frame.index]]).reshape(2, 2)
+                    corners = view.on_picture([boxes[frame.index]]).reshape(2, 2)
                     # The line goes outside the box, so that it hides none of the finding.
-                    corners = corners - view.offset + [[-BOX_MARGIN], [BOX_MARGIN]]
+                    corners += [[-BOX_MARGIN], [BOX_MARGIN]]
                     top_left, bottom_right = corners.round().astype(int).tolist()
                     cv2.rectangle(picture, top_left, bottom_right, BOX_COLOUR, 2)
                 writer.write(picture, edges[frame.index] - edges[shown.start])

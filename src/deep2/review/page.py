@@ -5,8 +5,9 @@ from typing import Any
 
 from deep2.data import Dataset
 from deep2.data.exports.native import relative_path
+from deep2.data.loading import open_dataset
 from deep2.detectors import Model
-from deep2.evaluation.sources import Source, open_dataset, videos_to_score
+from deep2.evaluation.sources import Source, videos_to_score
 from deep2.metrics.best_point import cautions_on, data_name
 from deep2.metrics.counting.events import Events
 from deep2.metrics.counting.replay import Replay

@@ -19,7 +19,8 @@ from deep2.training.data.batches import Batches
 from deep2.training.data.frame_cache import cache_frames
 from deep2.training.data.sources import random_negatives
 from deep2.training.origin import Origin
-from deep2.training.validation.validator import Validator, store_operating_point
+from deep2.training.validation.final_point import store_operating_point
+from deep2.training.validation.validator import Validator
 from endocore.io.tables import read_table, write_table
 from endocore.models.folder import CARD_FILE, read_card, read_weights, save_model
 from endocore.training.devices import main_process_first

@@ -10,11 +10,9 @@ import pandas as pd
 
 from endocore.errors import InputError
 from endocore.io.tables import write_table
-from endocore.parallel.cluster import Cluster, open_cluster
+from endocore.parallel.cluster import Cluster
 from endocore.parallel.lanes import in_order
 from endocore.progress import progress
-
-__all__ = ["Cluster", "Job", "finish_jobs", "keep_table", "map_jobs", "open_cluster", "run_jobs"]
 
 ResultT = TypeVar("ResultT")
 # A job that yields its table in parts never has all of it in memory.

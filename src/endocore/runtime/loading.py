@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -42,8 +43,19 @@ def _check_names(runtime: str, precision: str) -> None:
         )
 
 
+def openvino_runner(
+    graph: bytes, weights: Mapping[str, np.ndarray], precision: str, serial: bool
+) -> Runner:
+    from endocore.runtime.openvino_cpu import compile_graph
+
+    cores = usable_cores()
+    lanes = 1 if serial else min(cores, MAX_LANES)
+    run = compile_graph(graph, weights, precision, lanes, cores)
+    return Runner(run, "openvino", precision, lanes)
+
+
 def _openvino(stored: StoredNetwork, precision: str, serial: bool, packaged: bool) -> Runner:
-    from endocore.runtime.openvino_cpu import compile_graph, has_bf16
+    from endocore.runtime.openvino_cpu import has_bf16
 
     if precision == "auto":
         precision = "bf16" if has_bf16() else "fp32"
@@ -52,10 +64,7 @@ def _openvino(stored: StoredNetwork, precision: str, serial: bool, packaged: boo
     weights = read_arrays(stored.folder, stored.card)
     shipped = stored.folder / graph_name(stored, weights)
     graph = shipped.read_bytes() if packaged and shipped.exists() else cached_graph(stored, weights)
-    cores = usable_cores()
-    lanes = 1 if serial else min(cores, MAX_LANES)
-    run = compile_graph(graph, weights, precision, lanes, cores)
-    return Runner(run, "openvino", precision, lanes)
+    return openvino_runner(graph, weights, precision, serial)
 
 
 def _cuda(stored: StoredNetwork, precision: str, serial: bool) -> Runner:

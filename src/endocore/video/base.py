@@ -58,11 +58,7 @@ class Video(ABC):
         if given is None or given == "":
             return self
         video, crop = copy(self), parse_crop(given)
-        if crop.x2 > self.size[0] or crop.y2 > self.size[1]:
-            raise InputError(
-                f"{self.path}: is {self.size[0]}x{self.size[1]}, so the crop {crop} reaches "
-                "outside it. Give the left, top, right and bottom edge, not a width and height."
-            )
+        crop.check_within(self.size, self.path)
         video.crop = crop
         return video
 

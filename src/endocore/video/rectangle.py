@@ -24,6 +24,13 @@ class Crop:
     def height(self) -> int:
         return self.y2 - self.y1
 
+    def check_within(self, size: tuple[int, int], source: object) -> None:
+        if self.x2 > size[0] or self.y2 > size[1]:
+            raise InputError(
+                f"{source}: is {size[0]}x{size[1]}, so the crop {self} reaches outside it. "
+                "Give the left, top, right and bottom edge, not a width and height."
+            )
+
     def __str__(self) -> str:
         return ",".join(map(str, astuple(self)))
 

@@ -10,8 +10,8 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
 from deep2.data import Dataset
-from deep2.data.dataset import CORNERS, POLYP_KEY, SPAN
-from deep2.geometry import iou
+from deep2.data.dataset import POLYP_KEY, SPAN
+from deep2.geometry import CORNERS, iou
 from endocore.stats import Estimate, clustered_wilson
 
 SAME_POLYP_IOU = 0.2

@@ -11,9 +11,11 @@ import pandas as pd
 from deep2.data import Dataset, load_dataset
 from deep2.data.annotators.matching import Pair, Polyp, agreement, frames_in, match_polyps
 from deep2.data.checks import refuse
-from deep2.data.dataset import CORNERS, SPAN
+from deep2.data.dataset import SPAN
 from deep2.data.exports.native import table_names, write_tables
-from deep2.data.reading.draft import runs_of, table_of
+from deep2.data.reading.draft import table_of
+from deep2.geometry import CORNERS
+from deep2.ranges import runs_of
 from endocore.errors import InputError, some_of
 from endocore.io.files import key_of, write_json
 from endocore.io.outputs import check_result, writing_result

@@ -10,11 +10,12 @@ from deep2.data import checks
 from deep2.data.assembly.polyp_ids import LINK_RULE, with_identities
 from deep2.data.assembly.probing import UNKNOWN_LENGTH, Probe, probe_videos
 from deep2.data.box_origins import origin_notes
-from deep2.data.dataset import BOX_COLUMNS, CORNERS, POLYP_KEY, SPAN, Dataset
+from deep2.data.dataset import BOX_COLUMNS, POLYP_KEY, SPAN, Dataset
 from deep2.data.leaks import roboflow
 from deep2.data.leaks.across_splits import copies_across_splits
 from deep2.data.reading.draft import Draft
 from deep2.data.reading.name_variants import look_alike_polyps
+from deep2.geometry import CORNERS
 from endocore.errors import InputError, some_of
 from endocore.patients import SPLITS, look_alike_ids, patients_across_splits
 

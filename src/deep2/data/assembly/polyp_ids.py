@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from deep2.data.dataset import CORNERS, SPAN
+from deep2.data.dataset import SPAN
+from deep2.geometry import CORNERS
 from endocore.errors import InputError
 
 _MOST_IN_A_FRAME = 50

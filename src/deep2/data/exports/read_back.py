@@ -14,8 +14,9 @@ from deep2.data.exports.tracks import unannotated_videos
 from deep2.data.exports.yolo import CONFIG_FILE
 from deep2.data.formats import coco, cvat, label_studio, native, yolo
 from deep2.data.labels import names_a_polyp
-from deep2.data.reading.draft import Draft, runs_of, table_of
+from deep2.data.reading.draft import Draft, table_of
 from deep2.data.reading.folders import files_in, reading
+from deep2.ranges import runs_of
 from endocore.config import parse_settings
 from endocore.errors import InputError, some_of
 from endocore.io.files import MAX_EXPORT_MIB, file_digest, read_json, safe_name

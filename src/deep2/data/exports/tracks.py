@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from deep2.data.box_origins import PROPOSED
-from deep2.data.dataset import CORNERS, POLYP_KEY, SPAN, Dataset
+from deep2.data.dataset import POLYP_KEY, SPAN, Dataset
 from deep2.data.reading.shapes import Corners
+from deep2.geometry import CORNERS
 
 
 @dataclass(frozen=True)

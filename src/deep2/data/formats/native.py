@@ -7,11 +7,12 @@ from pathlib import Path
 import pandas as pd
 
 from deep2.data.checks import refuse
-from deep2.data.dataset import BOX_COLUMNS, CORNERS, SPAN
+from deep2.data.dataset import BOX_COLUMNS, SPAN
 from deep2.data.labels import LABEL_COLUMNS
 from deep2.data.reading.draft import Draft, table_of
 from deep2.data.reading.folders import files_in
 from deep2.data.reading.name_variants import with_one_spelling
+from deep2.geometry import CORNERS
 from endocore.errors import InputError
 from endocore.io.tables import find_table, read_table, resolve_path
 from endocore.io.tables.paths import TABLE_SUFFIXES

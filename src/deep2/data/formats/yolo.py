@@ -17,6 +17,7 @@ from deep2.data.reading.folders import (
     still_names,
 )
 from deep2.data.reading.shapes import Corners, around, from_centre
+from deep2.geometry import NORMALISED_UP_TO
 from endocore.config import read_yaml
 from endocore.errors import InputError, some_of
 from endocore.io.tables import resolve_path
@@ -143,7 +144,7 @@ def _boxes(picture: Path, keypoints: bool) -> Iterator[tuple[str, Corners]]:
     size = open_video(picture).size if rows else (0, 0)
     for kind, *numbers in rows:
         numbers = numbers[: 4 if keypoints else len(numbers) // 2 * 2]
-        if max(numbers) > 1.5:
+        if max(numbers) > NORMALISED_UP_TO:
             raise InputError(
                 f"{file}: holds pixels. Divide them by the picture's width and height."
             )

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageOps
 
+from endocore.crop import largest_channel
 from endocore.errors import InputError
 from endocore.video.stills import as_displayed, opened_picture
 
@@ -65,13 +66,6 @@ def colour_name(colour: Colour) -> str:
 
 def apart(one: Colour, other: Colour) -> int:
     return max(abs(a - b) for a, b in zip((one * 3)[:3], (other * 3)[:3], strict=True))
-
-
-def largest_channel(pixels: np.ndarray) -> np.ndarray:
-    if pixels.ndim == 2:
-        return pixels
-    red, green, blue = cv2.split(pixels)
-    return np.maximum(np.maximum(red, green), blue)
 
 
 def distances(pixels: np.ndarray, colour: Colour) -> np.ndarray:

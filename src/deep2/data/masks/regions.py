@@ -16,12 +16,12 @@ from deep2.data.masks.colours import (
     distances,
     flat_places,
     halved,
-    largest_channel,
     numbers_objects,
     paints_of,
     read_mask,
 )
 from deep2.data.reading.shapes import Corners, from_corner
+from endocore.crop import largest_channel
 
 SPECK_PIXELS = 50
 IGNORED: Colour = (255,)

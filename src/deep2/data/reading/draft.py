@@ -7,10 +7,11 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from deep2.data.dataset import BOX_COLUMNS, CORNERS, POLYP_KEY, SPAN, no_frames
+from deep2.data.dataset import BOX_COLUMNS, POLYP_KEY, SPAN, no_frames
+from deep2.geometry import CORNERS
+from deep2.ranges import runs_of
 from endocore.errors import InputError
 from endocore.io.tables import clean_text
 
@@ -24,13 +25,6 @@ _TYPES |= dict.fromkeys(["frame", *SPAN], int) | dict.fromkeys(CORNERS, float)
 
 def table_of(rows: Iterable[Sequence[Any]], columns: Sequence[str]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns).astype({name: _TYPES[name] for name in columns})
-
-
-def runs_of(frames: Iterable[int] | np.ndarray) -> list[tuple[int, int]]:
-    """(first, last) of each run of consecutive frames."""
-    ordered = np.unique(np.fromiter(frames, dtype=int))
-    runs = np.split(ordered, np.flatnonzero(np.diff(ordered) > 1) + 1)
-    return [(int(run[0]), int(run[-1])) for run in runs if len(run)]
 
 
 @dataclass

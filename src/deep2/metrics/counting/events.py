@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 
 from deep2.metrics.counting.replay import Hits, Replay
-from deep2.metrics.counting.timeline import FREE, Timeline, expand, run_bounds, seconds
+from deep2.metrics.counting.timeline import FREE, Timeline, seconds
 from deep2.metrics.protocols import Protocol
 from deep2.operating_point import OperatingPoint
+from deep2.ranges import expand, run_bounds
 
 
 def _whereabouts(timeline: Timeline, first: np.ndarray, last: np.ndarray) -> pd.DataFrame:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from deep2.data.dataset import CORNERS
-from deep2.geometry import area, iou, shared_area
+from deep2.data import Dataset
+from deep2.geometry import CORNERS, area, iou, shared_area
 from deep2.metrics.counting.placed_boxes import PlacedBoxes
 from deep2.metrics.counting.timeline import FREE, IN_VIEW, Timeline
 from deep2.metrics.counting.true_boxes import TrueBoxes
@@ -128,6 +128,11 @@ class Matching:
         order = np.lexsort((box, ~expected))
         order = order[(expected | (possible & ~np.isin(box, self._box)))[order]]
         self._excuses = box[order], target[order]
+
+    @classmethod
+    def of(cls, dataset: Dataset, predicted: pd.DataFrame) -> "Matching":
+        timeline = Timeline(dataset)
+        return cls(timeline, PlacedBoxes.on(timeline, predicted), TrueBoxes(timeline))
 
     @cached_property
     def _rest_sizes(self) -> np.ndarray:

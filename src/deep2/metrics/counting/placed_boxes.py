@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from deep2.data.dataset import CORNERS
-from deep2.geometry import iou
-from deep2.metrics.counting.timeline import Timeline, expand
+from deep2.geometry import CORNERS, iou
+from deep2.metrics.counting.timeline import Timeline
 from deep2.metrics.protocols import LOCALISED_IOU
+from deep2.ranges import expand
 
 IOU_SLACK = 1e-9
 

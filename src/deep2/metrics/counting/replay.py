@@ -8,10 +8,11 @@ import pandas as pd
 
 from deep2.metrics.counting.placed_boxes import PlacedBoxes, centred_in, localises
 from deep2.metrics.counting.runs import Runs
-from deep2.metrics.counting.timeline import FREE, IN_VIEW, Timeline, expand, seconds
+from deep2.metrics.counting.timeline import FREE, IN_VIEW, Timeline, seconds
 from deep2.metrics.counting.true_boxes import TrueBoxes
 from deep2.metrics.protocols import Protocol
 from deep2.operating_point import OperatingPoint
+from deep2.ranges import expand
 from deep2.temporal import MAX_WINDOW, alert_levels, alerting, stretched
 
 # Few enough frames for their boxes to stay in the processor's cache.

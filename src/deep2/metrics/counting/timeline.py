@@ -18,19 +18,6 @@ def seconds(duration: np.ndarray) -> np.ndarray:
     return np.round(duration, 6)
 
 
-def expand(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Every number in each half-open range, as (which range, number)."""
-    lengths = stops - starts
-    owner = np.repeat(np.arange(len(starts)), lengths)
-    return owner, np.arange(len(owner)) + (stops - np.cumsum(lengths))[owner]
-
-
-def run_bounds(joined: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """First and last index of each run of `count` items; `joined[i]` ties item i + 1 to item i."""
-    breaks = np.flatnonzero(~joined)
-    return np.append(0, breaks + 1)[:count], np.append(breaks, count - 1)[:count]
-
-
 class Timeline:
     """The videos laid end to end, with unknown frames between them so that no window spans two.
 

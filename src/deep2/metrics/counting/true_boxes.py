@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from deep2.data.dataset import CORNERS, POLYP_KEY
-from deep2.metrics.counting.timeline import Timeline, expand
+from deep2.data.dataset import POLYP_KEY
+from deep2.geometry import CORNERS
+from deep2.metrics.counting.timeline import Timeline
+from deep2.ranges import expand
 
 
 class Unboxed(NamedTuple):

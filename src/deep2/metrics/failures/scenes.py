@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from deep2.data.dataset import CORNERS
-from deep2.geometry import iou
+from deep2.geometry import CORNERS, iou
 from deep2.metrics.counting.events import Events
 from deep2.metrics.counting.matching import LEAST_IOU
 from deep2.metrics.counting.placed_boxes import localises

@@ -3,12 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from deep2.data.dataset import CORNERS
-from deep2.geometry import iou
+from deep2.geometry import CORNERS, iou
 from deep2.metrics.counting.matching import LEAST_IOU, Matching
-from deep2.metrics.counting.timeline import expand
 from deep2.metrics.failures.causes import ELSEWHERE, NO_BOX, TOO_LOW, WRONG_PLACE
 from deep2.metrics.protocols import LOCALISED_IOU
+from deep2.ranges import expand
 
 SECOND_BOX, LOOSE_BOX = "second box on a polyp", "loose box on a polyp"
 MISSED_BOX_CAUSES = (NO_BOX, TOO_LOW, WRONG_PLACE)

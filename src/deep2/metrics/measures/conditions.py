@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 
 from deep2.data import Dataset
-from deep2.data.dataset import CORNERS
 from deep2.data.scattered_frames import affordable_frames, look_at
-from deep2.geometry import area
+from deep2.geometry import CORNERS, area
 from deep2.metrics.counting.events import Events
 from deep2.metrics.counting.placed_boxes import localises
 from deep2.metrics.counting.timeline import IN_VIEW

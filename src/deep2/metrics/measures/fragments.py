@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from deep2.data.dataset import CORNERS
+from deep2.geometry import CORNERS
 from deep2.metrics.counting.events import Events
 from deep2.tracks import LONGEST_GAP_S, link_boxes
 

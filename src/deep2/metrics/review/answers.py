@@ -6,7 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from deep2.data.dataset import CORNERS, POLYP_KEY, SPAN
+from deep2.data.dataset import POLYP_KEY, SPAN
+from deep2.geometry import CORNERS
 from deep2.metrics.intervals import Intervals
 from deep2.metrics.review.record import CLASSES, POLYP_CLASSES, RELEVANT_CLASSES, SAME, ReviewRecord
 from endocore.errors import InputError, did_you_mean, some_of

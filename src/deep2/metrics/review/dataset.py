@@ -9,9 +9,10 @@ from deep2.data import Dataset, checks
 from deep2.data.box_origins import CONFIRMED, ORIGIN_COLUMN
 from deep2.data.dataset import BOX_COLUMNS, POLYP_KEY, SPAN
 from deep2.data.proposals import as_annotations, with_polyps
-from deep2.data.reading.draft import runs_of, table_of
+from deep2.data.reading.draft import table_of
 from deep2.metrics.review.record import CONTEXT_S, POLYP_CLASSES, RELEVANT_CLASSES, ReviewRecord
 from deep2.predictions.fingerprints import fingerprints_of
+from deep2.ranges import runs_of
 from endocore.errors import InputError, some_of
 
 

@@ -79,7 +79,7 @@ def _random_crop(clip: Clip, settings: AugmentSettings, rng: np.random.Generator
 
 def place(clip: Clip, side: int, settings: AugmentSettings, rng: np.random.Generator) -> Clip:
     """Crop, mirror and zoom a clip at random, and set it on a square of `side` pixels."""
-    rng.random()  # unused, but without it a seed would give other batches than it always has
+    rng.random()  # unused, but stored runs resume exactly only with this draw
     if settings.flips:
         clip = _mirrored(clip, rng.random(2) < 0.5)
     if settings.transpose and rng.random() < 0.5:

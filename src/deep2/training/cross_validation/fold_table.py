@@ -12,6 +12,7 @@ from deep2.metrics.measures import event_metrics
 from deep2.metrics.summary import summarise
 from deep2.operating_point import OperatingPoint
 from deep2.predictions import Predictions
+from endocore.stats import SUFFIXES
 
 POOLED = "pooled"
 COUNTS = ("patients", "videos", "stills")
@@ -19,7 +20,6 @@ FIGURES = (
     *("ap50", "precision", "recall", "frame_sensitivity", "frame_specificity"),
     *("localised_sensitivity", "false_alarms_per_video"),
 )
-_ENDS = ("", "_low", "_high")
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class HeldOut:
 
 
 def _row(fold: str, summary: Mapping[str, Any]) -> dict[str, Any]:
-    figures = {name + end: summary[name + end] for name in FIGURES for end in _ENDS}
+    figures = {name + end: summary[name + end] for name in FIGURES for end in SUFFIXES}
     return {"fold": fold} | {name: summary[name] for name in COUNTS} | figures
 
 
@@ -50,7 +50,7 @@ def rows_of_seed(pool: Dataset, folds: Mapping[str, HeldOut]) -> pd.DataFrame:
 
     raw = pooled([fold.boxes for fold in folds.values()])
     summary = pooled([f.boxes[f.boxes["score"] >= f.point.threshold] for f in folds.values()])
-    summary |= {f"ap50{end}": raw[f"ap50{end}"] for end in _ENDS}
+    summary |= {f"ap50{end}": raw[f"ap50{end}"] for end in SUFFIXES}
     summary |= event_metrics.found(pd.concat([r.polyps for r in results.values()]), Intervals())
     summary |= event_metrics.false_alarms(
         pd.concat([r.videos for r in results.values()]), Intervals()
@@ -63,5 +63,5 @@ def over_seeds(by_seed: pd.DataFrame) -> pd.DataFrame:
     """Each figure's and interval's mean over the seeds, and the figure's standard deviation."""
     folds = by_seed.set_index("fold").astype(float).groupby("fold", sort=False)
     table = folds.mean().join(folds[list(FIGURES)].std().add_suffix("_seed_sd"))
-    order = [name + end for name in FIGURES for end in (*_ENDS, "_seed_sd")]
+    order = [name + end for name in FIGURES for end in (*SUFFIXES, "_seed_sd")]
     return table[list(COUNTS)].astype(int).join(table[order]).reset_index()

@@ -39,7 +39,7 @@ class _TrainingVideo:
     ) -> None:
         """`boxes` has rows of frame, x1, y1, x2, y2, class, ordered by frame."""
         self.cached, self.polyp_free, self.still = cached, polyp_free, still
-        corners = cached.letterbox.from_source(boxes[:, 1:5]) - np.tile(cached.letterbox.offset, 2)
+        corners = cached.letterbox.on_picture(boxes[:, 1:5])
         self.frames, self.boxes = boxes[:, 0], np.column_stack([corners, boxes[:, 5]])
 
     def truth(self, frame: int) -> np.ndarray | None:

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from deep2.data import Dataset
-from deep2.data.dataset import CORNERS, SPAN
+from deep2.data.dataset import SPAN
+from deep2.geometry import CORNERS
 from deep2.training.config import TrainConfig
 from endocore.config import load_config
 from endocore.io.files import key_of

@@ -24,7 +24,7 @@ JPEG = (
 
 def cache_folder(run_folder: Path) -> Path:
     """Frames are patient data, so they stay with the run unless the user names another place."""
-    return Path(os.environ.get("ENDOCORE_CACHE", run_folder / "cache")) / "frames"
+    return Path(os.environ.get("ENDOCORE_CACHE") or run_folder / "cache") / "frames"
 
 
 @dataclass(frozen=True)

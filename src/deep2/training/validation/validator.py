@@ -1,6 +1,5 @@
-"""Validation: AP50 on cached frames during training, and the operating point at its end."""
+"""AP50 on cached validation frames, during training."""
 
-import logging
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -11,31 +10,16 @@ from torch import nn
 
 from deep2.data import Dataset
 from deep2.detections import Detections
-from deep2.detectors.network import NetworkDetector, load_network
-from deep2.detectors.predicting import boxes_table, predict_dataset
-from deep2.metrics.best_point import choose_point
-from deep2.metrics.summary import ap50, summarise
-from deep2.operating_point import Budget
+from deep2.detectors.predicting import boxes_table
+from deep2.metrics.summary import ap50
 from deep2.predictions import Predictions
 from deep2.training.config import TrainConfig
 from deep2.training.data.frame_cache import cache_frames
 from deep2.training.recipe import SquareScorer
-from deep2.training.validation.final_point import can_count_alarms, point_on_stills
-from endocore.models.folder import write_card
 from endocore.preprocess import Letterbox, pad_square
 from endocore.progress import progress
 
-logger = logging.getLogger(__name__)
-
 STRETCH_FRAMES = 25
-VALIDATION_KEYS = (
-    "ap50",
-    "polyps",
-    "detected",
-    "localised_sensitivity",
-    "false_alarms_per_video",
-    "false_frame_rate",
-)
 
 
 def _stretches(dataset: Dataset, most_frames: int) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -92,26 +76,3 @@ class Validator:
         predictions = Predictions(boxes, {"foreign": False})
         score = ap50(self.dataset, predictions.of_polyps(self.dataset.labels))
         return {"ap50": np.nan if score is None else score}
-
-
-def store_operating_point(
-    model: Path,
-    val: Dataset,
-    budget: Budget,
-    load: Callable[[Path], NetworkDetector] = load_network,
-    keep_in: Path | None = None,
-) -> Predictions:
-    """From the stored model on whole validation videos, exactly as `deep2 eval` will run it."""
-    detector = load(model)
-    predictions = predict_dataset(detector, val, keep_in).of_polyps(val.labels)
-    if can_count_alarms(val):
-        point = choose_point(val, predictions, budget)
-    else:
-        point = point_on_stills(val, predictions.boxes, budget)
-    if point is None:
-        logger.warning("No operating point finds a validation polyp within %s.", budget)
-    summary = summarise(val, predictions, point, choose_among=()).summary
-    figures = {key: summary[key] for key in VALIDATION_KEYS}
-    card = detector.card.model_copy(update={"operating_point": point, "validation": figures})
-    write_card(model, card)
-    return predictions
