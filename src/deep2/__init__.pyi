@@ -21,6 +21,7 @@ from .data.annotators import merge_annotations as merge_annotations
 from .detectors import Detections as Detections
 from .detectors import Detector as Detector
 from .detectors import load_detector as load_detector
+from .detectors.own_network import load_trained as load_trained
 from .evaluation import compare as compare
 from .evaluation import evaluate as evaluate
 from .evaluation import evaluate_predictions as evaluate_predictions
@@ -32,6 +33,5 @@ from .reports.contact_sheet import show_dataset as show_dataset
 from .review import make_review as make_review
 from .review import read_review as read_review
 from .training.config import TrainConfig as TrainConfig
-from .training.own_network import load_trained as load_trained
 
 InputError = endocore.errors.InputError

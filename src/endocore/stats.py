@@ -129,20 +129,20 @@ def normal_ratio(
     return Estimate(value, max(0.0, value - half), min(most, value + half))
 
 
-def _draws(count: int, resamples: int, seed: int) -> Iterator[np.ndarray]:
+def _draws(count: int) -> Iterator[np.ndarray]:
     """How often each patient is drawn, as blocks of resamples that keep memory small."""
-    random = np.random.default_rng(seed)
+    random = np.random.default_rng(0)
     block = max(1, 200_000 // count)
-    for start in range(0, resamples, block):
-        rows = min(block, resamples - start)
+    for start in range(0, RESAMPLES, block):
+        rows = min(block, RESAMPLES - start)
         drawn = random.integers(count, size=(rows, count)) + count * np.arange(rows)[:, None]
         yield np.bincount(drawn.ravel(), minlength=rows * count).reshape(rows, count)
 
 
 @lru_cache(maxsize=2)
-def _kept_draws(count: int, resamples: int, seed: int) -> list[np.ndarray]:
+def _kept_draws(count: int) -> list[np.ndarray]:
     """A report resamples the same patients dozens of times."""
-    return [block.astype(float) for block in _draws(count, resamples, seed)]
+    return [block.astype(float) for block in _draws(count)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,10 +176,7 @@ class Resampled:
 
 
 def patient_bootstrap(
-    statistic: Callable[[np.ndarray], float | None],
-    patients: ArrayLike,
-    resamples: int = RESAMPLES,
-    seed: int = 0,
+    statistic: Callable[[np.ndarray], float | None], patients: ArrayLike
 ) -> Estimate:
     """Bootstrap any statistic. It is given ascending row indices, and may return `None` or NaN."""
     names, patient = np.unique(np.asarray(patients), return_inverse=True)
@@ -191,26 +188,23 @@ def patient_bootstrap(
         return Estimate(float(value))
     resampled = [
         statistic(np.repeat(rows, times[patient]))
-        for block in _draws(len(names), resamples, seed)
+        for block in _draws(len(names))
         for times in block
     ]
     return Resampled(value, np.array(resampled, float), len(names)).estimate
 
 
 def resample_sums(
-    statistic: Callable[[np.ndarray], np.ndarray],
-    sums: np.ndarray,
-    resamples: int = RESAMPLES,
-    seed: int = 0,
+    statistic: Callable[[np.ndarray], np.ndarray], sums: np.ndarray
 ) -> list[Resampled]:
     """Resample `sums`, a row per patient, for a statistic of their totals.
 
     `statistic` maps totals, a row per draw, to a value or a row of values per draw.
     """
-    draws = _kept_draws if len(sums) * resamples <= MOST_KEPT_DRAWS else _draws
+    draws = _kept_draws if len(sums) * RESAMPLES <= MOST_KEPT_DRAWS else _draws
     with np.errstate(divide="ignore", invalid="ignore"):
         parts = [statistic(sums.sum(axis=0, keepdims=True))]
-        for block in draws(len(sums), resamples, seed) if len(sums) > 1 else ():
+        for block in draws(len(sums)) if len(sums) > 1 else ():
             parts.append(
                 statistic(block.astype(np.result_type(sums, np.float32), copy=False) @ sums)
             )
@@ -219,17 +213,13 @@ def resample_sums(
 
 
 def bootstrap_sums(
-    statistic: Callable[[np.ndarray], np.ndarray],
-    counts: ArrayLike,
-    patients: ArrayLike,
-    resamples: int = RESAMPLES,
-    seed: int = 0,
+    statistic: Callable[[np.ndarray], np.ndarray], counts: ArrayLike, patients: ArrayLike
 ) -> Estimate:
     """The quick patient bootstrap, for a statistic of the column sums of `counts`.
 
     `statistic` maps an array of sums, a row per resample, to a value per resample.
     """
-    return resample_sums(statistic, sum_by_patient(counts, patients), resamples, seed)[0].estimate
+    return resample_sums(statistic, sum_by_patient(counts, patients))[0].estimate
 
 
 def bootstrap_rate(events: ArrayLike, patients: ArrayLike, exposure: ArrayLike = 1) -> Estimate:

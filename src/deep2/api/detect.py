@@ -169,19 +169,5 @@ def detect(
     start, end: seconds, or text such as "1:30".
     labels: the model's classes that are polyps, where their names do not say.
     """
-    result = detect_to_folder(
-        video,
-        out,
-        model=model,
-        threshold=threshold,
-        k=k,
-        n=n,
-        start=start,
-        end=end,
-        fps=fps,
-        labels=labels,
-        crop=crop,
-        runtime=runtime,
-        precision=precision,
-    )
+    result = detect_to_folder(**locals())
     return DetectResult(**vars(result), predictions=read_stored(Path(out) / BOXES))

@@ -1,20 +1,18 @@
 """`deep2 data`: check, split, convert, show and merge datasets."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from deep2.cli.options import (
     DatasetArgument,
-    FormatOption,
-    FpsOption,
-    KOption,
     LabelsOption,
-    NOption,
     PredictionFormatOption,
-    ThresholdOption,
     VidStrideOption,
+    dataset_options,
+    point_options,
+    with_options,
 )
 from endocore.cli.options import CropOption, JsonOption
 from endocore.cli.terminal import print_json, print_table, stdout
@@ -36,17 +34,16 @@ def _print_counts(counts: "pd.DataFrame") -> None:
 
 
 @app.command()
+@with_options(dataset_options)
 def check(
     dataset: DatasetArgument,
-    format: FormatOption = None,
-    fps: FpsOption = None,
-    labels: LabelsOption = None,
     json: JsonOption = False,
+    **shared: Any,
 ) -> None:
     """List every problem of a dataset, or else count what it holds."""
     from deep2.api.data import check_dataset
 
-    result = check_dataset(dataset, format, fps, labels)
+    result = check_dataset(dataset, **shared)
     synthetic = result.dataset.synthetic
     if json:
         splits = result.counts.to_dict("records")
@@ -72,6 +69,7 @@ def split(
 
 
 @app.command()
+@with_options(point_options, dataset_options)
 def convert(
     dataset: Annotated[
         Path, typer.Argument(help="Any dataset; with --predictions, also unannotated videos.")
@@ -87,48 +85,46 @@ def convert(
             help="Add their findings as boxes to correct. The folder of `detect` will do."
         ),
     ] = None,
-    threshold: ThresholdOption = None,
-    k: KOption = None,
-    n: NOption = None,
     extract_frames: Annotated[
         bool, typer.Option("--extract-frames", help="For COCO, save videos' whole frames.")
     ] = False,
-    format: FormatOption = None,
-    fps: FpsOption = None,
-    labels: LabelsOption = None,
     prediction_format: PredictionFormatOption = None,
     vid_stride: VidStrideOption = None,
+    **shared: Any,
 ) -> None:
     """Write a dataset for a labelling tool or a trainer, or in the native format."""
-    given = dict(locals())
     from deep2.api.convert import convert_dataset
     from deep2.data.exports.whole_frames import WHOLE_FRAMES
 
-    stdout.print(f"Wrote {convert_dataset(given.pop('dataset'), **given)}")
+    shared |= {"prediction_format": prediction_format, "vid_stride": vid_stride}
+    written = convert_dataset(
+        dataset, out, to, extract_frames=extract_frames, predictions=predictions, **shared
+    )
+    stdout.print(f"Wrote {written}")
     stdout.print(WHOLE_FRAMES)
 
 
 @app.command()
+@with_options(dataset_options)
 def show(
     dataset: DatasetArgument,
     out: Annotated[Path, typer.Option(help="A .jpg or .png file.")] = Path("contact-sheet.jpg"),
     count: Annotated[int, typer.Option(help="How many frames to draw.")] = 24,
     seed: Seed = 0,
     crop: CropOption = None,
-    format: FormatOption = None,
-    fps: FpsOption = None,
-    labels: LabelsOption = None,
+    **shared: Any,
 ) -> None:
     """Draw sample frames with their boxes, to see that they line up."""
     from deep2.data import load_dataset
     from deep2.reports.contact_sheet import show_dataset
 
-    loaded = load_dataset(dataset, format, fps, labels).with_crop(crop)
+    loaded = load_dataset(dataset, **shared).with_crop(crop)
     sheet = show_dataset(loaded, out, count, seed)
     stdout.print(f"Wrote {sheet}")
 
 
 @app.command()
+@with_options(dataset_options)
 def merge(
     a: Annotated[Path, typer.Argument(help="The first reader's annotations.")],
     b: Annotated[Path, typer.Argument(help="The second reader's, of the same videos.")],
@@ -136,17 +132,15 @@ def merge(
     decisions: Annotated[
         Path | None, typer.Option(help="The filled-in disagreements.csv, if not the one in --out.")
     ] = None,
-    format: FormatOption = None,
-    fps: FpsOption = None,
-    labels: LabelsOption = None,
     json: JsonOption = False,
+    **shared: Any,
 ) -> None:
     """Compare two readers polyp by polyp, and merge them as a third reader decides."""
     from deep2.data import load_dataset
     from deep2.data.annotators import merge_annotations
     from endocore.stats import Estimate
 
-    first, second = (load_dataset(path, format, fps, labels) for path in (a, b))
+    first, second = (load_dataset(path, **shared) for path in (a, b))
     result = merge_annotations(first, second, out, decisions)
     found = result.agreement
     if json:

@@ -8,12 +8,10 @@ import typer
 
 from deep2.cli.options import (
     DatasetArgument,
-    FormatOption,
-    FpsOption,
-    LabelsOption,
     ModelOption,
     PredictionFormatOption,
     VidStrideOption,
+    dataset_options,
     with_options,
 )
 from endocore.cli.options import CropOption, JsonOption
@@ -56,9 +54,6 @@ IntervalMethod = Annotated[str, _option("patient, or normal for the paper's.", _
 
 def _reading(
     split: Split = None,
-    format: FormatOption = None,
-    fps: FpsOption = None,
-    labels: LabelsOption = None,
     prediction_format: PredictionFormatOption = None,
     vid_stride: VidStrideOption = None,
     crop: CropOption = None,
@@ -115,7 +110,7 @@ def _close(notes: Iterable[str], synthetic: bool, report: Path | None, as_json: 
 
 
 @app.command("eval")
-@with_options(_detector, _choosing, _counting, _reading)
+@with_options(_detector, _choosing, _counting, _reading, dataset_options)
 def evaluate_command(
     dataset: DatasetArgument,
     out: Out = None,
@@ -159,7 +154,7 @@ def evaluate_command(
 
 
 @app.command("compare")
-@with_options(_choosing, _counting, _reading)
+@with_options(_choosing, _counting, _reading, dataset_options)
 def compare_command(
     dataset: DatasetArgument,
     detectors: Annotated[
@@ -191,7 +186,7 @@ def compare_command(
 
 
 @app.command("review")
-@with_options(_detector, _counting, _reading)
+@with_options(_detector, _counting, _reading, dataset_options)
 def review_command(
     dataset: Annotated[
         Path, typer.Argument(help="A dataset; with --answers, the review's folder instead.")

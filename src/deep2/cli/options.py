@@ -8,6 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
+from endocore.cli.options import CropOption, RuntimeOption
+
 DatasetArgument = Annotated[
     Path, typer.Argument(help="A native dataset, a public set's folder or a tool's export.")
 ]
@@ -52,6 +54,24 @@ KOption = Annotated[int | None, typer.Option("--k", help="Raised frames that an 
 NOption = Annotated[int | None, typer.Option("--n", help="Frames in the filter's window.")]
 
 Command = Callable[..., None]
+
+
+def dataset_options(
+    format: FormatOption = None, fps: FpsOption = None, labels: LabelsOption = None
+) -> dict[str, Any]:
+    return locals()
+
+
+def model_options(
+    model: ModelOption = None, crop: CropOption = None, runtime: RuntimeOption = "auto"
+) -> dict[str, Any]:
+    return locals()
+
+
+def point_options(
+    threshold: ThresholdOption = None, k: KOption = None, n: NOption = None
+) -> dict[str, Any]:
+    return locals()
 
 
 def with_options(*groups: Callable[..., dict[str, Any]]) -> Callable[[Command], Command]:

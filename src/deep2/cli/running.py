@@ -1,96 +1,63 @@
 """Commands that run a model over video: `predict`, `detect` and `mine`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import deep2
 from deep2.cli.options import (
     DatasetArgument,
-    FormatOption,
     FpsOption,
-    KOption,
     LabelsOption,
-    ModelOption,
-    NOption,
-    ThresholdOption,
+    dataset_options,
+    model_options,
+    point_options,
+    with_options,
 )
-from endocore.cli.options import CropOption, JsonOption, PrecisionOption, RayOption, RuntimeOption
+from endocore.cli.options import JsonOption, PrecisionOption, RayOption
 from endocore.cli.terminal import print_json, stderr, stdout
 
 app = typer.Typer()
 
 
 @app.command()
+@with_options(model_options, dataset_options)
 def predict(
     source: Annotated[Path, typer.Argument(help="A dataset, or one video.")],
     out: Annotated[Path, typer.Option(help="A .csv or .parquet file.")],
-    model: ModelOption = None,
     split: Annotated[str | None, typer.Option(help="By default every video.")] = None,
-    layout: FormatOption = None,
-    fps: FpsOption = None,
-    labels: LabelsOption = None,
-    crop: CropOption = None,
-    runtime: RuntimeOption = "auto",
     precision: Annotated[
         str | None,
         typer.Option(help="auto, fp32, bf16 or fp16. By default fp32, but auto for a lone video."),
     ] = None,
     ray: RayOption = None,
+    **shared: Any,
 ) -> None:
     """Write every box down to a low score, to be evaluated at any threshold later."""
-    found = deep2.predict_to_file(
-        source,
-        out,
-        model=model,
-        split=split,
-        format=layout,
-        fps=fps,
-        labels=labels,
-        crop=crop,
-        runtime=runtime,
-        precision=precision,
-        ray=ray,
-    )
+    found = deep2.predict_to_file(source, out, split=split, precision=precision, ray=ray, **shared)
     synthetic = " The model is synthetic." if found.provenance["synthetic"] else ""
     stdout.print(f"Wrote {found.box_count:,} boxes to {out}.{synthetic}")
 
 
 @app.command()
+@with_options(model_options, point_options)
 def detect(
     videos: Annotated[
         list[Path], typer.Argument(help="Video files, folders of them, or folders of frames.")
     ],
     out: Annotated[Path, typer.Option(help="Folder for the overlays, tables and reports.")],
-    model: ModelOption = None,
-    threshold: ThresholdOption = None,
-    k: KOption = None,
-    n: NOption = None,
     start: Annotated[str | None, typer.Option(help="Begin here: seconds or mm:ss.")] = None,
     end: Annotated[str | None, typer.Option(help="Stop here: seconds or mm:ss.")] = None,
     fps: FpsOption = None,
     labels: LabelsOption = None,
-    crop: CropOption = None,
-    runtime: RuntimeOption = "auto",
     precision: PrecisionOption = "auto",
     as_json: JsonOption = False,
+    **shared: Any,
 ) -> None:
     """Draw the detector's findings on videos, and list them. A rerun skips finished videos."""
     result = deep2.detect_to_folder(
-        videos,
-        out,
-        model=model,
-        threshold=threshold,
-        k=k,
-        n=n,
-        start=start,
-        end=end,
-        fps=fps,
-        labels=labels,
-        crop=crop,
-        runtime=runtime,
-        precision=precision,
+        videos, out, start=start, end=end, fps=fps, labels=labels, precision=precision, **shared
     )
     if as_json:
         print_json(result.summary)
@@ -103,33 +70,18 @@ def detect(
 
 
 @app.command()
+@with_options(model_options, dataset_options)
 def mine(
     dataset: DatasetArgument,
     out: Annotated[Path, typer.Option(help="Folder for mined.csv and the contact sheet.")],
-    model: ModelOption = None,
     count: Annotated[int, typer.Option(help="How many frames to pick.")] = 1000,
     spacing: Annotated[float, typer.Option(help="Least seconds between two picks.")] = 0.0,
-    layout: FormatOption = None,
-    fps: FpsOption = None,
-    labels: LabelsOption = None,
-    crop: CropOption = None,
-    runtime: RuntimeOption = "auto",
     precision: PrecisionOption = "auto",
     ray: RayOption = None,
+    **shared: Any,
 ) -> None:
     """Find the polyp-free training frames that a model scores highest."""
     picks = deep2.mine(
-        dataset,
-        out,
-        model=model,
-        count=count,
-        spacing_s=spacing,
-        format=layout,
-        fps=fps,
-        labels=labels,
-        crop=crop,
-        runtime=runtime,
-        precision=precision,
-        ray=ray,
+        dataset, out, count=count, spacing_s=spacing, precision=precision, ray=ray, **shared
     )
     stdout.print(f"Mined {len(picks):,} frames. Contact sheet: {out / 'mined.html'}")

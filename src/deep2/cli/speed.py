@@ -1,13 +1,18 @@
 """Commands about running fast: `live`, `export` and `bench`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import deep2
-from deep2.cli.options import KOption, LabelsOption, ModelOption, NOption, ThresholdOption
-from endocore.cli.options import CropOption, JsonOption, PrecisionOption, RuntimeOption
+from deep2.cli.options import (
+    LabelsOption,
+    model_options,
+    point_options,
+    with_options,
+)
+from endocore.cli.options import JsonOption, PrecisionOption
 from endocore.cli.terminal import print_json, stderr, stdout
 
 app = typer.Typer()
@@ -16,42 +21,33 @@ WAIT_FOR_PAGE_S = 10
 
 
 @app.command()
+@with_options(model_options, point_options)
 def live(
     source: Annotated[
         str,
         typer.Argument(help="A capture device, a stream's URL, or a file to play in real time."),
     ],
-    model: ModelOption = None,
     out: Annotated[
         Path | None, typer.Option(help="A new folder for the log. By default runs/live.")
     ] = None,
     port: Annotated[int, typer.Option(min=0, max=65535, help="By default a free one.")] = 0,
     loop: Annotated[bool, typer.Option("--loop", help="Play a file again and again.")] = False,
-    threshold: ThresholdOption = None,
-    k: KOption = None,
-    n: NOption = None,
     labels: LabelsOption = None,
-    crop: CropOption = None,
-    runtime: RuntimeOption = "auto",
     precision: PrecisionOption = "auto",
     as_json: JsonOption = False,
+    **shared: Any,
 ) -> None:
     """Show the detector's findings on a local page as they happen, and log them."""
     session = deep2.watch(
         source,
         out,
-        model=model,
         port=port,
         loop=loop,
-        threshold=threshold,
-        k=k,
-        n=n,
         labels=labels,
-        crop=crop,
-        runtime=runtime,
         precision=precision,
         wait_s=WAIT_FOR_PAGE_S,
         on_ready=lambda url: (stderr if as_json else stdout).print(f"Open {url}\nCtrl-C stops."),
+        **shared,
     )
     if as_json:
         print_json(session.summary)
@@ -69,16 +65,14 @@ def export(
 
 
 @app.command()
+@with_options(model_options)
 def bench(
     video: Annotated[Path, typer.Argument(help="A video file or a folder of frames.")],
-    model: ModelOption = None,
-    crop: CropOption = None,
-    runtime: RuntimeOption = "auto",
     precision: PrecisionOption = "auto",
     as_json: JsonOption = False,
+    **shared: Any,
 ) -> None:
     """Measure frames a second, latency, peak memory and where the time goes."""
     from endocore.cli.benchmark import print_benchmark
 
-    measured = deep2.bench(video, model=model, crop=crop, runtime=runtime, precision=precision)
-    print_benchmark(measured, as_json)
+    print_benchmark(deep2.bench(video, precision=precision, **shared), as_json)

@@ -1,4 +1,4 @@
-"""Commands that make models: `init`, `train`, `size-curve` and `demo`."""
+"""Commands that make models: `init`, `train`, `size-curve`, `cross-validate` and `demo`."""
 
 from pathlib import Path
 from typing import Annotated

@@ -15,7 +15,7 @@ from deep2.data.exports.record import RECORD_FILE
 from deep2.data.formats import FORMATS, TIERS
 from deep2.data.labels import names_a_polyp, names_another_thing, polyp_labels
 from deep2.data.reading.draft import Collector, Draft
-from deep2.data.reading.folders import reading
+from deep2.data.reading.text_files import reading
 from endocore.errors import InputError, did_you_mean, some_of
 from endocore.patients import folded
 from endocore.video import IMAGE_SUFFIXES, VIDEO_SUFFIXES

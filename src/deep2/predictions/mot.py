@@ -4,7 +4,7 @@ from pathlib import Path
 
 from deep2.data import Dataset
 from deep2.data.formats.mot import MOT_RULE, mot_box, mot_class
-from deep2.data.reading.folders import number_rows
+from deep2.data.reading.text_files import number_rows
 from deep2.predictions.pictures import Pictures, boxes_table, class_labels, text_files
 from deep2.predictions.stored import Predictions
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from deep2.data import Dataset, checks
-from deep2.data.reading.folders import head_of, reading
+from deep2.data.reading.text_files import head_of, reading
 from deep2.predictions import coco, mot, ultralytics
 from deep2.predictions.fingerprints import check_unchanged
 from deep2.predictions.pictures import text_files

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from deep2.data import Dataset
-from deep2.data.reading.folders import number_rows
 from deep2.data.reading.shapes import around, from_centre
+from deep2.data.reading.text_files import number_rows
 from deep2.geometry import NORMALISED_UP_TO
 from deep2.predictions.pictures import Pictures, Place, boxes_table, class_labels, text_files
 from deep2.predictions.stored import Predictions

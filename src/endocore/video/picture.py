@@ -7,7 +7,6 @@ import numpy as np
 from PIL import Image
 
 from endocore.errors import InputError
-from endocore.io.files import key_of
 from endocore.video.frame import Frame, check_picture_size
 from endocore.video.opening import open_video
 from endocore.video.stills import Still, as_displayed
@@ -45,9 +44,6 @@ class PictureInMemory(Still):
         self.path = Path(picture if isinstance(picture, str | Path) else "the picture")
         self.size = self.stored_size = self._frame.size
         check_picture_size(self.size, self.path)
-
-    def fingerprint(self) -> str:
-        return key_of(self.size, self._frame.image().tobytes().hex())
 
     def _read(self, indices: np.ndarray) -> Iterator[Frame]:
         return (self._frame for _ in indices)

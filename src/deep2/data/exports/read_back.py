@@ -15,7 +15,8 @@ from deep2.data.exports.yolo import CONFIG_FILE
 from deep2.data.formats import coco, cvat, label_studio, native, yolo
 from deep2.data.labels import names_a_polyp
 from deep2.data.reading.draft import Draft, table_of
-from deep2.data.reading.folders import files_in, reading
+from deep2.data.reading.folders import files_in
+from deep2.data.reading.text_files import reading
 from deep2.ranges import runs_of
 from endocore.config import parse_settings
 from endocore.errors import InputError, some_of

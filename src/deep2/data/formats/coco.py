@@ -10,15 +10,9 @@ from urllib.parse import unquote
 import numpy as np
 
 from deep2.data.reading.draft import MAX_LISTED_FRAMES, Collector, Draft
-from deep2.data.reading.folders import (
-    files_in,
-    folders_under,
-    head_of,
-    reading,
-    still_names,
-    video_beside,
-)
+from deep2.data.reading.folders import files_in, folders_under, still_names, video_beside
 from deep2.data.reading.shapes import Corners, around, dragged, turned
+from deep2.data.reading.text_files import head_of, reading
 from endocore.io.files import MAX_EXPORT_MIB, read_json
 from endocore.io.tables import clean_text, resolve_path
 from endocore.patients import split_in

@@ -6,14 +6,8 @@ from xml.etree.ElementTree import Element
 
 from deep2.data.formats.cvat_tracks import AREAS, Timeline, corners_of
 from deep2.data.reading.draft import MAX_LISTED_FRAMES, Collector, Draft
-from deep2.data.reading.folders import (
-    files_in,
-    folders_under,
-    head_of,
-    reading,
-    still_names,
-    video_beside,
-)
+from deep2.data.reading.folders import files_in, folders_under, still_names, video_beside
+from deep2.data.reading.text_files import head_of, reading
 from endocore.errors import InputError
 from endocore.io.xml import read_xml, read_zipped_xml, text_of
 from endocore.patients import split_in

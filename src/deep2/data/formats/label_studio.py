@@ -10,8 +10,9 @@ from urllib.parse import unquote
 import numpy as np
 
 from deep2.data.reading.draft import Collector, Draft
-from deep2.data.reading.folders import files_in, head_of, reading, video_beside
+from deep2.data.reading.folders import files_in, video_beside
 from deep2.data.reading.shapes import Corners, dragged, turned
+from deep2.data.reading.text_files import head_of, reading
 from endocore.errors import InputError
 from endocore.io.files import MAX_EXPORT_MIB, read_json
 from endocore.video import IMAGE_SUFFIXES, VIDEO_SUFFIXES, Video, open_video

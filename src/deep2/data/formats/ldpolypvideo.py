@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from deep2.data.reading.draft import Collector, Draft
-from deep2.data.reading.folders import by_stem, files_in, folders_in, gap_notes, number_rows
+from deep2.data.reading.folders import by_stem, files_in, folders_in, gap_notes
+from deep2.data.reading.text_files import number_rows
 
 _SPLITS = {"TrainValid": "train", "Test": "test"}
 

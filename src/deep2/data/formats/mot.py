@@ -5,15 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from deep2.data.reading.draft import Collector, Draft
-from deep2.data.reading.folders import (
-    files_in,
-    folders_under,
-    last_number,
-    lines_of,
-    number_rows,
-    video_beside,
-)
+from deep2.data.reading.folders import files_in, folders_under, last_number, video_beside
 from deep2.data.reading.shapes import Corners, from_corner
+from deep2.data.reading.text_files import lines_of, number_rows
 from endocore.errors import InputError
 from endocore.patients import split_in
 

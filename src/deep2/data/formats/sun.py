@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from deep2.data.reading.draft import Collector, Draft
-from deep2.data.reading.folders import files_in, folders_in, folders_under, lines_of
+from deep2.data.reading.folders import files_in, folders_in, folders_under
+from deep2.data.reading.text_files import lines_of
 from endocore.errors import InputError
 
 FPS = 30

@@ -4,17 +4,9 @@ from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from deep2.data.reading.draft import Collector, Draft
-from deep2.data.reading.folders import (
-    by_stem,
-    child,
-    files_in,
-    folders_in,
-    gap_notes,
-    head_of,
-    lines_of,
-    reading,
-)
+from deep2.data.reading.folders import by_stem, child, files_in, folders_in, gap_notes
 from deep2.data.reading.shapes import voc_boxes, voc_size
+from deep2.data.reading.text_files import head_of, lines_of, reading
 from endocore.errors import InputError
 from endocore.io.xml import read_xml, text_of
 

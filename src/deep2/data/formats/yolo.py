@@ -7,16 +7,9 @@ from typing import Any
 import numpy as np
 
 from deep2.data.reading.draft import Collector, Draft
-from deep2.data.reading.folders import (
-    files_in,
-    folders_in,
-    folders_under,
-    head_of,
-    lines_of,
-    number_rows,
-    still_names,
-)
+from deep2.data.reading.folders import files_in, folders_in, folders_under, still_names
 from deep2.data.reading.shapes import Corners, around, from_centre
+from deep2.data.reading.text_files import head_of, lines_of, number_rows
 from deep2.geometry import NORMALISED_UP_TO
 from endocore.config import read_yaml
 from endocore.errors import InputError, some_of

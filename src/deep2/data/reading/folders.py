@@ -1,18 +1,13 @@
 """Finding things in other people's folders."""
 
-import math
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
-from zipfile import BadZipFile
 
 from natsort import natsorted
 
 from endocore.errors import InputError, some_of
 from endocore.video import IMAGE_SUFFIXES, VIDEO_SUFFIXES
-
-MAX_TEXT_FILE_BYTES = 512 << 20
 
 
 def _visible(folder: Path) -> list[Path]:
@@ -89,60 +84,9 @@ def still_names(files: Sequence[Path]) -> list[str]:
     return [file.stem for file in files]
 
 
-def head_of(file: Path) -> str:
-    """Enough of a file's start to recognise its format."""
-    with file.open("rb") as stream:
-        return stream.read(1 << 16).decode("utf-8-sig", "replace").lstrip()
-
-
-def lines_of(file: Path) -> list[str]:
-    if file.stat().st_size > MAX_TEXT_FILE_BYTES:
-        raise InputError(f"{file}: larger than the limit of 512 MiB for text. Split the file.")
-    return [line.strip() for line in file.read_text("utf-8-sig", "replace").splitlines()]
-
-
-def number_rows(file: Path, fewest: int) -> list[list[float]]:
-    """Rows of numbers without a header, apart by commas or spaces."""
-    rows = []
-    for number, line in enumerate(lines_of(file), 1):
-        try:
-            row = [
-                float(cell)
-                for cell in (line.rstrip(",").split(",") if "," in line else line.split())
-            ]
-        except ValueError:
-            row = [math.nan]
-        if row and (len(row) < fewest or not math.isfinite(sum(row))):
-            raise InputError(
-                f"{file}, line {number}: {line[:60]!r} is not a row of {fewest} or more numbers. "
-                "Correct or delete it."
-            )
-        rows += [row] if row else []
-    return rows
-
-
 def gap_notes(frames: Sequence[Path]) -> list[str]:
     if not frames or last_number(frames[-1]) - last_number(frames[0]) + 1 == len(frames):
         return []
     return [
         "File numbers have gaps. Frames count the pictures present, so durations are too short."
     ]
-
-
-@contextmanager
-def reading(file: Path, kind: str) -> Iterator[None]:
-    """Another tool's file can lack any field or hold any type in it. Name the file if it does."""
-    try:
-        yield
-    except (
-        LookupError,
-        ValueError,
-        TypeError,
-        AttributeError,
-        ArithmeticError,
-        BadZipFile,
-    ) as error:
-        cause = f"{error} is missing" if isinstance(error, KeyError) else error
-        raise InputError(
-            f"{file}: not readable as {kind} ({cause}). Correct it or export it again."
-        ) from error

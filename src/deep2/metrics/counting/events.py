@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from deep2.metrics.counting.replay import Hits, Replay
+from deep2.metrics.counting.hits import Hits
+from deep2.metrics.counting.replay import Replay
 from deep2.metrics.counting.timeline import FREE, Timeline, seconds
 from deep2.metrics.protocols import Protocol
 from deep2.operating_point import OperatingPoint

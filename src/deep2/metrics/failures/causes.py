@@ -5,7 +5,7 @@ import pandas as pd
 
 from deep2.geometry import area
 from deep2.metrics.counting.events import Events
-from deep2.metrics.counting.replay import Hits
+from deep2.metrics.counting.hits import Hits
 from deep2.metrics.counting.timeline import IN_VIEW, Timeline, seconds
 from deep2.metrics.protocols import Protocol
 
