@@ -20,7 +20,7 @@ def graded(monkeypatch):
     """Installs the colour-coded model, and collects the grades that its second network gave."""
     seen = []
 
-    def start(stored, *_):
+    def start(stored, *_, **__):
         def run(squares):
             assert squares.shape[1:] == (32, 32, 3)
             code = np.round((squares[:, 16, 16, 1] - 50.0) / 40).astype(int)

@@ -55,7 +55,7 @@ def test_real_colitis_is_white_light(real_data):
 def test_rounding_changes_no_verdict(monkeypatch):
     exact_runs, noise = [], np.random.default_rng(0)
 
-    def start(stored, runtime, precision):
+    def start(stored, runtime, precision, **_):
         def run(squares):
             seed = int(squares.sum())
             logits = np.random.default_rng(seed).normal(0, 4, (1, len(stored.card.classes)))

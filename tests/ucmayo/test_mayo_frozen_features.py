@@ -16,7 +16,16 @@ from endocore.config import parse_settings
 from endocore.errors import InputError
 from endocore.runtime import Runner, start
 from endocore.video import write_video
-from ucmayo import TrainConfig, evaluate, load_scorer, read_frames, score_frames, train
+from ucmayo import (
+    TrainConfig,
+    compare,
+    evaluate,
+    export,
+    load_scorer,
+    read_frames,
+    score_frames,
+    train,
+)
 from ucmayo.data.scale import Scale
 from ucmayo.data.scored_videos import read_scored_videos
 from ucmayo.models import classifier, video_grader
@@ -124,6 +133,8 @@ def test_a_grader_learns_from_scores_where_to_look(readers, backbones_started):
     ) == {1}
     fair = evaluate("readers.csv", frames=run / "videos/frames.csv", min_informative_s=3)
     assert (fair.agreement.count, fair.left_out) == (16, {"as ungradable": ["dark"]})
+    arms = compare(run / "videos/frames.csv", "readers.csv", rates=[1], min_informative_s=3).arms
+    assert arms["1 a second"].agreement.exact == fair.agreement.exact
 
     unseen, seen = ucmayo_json("score", "data/videos/v3.mp4", "data/videos/v7.mp4", "--out", "out")
     assert (unseen["mayo"], unseen["seen_in"], seen["seen_in"]) == (3, "", "training")
@@ -157,6 +168,7 @@ def test_uceis_gives_its_items_and_their_sum(readers):
     assert (found["mayo"], found["severity"]) == (None, None)
     assert found["items"] == {"vascular": 2, "bleeding": 1, "erosions": 3, "uceis": 6}
     assert pd.read_csv("out/scores.csv")["uceis"].tolist() == [6]
+    assert [one.outputs for one in export("onnx")] == [("logits",), ("attention", "levels")]
 
 
 def test_a_copied_video_never_lies_on_both_sides(readers):
@@ -172,13 +184,14 @@ def test_a_copied_video_never_lies_on_both_sides(readers):
         ("a,p1,1,\nc,p2,2,", "no video for c"),
         ("a,p1,1,train\nb,p1,2,test", "more than one split"),
         ("a,p1,1,spare", "unknown `split`"),
+        ("a,p1,1,,train\nb,p2,2,,test", "`set` holds names of splits"),
         ("a,p1,4,", "from 0 to 3"),
     ],
 )
 def test_a_faulty_table_of_videos_is_refused(rows, fault):
     for name in "ab":
         Path(f"{name}.mp4").touch()
-    Path("r.csv").write_text(f"video_id,patient_id,mayo,split\n{rows}\nlost,p7,NE,\n")
+    Path("r.csv").write_text(f"video_id,patient_id,mayo,split,set\n{rows}\nlost,p7,NE,\n")
     with pytest.raises(InputError, match=fault):
         read_scored_videos(Path("r.csv"), None, Scale())
 
