@@ -220,7 +220,7 @@ def test_detected_videos_stay_unknown_until_they_come_back_labelled(tmp_path, to
     write_flash(videos / "day/a.mp4")
     write_flash(videos / "b.mp4", red_frames=(), seed=1)
     detect(videos, videos / "found", model=redness, threshold=0.5)
-    convert_dataset(videos, out, to, predictions=videos / "found", threshold=0.5)
+    convert_dataset(videos, out, to, predictions=videos / "found")
     back = load_dataset(out)
     assert back.boxes["frame"].tolist() == [3, 4, 8]
     assert back.ignore["last_frame"].tolist() == [9, 9]

@@ -8,9 +8,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from support.flashes import redness, write_flashes
 from support.studies import ON, boxes_at, dataset_of, predictions_of, write_study
 from typer.testing import CliRunner
 
+from deep2 import detect
 from deep2.cli.evaluation import app
 from deep2.data import load_dataset
 from deep2.evaluation import compare, evaluate
@@ -98,6 +100,13 @@ def test_results_show_in_a_notebook_and_names_stay_text():
     assert line.get_ydata().tolist() == [1] * 51 + [0] * 50
     with pytest.raises(InputError, match="They have: curve, precision_recall"):
         both.figure("endoscopist")
+
+
+def test_an_evaluation_in_the_folder_of_detect_leaves_its_boxes_in_place(tmp_path):
+    study, out = write_flashes(tmp_path, {"a": ""}), tmp_path / "found"
+    detect(study / "a.mp4", out, model=redness, threshold=0.5)
+    assert evaluate(study, predictions=out, out=out, pictures=0).summary["detected"] == 1
+    assert (out / "predictions.csv").is_file() and (out / "earlier/report.html").is_file()
 
 
 def test_compare_takes_any_model_beside_stored_boxes(flashes, tmp_path):

@@ -150,6 +150,11 @@ def file(tmp_path, monkeypatch):
     return tmp_path / "json.py"
 
 
+def test_what_a_model_prints_stays_out_of_json(study, file):
+    file.write_text('print("loading")\ndef finder(picture):\n    print("3 ms")\n    return []\n')
+    assert json.loads(command("eval", study, "--model", f"{file}:finder", "--json"))["ap50"] == 0
+
+
 def test_a_file_names_a_detector_and_an_edit_counts(study, file):
     for score in (0.9, 0.8):
         file.write_text(MODEL_FILE.replace("0.9", str(score)))

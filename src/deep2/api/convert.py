@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from deep2.api.detect import recordings_to_detect
-from deep2.api.detected_video import BOXES
 from deep2.data.box_origins import PROPOSED
 from deep2.data.dataset import Dataset
 from deep2.data.exports.coco import write_coco
@@ -19,7 +18,7 @@ from deep2.operating_point import point_to_apply
 from deep2.predictions import Predictions
 from deep2.predictions.fingerprints import check_unchanged
 from deep2.predictions.reading import check_predictions, read_every_class
-from deep2.predictions.stored import provenance_path
+from deep2.predictions.stored import provenance_path, table_in
 from endocore.errors import InputError, did_you_mean
 from endocore.io.outputs import check_result
 
@@ -47,7 +46,7 @@ def _with_findings(
 ) -> Dataset:
     # Predictions of a part of a video will do, since the rest is not taken for polyp-free.
     check_unchanged(name, found.provenance | {"parts": {}}, dataset)
-    if (point := point_to_apply(found.point, *given)) is None:
+    if (point := point_to_apply(found.alerting_point, *given)) is None:
         raise InputError(
             f"{name}: these predictions store no operating point. Give --threshold, and optionally "
             "--k and --n."
@@ -99,8 +98,7 @@ def convert_dataset(
         check_predictions("The predictions", predictions, dataset)
         dataset = _with_findings(dataset, "The predictions", predictions, (threshold, k, n))
     elif predictions is not None:
-        file = Path(predictions)
-        file = file / BOXES if (file / BOXES).is_file() else file
+        file = table_in(Path(predictions))
         inputs += [file, provenance_path(file.absolute())]
         found = read_every_class(file, dataset, prediction_format, vid_stride)
         dataset = _with_findings(dataset, file, found, (threshold, k, n))

@@ -17,7 +17,7 @@ from deep2.detectors.predicting import boxes_in_parts, provenance_of
 from deep2.detectors.procedure import Procedure, VideoSummary, part_of
 from deep2.operating_point import OperatingPoint
 from deep2.predictions import write_prediction_parts
-from deep2.predictions.stored import provenance_path
+from deep2.predictions.stored import DETECTED_BOXES, provenance_path
 from deep2.reports.detection import THUMBNAIL_SIDE, write_detection_report
 from deep2.reports.overlay import CRF, PRESET, drawn, overlay_view
 from endocore.errors import InputError
@@ -32,7 +32,7 @@ from endocore.video.clock import mm_ss
 from endocore.video.one_pass import OnePass
 
 OVERLAY, REPORT, RECORD = "overlay.mp4", "report.html", "detection.json"
-FINDINGS, ALERTS, BOXES = "findings.csv", "alerts.csv", "predictions.csv"
+FINDINGS, ALERTS, BOXES = "findings.csv", "alerts.csv", DETECTED_BOXES
 PROVENANCE = provenance_path(Path(BOXES)).name
 TABLES = [FINDINGS, ALERTS, BOXES, PROVENANCE]
 FILES = [OVERLAY, REPORT, RECORD, *TABLES]
@@ -120,6 +120,7 @@ class Run:
                     "Rename this one, or choose another --out."
                 )
         provenance = provenance_of(self.detector, dataset)
+        provenance["alerted_at"] = self.point.model_dump(mode="json")
         if len(part) < video.frame_count():
             provenance["parts"] = {video_id: [part[0], part[-1]]}
         with writing_result(folder, FILES, dataset.files()) as staging:

@@ -16,7 +16,7 @@ from deep2.operating_point import Budget, OperatingPoint, point_to_apply
 from deep2.predictions import Predictions
 from deep2.predictions.fingerprints import check_unchanged
 from deep2.predictions.reading import check_predictions, read_every_class
-from deep2.predictions.stored import provenance_path
+from deep2.predictions.stored import provenance_path, table_in
 from endocore.errors import InputError, some_of
 
 
@@ -86,8 +86,9 @@ class Source:
             return
         self._name = "the predictions"
         if not isinstance(predictions, Predictions):
+            predictions = table_in(Path(predictions))
             self._name = str(predictions)
-            self.inputs += [Path(predictions), provenance_path(Path(predictions).absolute())]
+            self.inputs += [predictions, provenance_path(predictions.absolute())]
         stored = _stored_boxes(self._name, predictions, dataset, prediction_format, vid_stride)
         self.title = _title(predictions, stored.provenance.get("model", self._name))
         self._predict = partial(self._covering, stored.of_polyps(dataset.labels, self._name))

@@ -17,6 +17,7 @@ from endocore.io.files import atomic_path, file_digest, read_json, write_json
 from endocore.io.outputs import PROVENANCE_SUFFIX
 from endocore.io.tables import read_table, write_table
 
+DETECTED_BOXES = "predictions.csv"
 PREDICTION_COLUMNS: dict[str, type] = {"video_id": str, "frame": int}
 PREDICTION_COLUMNS |= dict.fromkeys(["x1", "y1", "x2", "y2", "score"], float)
 
@@ -39,6 +40,12 @@ class Predictions:
 
     boxes: pd.DataFrame
     provenance: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    @property
+    def alerting_point(self) -> OperatingPoint | None:
+        """The point at which `detect` made its findings of them, or else the model's."""
+        stored = self.provenance.get("alerted_at")
+        return parse_settings(OperatingPoint, stored, "`alerted_at`") if stored else self.point
 
     @property
     def point(self) -> OperatingPoint | None:
@@ -82,6 +89,11 @@ class Predictions:
             self.provenance.get("notes", ()),
             synthetic=bool(self.provenance.get("synthetic")),
         )
+
+
+def table_in(path: Path) -> Path:
+    """The folder that `detect` wrote stands for its table."""
+    return path / DETECTED_BOXES if provenance_path(path / DETECTED_BOXES).is_file() else path
 
 
 def provenance_path(table: Path) -> Path:

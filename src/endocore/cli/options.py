@@ -4,6 +4,8 @@ from typing import Annotated
 
 import typer
 
+from endocore.cli.terminal import reserve_stdout
+
 RuntimeOption = Annotated[
     str, typer.Option(help="auto, openvino (CPU), cuda (GPU) or torch (plain PyTorch on the CPU).")
 ]
@@ -16,7 +18,9 @@ RayOption = Annotated[
         metavar="ADDRESS|local", help="Spread the videos over a Ray cluster. Needs the `ray` extra."
     ),
 ]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document instead.")]
+JsonOption = Annotated[
+    bool, typer.Option("--json", callback=reserve_stdout, help="Print one JSON document instead.")
+]
 CropOption = Annotated[
     str | None,
     typer.Option(

@@ -4,8 +4,10 @@ import errno
 import logging
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import redirect_stdout
+from contextvars import ContextVar
 from importlib.metadata import version
-from typing import Annotated, Any
+from typing import Annotated, Any, TextIO
 
 import typer
 from rich import box
@@ -18,6 +20,7 @@ from endocore.io.files import to_json
 # Markup is off so that brackets in a user's file name stay text.
 stdout = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 stderr = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+_json_stream: ContextVar[TextIO | None] = ContextVar("json_stream", default=None)
 
 
 def make_app(description: str) -> typer.Typer:
@@ -62,8 +65,16 @@ def run_app(app: typer.Typer) -> None:
         sys.exit(1)
 
 
+def reserve_stdout(context: typer.Context, for_json: bool) -> bool:
+    """Whatever else is printed, as by a user's own model, goes to standard error."""
+    if for_json:
+        _json_stream.set(sys.stdout)
+        context.with_resource(redirect_stdout(sys.stderr))
+    return for_json
+
+
 def print_json(value: Any) -> None:
-    print(to_json(value))
+    print(to_json(value), file=_json_stream.get())
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
