@@ -12,6 +12,12 @@ def mm_ss(seconds: float) -> str:
     return "{:02d}:{:02d}".format(*divmod(int(round(seconds, 3)), 60))
 
 
+def to_the_tenth(seconds: float) -> str:
+    """Such as 1:30 or 1:30.5, for single frames and short stretches."""
+    minutes, rest = divmod(round(seconds, 1), 60)
+    return f"{minutes:.0f}:{rest:04.1f}".removesuffix(".0")
+
+
 def parse_time(given: float | str) -> float:
     """Seconds, from a number or from text such as 90, 1:30 or 1:02:03.5."""
     text = given.strip() if isinstance(given, str) else f"{given:f}"

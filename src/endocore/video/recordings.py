@@ -35,13 +35,13 @@ def recordings_in(path: Path, has_rate: bool) -> list[tuple[str, Path]]:
     return [(clean_text(name.as_posix()), one) for name, one in zip(names, found, strict=True)]
 
 
-def by_id(recordings: Iterable[tuple[str, Path]]) -> dict[str, Path]:
+def by_id(recordings: Iterable[tuple[str, Path]], other_remedy: str = "") -> dict[str, Path]:
     """A file that is named twice counts once."""
     paths: dict[str, Path] = {}
     for name, path in {path.resolve(): (name, path) for name, path in recordings}.values():
         if paths.setdefault(name, path) != path:
             raise InputError(
                 f"{path} and {paths[name]} would share the id `{name}`. Rename one, or give the "
-                "folder above them."
+                f"folder above them. {other_remedy}".strip()
             )
     return paths

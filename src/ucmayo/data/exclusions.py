@@ -8,14 +8,11 @@ import pandas as pd
 
 from endocore.errors import InputError
 from endocore.io.tables import is_table
+from endocore.video.clock import parse_time
 from ucmayo.data.time_ranges import RANGE_COLUMNS, check_order, read_ranges, rows_within
 
 _TIME = r"((?:\d+:){0,2}\d+(?:\.\d+)?)"
 _RANGE = re.compile(rf"\s*{_TIME}\s*[-–]\s*{_TIME}\s*")
-
-
-def _seconds(clock: str) -> float:
-    return sum(float(part) * 60**place for place, part in enumerate(reversed(clock.split(":"))))
 
 
 def _read_exclusion(item: str | Path, video_ids: Collection[str]) -> pd.DataFrame:
@@ -32,7 +29,9 @@ def _read_exclusion(item: str | Path, video_ids: Collection[str]) -> pd.DataFram
             f"The range {item} does not say which of {len(video_ids)} videos it is in. Give a "
             "table with the columns video_id, start_s and end_s."
         )
-    ranges = pd.DataFrame([[*video_ids, *map(_seconds, match.groups())]], columns=[*RANGE_COLUMNS])
+    ranges = pd.DataFrame(
+        [[*video_ids, *map(parse_time, match.groups())]], columns=[*RANGE_COLUMNS]
+    )
     check_order(ranges, item)
     return ranges
 

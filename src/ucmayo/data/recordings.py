@@ -1,6 +1,5 @@
 """The video files that make up each procedure."""
 
-import glob
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +9,8 @@ from natsort import natsorted
 from endocore.crop import find_crop
 from endocore.errors import InputError
 from endocore.io.tables import clean_text, is_table
-from endocore.video import IMAGE_SUFFIXES, VIDEO_SUFFIXES, Crop, CropLike, Frame, Video, open_video
+from endocore.video import VIDEO_SUFFIXES, Crop, CropLike, Frame, Video, open_video
+from endocore.video.recordings import by_id, recordings_in
 
 
 @dataclass(frozen=True)
@@ -34,39 +34,22 @@ def open_part(path: Path, folder_fps: float | None = None, crop: CropLike | None
     return Part(video, find_crop(video))
 
 
-def _recordings(path: Path) -> Iterator[tuple[str, Path]]:
-    """A file; a folder's videos, named by their path inside it; or a folder of frames."""
+def _recordings(path: Path) -> list[tuple[str, Path]]:
     if is_table(path):
         raise InputError(f"{path}: a table, not a video. Score a frame table with --frames.")
-    if not path.is_dir():
-        yield path.stem, path
-        return
-    inside = [Path(name) for name in natsorted(glob.glob("**/*", root_dir=path, recursive=True))]  # noqa: PTH207
-    if videos := [name for name in inside if name.suffix.lower() in VIDEO_SUFFIXES]:
-        yield from ((name.with_suffix("").as_posix(), path / name) for name in videos)
-    elif any(name.suffix.lower() in IMAGE_SUFFIXES for name in inside):
-        yield path.resolve().name, path
-    else:
+    if not (found := recordings_in(path, has_rate=False)):
         raise InputError(f"{path}: holds no video. Check the folder, or name the files.")
+    return natsorted(found, key=lambda recording: str(recording[1]))
 
 
 def find_procedures(paths: Sequence[Path], join: str | None = None) -> dict[str, tuple[Path, ...]]:
     """The files of each procedure, by video id. A file that is named twice counts once."""
-    found = {
-        file.resolve(): (clean_text(name), file) for p in paths for name, file in _recordings(p)
-    }
+    found = [recording for path in paths for recording in _recordings(path)]
     if not found:
         raise InputError("Nothing to score. Give videos or a folder, or a table with --frames.")
-    if join is not None:
-        if not clean_text(join) or Path(join).suffix.lower() in VIDEO_SUFFIXES:
-            raise InputError(f"--join takes a name for the procedure, and got `{join}`. Add one.")
-        return {clean_text(join): tuple(file for _, file in found.values())}
-    procedures: dict[str, tuple[Path, ...]] = {}
-    for name, file in found.values():
-        if name in procedures:
-            raise InputError(
-                f"{file} and {procedures[name][0]} would share the id `{name}`. Rename one, give "
-                "the folder above them, or score them as one procedure with --join NAME."
-            )
-        procedures[name] = (file,)
-    return procedures
+    if join is None:
+        remedy = "If they are one procedure, add --join NAME."
+        return {name: (file,) for name, file in by_id(found, remedy).items()}
+    if not clean_text(join) or Path(join).suffix.lower() in VIDEO_SUFFIXES:
+        raise InputError(f"--join takes a name for the procedure, and got `{join}`. Add one.")
+    return {clean_text(join): tuple({file.resolve(): file for _, file in found}.values())}

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from endocore.stats import Estimate
+from endocore.video.clock import to_the_tenth
 from ucmayo.evaluation.ablation import Arm
 from ucmayo.evaluation.agreement import Agreement
 from ucmayo.scoring.severity import Stretch
-from ucmayo.scoring.video_score import SHARE_COLUMNS, Segment, VideoScore, clock
+from ucmayo.scoring.video_score import SHARE_COLUMNS, Segment, VideoScore
 
 if TYPE_CHECKING:
     from ucmayo.training.study import Findings
@@ -44,7 +45,7 @@ def percent(share: float) -> str:
 
 
 def span(stretch: Stretch | Segment) -> str:
-    return f"{clock(stretch.start_s)} to {clock(stretch.end_s)}"
+    return f"{to_the_tenth(stretch.start_s)} to {to_the_tenth(stretch.end_s)}"
 
 
 def _severity(value: float | None) -> str:
@@ -142,7 +143,7 @@ def disagreements_table(videos: pd.DataFrame) -> tuple[list[str], Rows]:
             shown(f"frames_to_{way}", f"{{}} to {way} it"),
             ""
             if pd.isna(start_s)
-            else shown("worst_minute_severity", f"{{:.2f}} from {clock(start_s)}"),
+            else shown("worst_minute_severity", f"{{:.2f}} from {to_the_tenth(start_s)}"),
         ]
 
     header = ["Video", "Reader", "Automatic", "Two readers", "Severity", "Level"]

@@ -10,13 +10,14 @@ import pandas as pd
 from endocore.io.files import safe_name
 from endocore.io.tables.cells import escape_formula
 from endocore.report import write_report
+from endocore.video.clock import to_the_tenth
 from ucmayo.data.corrections import recording_key
 from ucmayo.reports.footage import PICTURE, Footage
 from ucmayo.reports.galleries import choose_galleries
 from ucmayo.reports.parts import percent, scores_table, segments_table, span, verdict
 from ucmayo.reports.timeline import lanes_of, length_of, segment_marks, ticks
 from ucmayo.rule import GRADES
-from ucmayo.scoring.video_score import VideoScore, clock, informative_rows
+from ucmayo.scoring.video_score import VideoScore, informative_rows
 
 
 def video_folder(out: Path, video_id: str) -> Path:
@@ -24,7 +25,7 @@ def video_folder(out: Path, video_id: str) -> Path:
 
 
 def _caption(row: pd.Series) -> str:
-    words = [clock(row["time_s"])]
+    words = [to_the_tenth(row["time_s"])]
     if pd.notna(grade := row["mayo"]):
         words.append(f"Mayo {grade} ({row[f'p_mayo_{grade}']:.0%})")
     if "attention" in row:
@@ -51,7 +52,7 @@ def _pictures(score: VideoScore, frames: pd.DataFrame, footage: Footage) -> dict
         "reel": shown(informative),
         "recording": recording_key(part.video.fingerprint() for part in footage.parts),
         "id_cell": escape_formula(score.video_id),
-        "starts": [clock(start) for start in frames.groupby("part")["time_s"].min()],
+        "starts": [to_the_tenth(start) for start in frames.groupby("part")["time_s"].min()],
     }
 
 

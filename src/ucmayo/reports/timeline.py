@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from endocore.report import COLOURS, GREY, drawing
+from endocore.video.clock import to_the_tenth
 from ucmayo.data.frame_table import counted
 from ucmayo.rule import GRADES
 from ucmayo.scoring.pooled import pool
-from ucmayo.scoring.video_score import VideoScore, clock, informative_rows
+from ucmayo.scoring.video_score import VideoScore, informative_rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -89,7 +90,7 @@ def length_of(frames: pd.DataFrame) -> float:
 
 def ticks(length_s: float) -> list[tuple[float, str]]:
     step = next((s for s in _TICK_STEPS_S if length_s / s <= _MOST_TICKS), length_s / _MOST_TICKS)
-    return [(seconds, clock(seconds)) for seconds in np.arange(0, length_s, step).tolist()]
+    return [(seconds, to_the_tenth(seconds)) for seconds in np.arange(0, length_s, step).tolist()]
 
 
 def timeline_figure(score: VideoScore, frames: pd.DataFrame) -> "Figure":

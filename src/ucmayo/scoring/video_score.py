@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from endocore.video.clock import to_the_tenth
 from ucmayo.data.frame_table import counted
 from ucmayo.rule import FIRST_ACTIVE_GRADE, GRADES, ScoreRule
 from ucmayo.scoring.pooled import is_pooled, pool
@@ -18,11 +19,6 @@ ACTIVITY = ("remission", "improvement", "active disease", "active disease")
 BY_ATTENTION = "Scored by a model that learnt from video scores, and weighs each frame itself."
 
 Method = Literal["rule", "attention", "none"]
-
-
-def clock(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds, 1), 60)
-    return f"{minutes:.0f}:{rest:04.1f}".removesuffix(".0")
 
 
 @dataclass(frozen=True)
@@ -126,7 +122,7 @@ class VideoScore:
         stretch = self.worst_stretch
         if stretch and self.mayo is not None and stretch.mean_grade >= self.mayo + 0.5:
             notes.append(
-                f"The 10 s from {clock(stretch.start_s)} are worse than the score (mean grade "
+                f"The 10 s from {to_the_tenth(stretch.start_s)} are worse than the score (mean grade "
                 f"{stretch.mean_grade:.1f}): a short severe segment, or bleeding after a biopsy."
             )
         if self.frozen_s:
