@@ -27,7 +27,7 @@ def measure(path: str) -> pd.DataFrame:
             source = frame.region(view.crop, view.size)
             # Black that stays black, as in the picture's corners, is not lost.
             same = (view.picture(frame) == source).all(axis=2) | (source.max(axis=2) < 24)
-            x1, y1, x2, y2 = (view.from_source(box)[0] - np.tile(view.offset, 2)).astype(int)
+            x1, y1, x2, y2 = view.on_picture(box)[0].astype(int)
             shares = kept / area, same[y1:y2, x1:x2].mean(), same.mean()
             rows.append((splits[video_id], *shares, not view.shows(frame)))
     return pd.DataFrame(rows, columns=["split", "kept", "box_shown", "picture_shown", "hidden"])

@@ -13,7 +13,6 @@ from endocore.io.tables import (
     clean_text,
     find_table,
     read_table,
-    reading,
     resolve_path,
     write_table,
 )
@@ -229,7 +228,7 @@ def test_limits_and_other_kinds_of_file(tmp_path, monkeypatch):
     (tmp_path / "binary.csv").write_bytes(bytes(range(256)) * 9)
     assert "encoding" in refusal(read_table, tmp_path / "binary.csv", COLUMNS)
     write_table(tmp_path / "t.parquet", pd.DataFrame(ROWS, columns=list(COLUMNS)))
-    monkeypatch.setattr(reading, "MAX_CELLS", 8)
+    monkeypatch.setattr("endocore.io.tables.header.MAX_CELLS", 8)
     for path in (tmp_path / "t.parquet", put(tmp_path / "t.csv", CLEAN)):
         assert "limits" in refusal(read_table, path, COLUMNS)
 

@@ -122,8 +122,9 @@ class VideoScore:
         stretch = self.worst_stretch
         if stretch and self.mayo is not None and stretch.mean_grade >= self.mayo + 0.5:
             notes.append(
-                f"The 10 s from {to_the_tenth(stretch.start_s)} are worse than the score (mean grade "
-                f"{stretch.mean_grade:.1f}): a short severe segment, or bleeding after a biopsy."
+                f"The 10 s from {to_the_tenth(stretch.start_s)} are worse than the score "
+                f"(mean grade {stretch.mean_grade:.1f}): a short severe segment, or bleeding after "
+                "a biopsy."
             )
         if self.frozen_s:
             notes.append(f"{self.frozen_s:g} s were frozen. Each held picture counts once.")
