@@ -72,7 +72,7 @@ def our_retinanet(video: str, frames: str, model: str) -> dict[str, float]:
     import deep2
     from endocore.video import open_video
 
-    detector, source = deep2.load_detector(model), open_video(video)
+    detector, source = deep2.load_detector(model, precision="auto"), open_video(video)
     list(detector.stream(source, range(detector.runner.lanes)))
     started = time.perf_counter()
     count = sum(1 for _ in detector.stream(source, range(int(frames))))

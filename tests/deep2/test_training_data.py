@@ -17,7 +17,7 @@ from deep2.training.augmentation.pasting import pasted, polyp_patch
 from deep2.training.config import AugmentSettings, TrainConfig
 from deep2.training.data.batches import Batches
 from deep2.training.data.data_key import data_key
-from deep2.training.data.frame_cache import cache_frames
+from deep2.training.data.frame_cache import cache_folder, cache_frames
 from deep2.training.data.sources import load_splits, random_negatives
 from deep2.training.validation.final_point import point_on_stills
 from deep2.training.validation.mistakes import worst_frames
@@ -240,3 +240,8 @@ def test_a_copy_of_a_validation_video_stops_training(sparse):
     videos.to_csv(sparse / "videos.csv", index=False)
     with pytest.raises(InputError, match="Identical pictures"):
         load_splits(config_of(sparse, sparse))
+
+
+def test_frames_stay_with_their_run_when_the_cache_variable_is_empty(tmp_path, monkeypatch):
+    monkeypatch.setenv("ENDOCORE_CACHE", "")
+    assert cache_folder(tmp_path) == tmp_path / "cache" / "frames"
