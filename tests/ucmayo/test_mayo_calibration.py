@@ -136,8 +136,7 @@ def test_held_out_videos_are_scored_by_the_other_patients_thresholds():
 
 
 def test_which_model_is_used(tmp_path, monkeypatch):
-    with pytest.raises(InputError, match=r"ucmayo train --config configs/ucmayo/recommended\.yaml"):
-        find_model()
+    assert find_model().name == "starter"
     write_cards(DEFAULT_MODEL, synthetic=True)
     with pytest.raises(InputError, match="synthetic"):
         find_model()
