@@ -40,7 +40,7 @@ def test_score_gives_the_usable_share_and_says_how_to_get_grades(views, monkeypa
 def test_it_is_small_credited_and_its_graph_fits_the_code(views):
     assert sum(path.stat().st_size for path in STARTER.rglob("*")) < 10_000_000
     (card,) = read_scorer(STARTER).networks.values()
-    assert (card.synthetic, card.patients, len(card.credits)) == (False, (), 3)
+    assert (card.synthetic, card.patients, len(card.credits)) == (False, (), 4)
     square = np.pad(views[0], [(16, 16), (0, 0), (0, 0)])
     packed, built = (
         load_classifier(STARTER / "informative", card, runtime, "fp32").logits(square)
