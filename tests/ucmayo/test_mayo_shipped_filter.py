@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from support.colitis import guide_commands, ucmayo, ucmayo_json
 
-from endocore.phantom import defocus
+from endocore.phantom import Scene, defocus
 from endocore.runtime import loading
 from endocore.stats import auc
 from endocore.video import open_video, write_video
@@ -19,8 +19,8 @@ from ucmayo.models.scorer import STARTER, read_scorer
 
 @pytest.fixture(scope="module")
 def views():
-    wall = colitis_wall(0, 0)
-    return [wall[20 * n : 20 * n + 128, :160].copy() for n in range(4)]
+    scene = Scene(np.random.default_rng(0), 4, 1, wall=colitis_wall(0, 0))
+    return [scene.render(index) for index in range(4)]
 
 
 def test_score_gives_the_usable_share_and_says_how_to_get_grades(views, monkeypatch):
