@@ -3,7 +3,7 @@
 python scripts/ablations.py FOLDER [ARM...]
 
 Small models train on Kvasir-SEG alone, and are scored on two sources that they have not seen.
-The datasets lie under data/, as in configs/deep2/starter.yaml.
+The datasets lie under data/, as in configs/deep2/first-starter.yaml.
 """
 
 import sys
@@ -49,7 +49,7 @@ def main(folder: Path, arms: list[str]) -> None:
     print("AP50 of the whole recipe, then each arm's difference from it:", *UNSEEN)
     for arm in dict.fromkeys(["whole", *(arms or ARMS)]):
         overrides = [*SMALL, *ARMS[arm], f"out={folder / arm}"]
-        model = deep2.train(CONFIG.with_name("starter.yaml"), overrides, resume=True).model
+        model = deep2.train(CONFIG.with_name("first-starter.yaml"), overrides, resume=True).model
         figures = np.array([resampled_ap50(dataset, model) for dataset in datasets])
         shown = figures if whole is None else figures - whole
         whole = figures if whole is None else whole

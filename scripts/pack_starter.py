@@ -1,6 +1,6 @@
 """Makes a trained model folder the package's starter model.
 
-    python scripts/pack_starter.py MODEL_FOLDER NEGATIVES
+    python scripts/pack_starter.py MODEL_FOLDER DATA_FOLDER
 
 Weights are stored as float16, which halves them. Beside them goes the network's weightless graph,
 so that the starter never needs torch. Pack again after any change to the network's code.
@@ -12,7 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from starter_figures import threshold_on
+from starter_figures import figures, threshold_on
 
 import deep2
 from deep2.detectors.network import stored_detector
@@ -24,6 +24,15 @@ from endocore.runtime.graphs import graph_name, trace_graph
 MAX_BYTES = 15_000_000
 # Training crops enlarge polyps, so whole pictures suit the network better at a larger size.
 AS_SHIPPED = {"size": 320, "fuse_boxes": True}
+CREDITS = (
+    "Kvasir-SEG: Jha et al., MMM 2020. For research and education.",
+    "CVC-ClinicDB: Bernal et al., Comput Med Imaging Graph 43, 2015. For research and education, "
+    "non-commercial.",
+    "PolypGen: Ali et al., Sci Data 10:75, 2023. CC BY 4.0, for research and education; the copy "
+    "of its stills and negatives is marked CC BY-NC-SA.",
+    "First weights: timm's mobilenetv3_large_100.ra_in1k, trained on ImageNet-1k. Apache-2.0.",
+)
+CHOSEN_BY = "PolypGen's val clips and val negatives, and BKAI-IGH NeoPolyp, so none is a test set"
 FPS = 30
 # At most 0.2 s, so that the filter hides no fleeting polyp.
 FILTERS = [(k, n) for n in range(1, 7) for k in range(1, n + 1)]
@@ -38,7 +47,7 @@ def pack(source: Path, folder: Path) -> None:
         for name, tensor in read_weights(source, card).items()
     }
     spec = card.model.model_copy(update=AS_SHIPPED)
-    card = save_model(folder, card.model_copy(update={"model": spec, "validation": {}}), weights)
+    card = save_model(folder, card.model_copy(update={"model": spec, "credits": CREDITS}), weights)
     stored, arrays = stored_detector(folder, card), read_arrays(folder, card)
     (folder / graph_name(stored, arrays)).write_bytes(trace_graph(stored, arrays))
 
@@ -55,9 +64,9 @@ def best_filter(phantom: Path, detector: deep2.Detector, threshold: float) -> tu
     return min(ranks, key=ranks.__getitem__)
 
 
-def store_point(model: Path, negatives: deep2.Dataset) -> None:
+def complete_card(model: Path, data: Path) -> None:
     detector = deep2.load_detector(model)
-    threshold = threshold_on(negatives, detector)
+    threshold = threshold_on(data, detector)
     k, n = best_filter(model.with_name("phantom"), detector, threshold)
     point = OperatingPoint(
         threshold=threshold,
@@ -67,18 +76,20 @@ def store_point(model: Path, negatives: deep2.Dataset) -> None:
         chosen_on="PolypGen's polyp-free stills (the threshold) and synthetic video (the filter)",
         polyp_free_minutes=0,
     )
-    write_card(model, detector.card.model_copy(update={"operating_point": point}))
+    validation = {"chosen_by": CHOSEN_BY} | figures(data, detector, threshold)
+    changes = {"operating_point": point, "validation": validation}
+    write_card(model, detector.card.model_copy(update=changes))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path)
-    parser.add_argument("negatives", type=Path, help="polyp-free stills, whose val split is used")
+    parser.add_argument("data", type=Path, help="as for starter_figures.py")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         packed = Path(name, "model")
         pack(arguments.model, packed)
-        store_point(packed, deep2.load_dataset(arguments.negatives).split("val"))
+        complete_card(packed, arguments.data)
         size = sum(path.stat().st_size for path in packed.iterdir())
         if size > MAX_BYTES:
             sys.exit(f"{size / 1e6:.1f} MB is past the limit of {MAX_BYTES / 1e6:.0f} MB.")

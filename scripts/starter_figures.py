@@ -1,6 +1,6 @@
 """The figures by which a starter model is chosen.
 
-    python scripts/starter_figures.py DATA_FOLDER [MODEL ...]
+    python scripts/starter_figures.py DATA_FOLDER [MODEL]
 
 DATA_FOLDER holds neopolyp, polypgen-clips and polypgen-negatives.
 """
@@ -14,6 +14,7 @@ import pandas as pd
 
 import deep2
 from deep2.geometry import CORNERS, iou
+from endocore.io.files import to_json
 from endocore.stats import clustered_wilson
 
 RAISED_NEGATIVES = 0.05
@@ -22,8 +23,9 @@ LOCALISING_IOU = 0.2
 PANELS = {"black": (0, 0, 0), "green": (44, 184, 144), "blue": (20, 40, 200)}
 
 
-def threshold_on(negatives: deep2.Dataset, detector: deep2.Detector) -> float:
+def threshold_on(data: Path, detector: deep2.Detector) -> float:
     """The lowest threshold that raises at most `RAISED_NEGATIVES` of polyp-free stills."""
+    negatives = deep2.load_dataset(data / "polypgen-negatives").split("val")
     best = deep2.predict(negatives, model=detector).boxes.groupby("video_id")["score"].max()
     ranked = best.reindex(negatives.videos["video_id"], fill_value=0).sort_values(ascending=False)
     return round(float(ranked.iloc[int(RAISED_NEGATIVES * len(ranked))]) + 1e-5, 5)
@@ -49,23 +51,29 @@ def behind_panel(detector: deep2.Detector, colour: tuple[int, ...], picture: np.
     return found.boxes, found.scores
 
 
+def figures(data: Path, detector: deep2.Detector, threshold: float) -> dict[str, str]:
+    stills = deep2.load_dataset(data / "neopolyp")
+    clips = deep2.load_dataset(data / "polypgen-clips").split("val")
+    found = deep2.predict(stills, model=detector)
+    measured = {
+        "polypgen_val_clips_ap50": ap50(clips, deep2.predict(clips, model=detector)),
+        "neopolyp_ap50": ap50(stills, found),
+        "neopolyp_localised": localised(stills, found.boxes, threshold),
+    }
+    for name, colour in PANELS.items():
+        boxes = deep2.predict(stills, model=partial(behind_panel, detector, colour)).boxes
+        measured[f"neopolyp_localised_with_{name}_panel"] = localised(stills, boxes, threshold)
+    return measured
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("models", nargs="*", default=["starter"])
+    parser.add_argument("model", nargs="?", default="starter")
     arguments = parser.parse_args()
-    stills = deep2.load_dataset(arguments.data / "neopolyp")
-    clips = deep2.load_dataset(arguments.data / "polypgen-clips").split("val")
-    negatives = deep2.load_dataset(arguments.data / "polypgen-negatives").split("val")
-    for model in arguments.models:
-        detector = deep2.load_detector(model)
-        threshold, found = threshold_on(negatives, detector), deep2.predict(stills, model=detector)
-        print(f"{model}\n  val clips: AP50 {ap50(clips, deep2.predict(clips, model=detector))}")
-        print(f"  NeoPolyp: AP50 {ap50(stills, found)}")
-        print(f"  localised at {threshold}: {localised(stills, found.boxes, threshold)}")
-        for name, colour in PANELS.items():
-            found = deep2.predict(stills, model=partial(behind_panel, detector, colour))
-            print(f"  with a {name} panel: {localised(stills, found.boxes, threshold)}")
+    detector = deep2.load_detector(arguments.model)
+    threshold = threshold_on(arguments.data, detector)
+    print(to_json({"threshold": threshold} | figures(arguments.data, detector, threshold)))
 
 
 if __name__ == "__main__":

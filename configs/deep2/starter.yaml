@@ -26,7 +26,7 @@ augment:
   degrade: 0.4
 loss: {kind: quality}
 train:
-  steps: 5000
+  steps: 4200
   batch_size: 16
   lr: 0.0012
   backbone_lr_factor: 0.3
@@ -34,5 +34,5 @@ train:
   warmup_steps: 50
   clip_norm: 5
   average_decay: 0.999
-  validate_every: 5000
+  validate_every: 4200
   keep: last # ten clips cannot rank close models

@@ -43,6 +43,7 @@ class Origin:
         return DetectorCard(
             model=self.config.model,
             synthetic=self.parent.synthetic or train.synthetic,
+            credits=self.parent.credits,
             trained_on=tuple(sorted({*self.parent.trained_on, *content_keys(train)})),
         )
 

@@ -27,6 +27,7 @@ class ModelCard(Settings):
     kind: str
     synthetic: bool = False
     weights_sha256: str = Field("", pattern="^[0-9a-f]*$")
+    credits: tuple[str, ...] = Field((), description="The data and first weights, with terms.")
 
 
 CardT = TypeVar("CardT", bound=ModelCard)
