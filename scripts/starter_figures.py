@@ -15,7 +15,7 @@ import pandas as pd
 import deep2
 from deep2.geometry import CORNERS, iou
 from endocore.io.files import to_json
-from endocore.stats import clustered_wilson
+from endocore.stats import clustered_wilson, estimate_of
 
 RAISED_NEGATIVES = 0.05
 LOCALISING_IOU = 0.2
@@ -41,7 +41,7 @@ def localised(stills: deep2.Dataset, boxes: pd.DataFrame, threshold: float) -> s
 
 def ap50(dataset: deep2.Dataset, predictions: deep2.Predictions) -> str:
     summary = deep2.evaluate_predictions(dataset, predictions).summary
-    return "{ap50:.3f} ({ap50_low:.3f} to {ap50_high:.3f})".format(**summary)
+    return estimate_of(summary, "ap50").text(3)
 
 
 def behind_panel(detector: deep2.Detector, colour: tuple[int, ...], picture: np.ndarray) -> tuple:

@@ -13,7 +13,7 @@ from support.layouts import files_under, put, refusal
 from support.numbered_clips import marker_box, marker_in, number_in, write_clip
 from typer.testing import CliRunner
 
-from deep2 import convert_dataset, detect, load_dataset
+from deep2 import convert_dataset, detect, evaluate, load_dataset
 from deep2.cli.data import app
 from deep2.data.box_origins import PROPOSED
 from deep2.data.exports.record import RECORD_FILE, TABLES_FOLDER
@@ -210,6 +210,7 @@ def test_findings_join_the_annotations_under_their_own_class(mixed, tmp_path, to
     ]
     assert to == "yolo" or proposed["polyp_id"].tolist() == ["proposed-1"] * 3
     assert "3 boxes labelled `proposed polyp`" in " ".join(back.notes)
+    assert "no truth" in refusal(evaluate, back, predictions=found, split="all")
     assert len(load_dataset(out, labels=["polyp"]).boxes) == len(mixed.boxes)
 
 

@@ -1,6 +1,10 @@
 """Boxes that a detector drew stay marked as such, in every format."""
 
+from pathlib import Path
+
 import pandas as pd
+
+from endocore.errors import InputError
 
 # A class is the one mark that every labelling tool shows and keeps.
 PROPOSED = "proposed polyp"
@@ -8,12 +12,21 @@ ORIGIN_COLUMN = "box_origin"
 CONFIRMED = "detector, confirmed by a reader"
 
 
+def refuse_proposals(source: Path, boxes: pd.DataFrame) -> None:
+    """As truth, they would score a detector against itself."""
+    if proposed := (boxes["label"] == PROPOSED).sum():
+        raise InputError(
+            f"{source}: {proposed:,} boxes labelled `{PROPOSED}` are a detector's own, and no "
+            "truth to score against. Relabel or delete them, or leave them out with --label polyp."
+        )
+
+
 def origin_notes(boxes: pd.DataFrame, polyps: pd.DataFrame) -> list[str]:
     notes = []
     if proposed := (boxes["label"] == PROPOSED).sum():
         notes.append(
-            f"{proposed:,} boxes labelled `{PROPOSED}` are a detector's, and count as polyps. "
-            "Relabel or delete them before you train or evaluate."
+            f"{proposed:,} boxes labelled `{PROPOSED}` are a detector's, and count as polyps in "
+            "training. Relabel or delete them first."
         )
     if ORIGIN_COLUMN in polyps and (polyps[ORIGIN_COLUMN] == CONFIRMED).any():
         notes.append(

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from deep2.data import Dataset
+from deep2.data.box_origins import refuse_proposals
 from deep2.data.leaks.seen import seen_videos
 from deep2.detectors import Model, load_detector
 from deep2.detectors.predicting import predict_dataset
@@ -24,7 +25,9 @@ def videos_to_score(dataset: Dataset, split: str | None) -> Dataset:
     """The named split, or "all"; by default `test`, else `val`, else all."""
     splits = set(dataset.videos["split"])
     split = split or next((name for name in ("test", "val") if name in splits), "all")
-    return dataset if split == "all" and split not in splits else dataset.split(split)
+    scored = dataset if split == "all" and split not in splits else dataset.split(split)
+    refuse_proposals(dataset.source, scored.boxes)
+    return scored
 
 
 def predict_with(detector: Model, dataset: Dataset) -> Predictions:
