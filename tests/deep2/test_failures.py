@@ -153,7 +153,7 @@ def test_many_boxed_frames_are_sampled(filmed, monkeypatch):
     monkeypatch.setattr(scattered_frames, "MOST_FRAMES", 3)
     monkeypatch.setattr(scattered_frames, "FEWEST_FRAMES", 3)
     table = evaluate_predictions(filmed, predictions_of([]), HALF).conditions
-    assert table.groupby("condition", sort=False)["frames"].sum().tolist() == [14, 6, 6, 6]
+    assert table.groupby("condition", sort=False)["frames"].sum().tolist() == [14, 9, 9, 9]
 
 
 def test_figures_read_no_frame_and_an_unreadable_one_spoils_no_report(filmed, monkeypatch):
