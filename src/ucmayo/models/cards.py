@@ -25,7 +25,6 @@ class NetworkCard(ModelCard):
     patients: tuple[str, ...] = Field((), description="Hashed ids of training patients.")
     signatures: tuple[str, ...] = Field((), description="Of the training videos' content.")
     tint: float = Field(0, ge=0, description="The most that graded training pictures had.")
-    credits: tuple[str, ...] = Field((), description="The data and first weights, with terms.")
 
     @property
     def inputs(self) -> dict[str, np.ndarray]:

@@ -1,0 +1,38 @@
+# The starter model: an SSD without memory, light enough for live video on two CPU cores.
+# It continues from the first starter; docs/starter.md says how to get that, and how to pack this.
+out: runs/starter
+data:
+  train:
+    - data/kvasir-seg
+    # Frames of one sequence are much alike, so each counts for less than a still.
+    - {path: data/cvc-clinicdb, weight: 0.8}
+    - {path: data/polypgen-stills, weight: 1.6}
+    - {path: data/polypgen-clips, split: train, weight: 0.4}
+    - {path: data/polypgen-negatives, split: train}
+  val:
+    - {path: data/polypgen-clips, split: val}
+  negative_share: 0.16
+init: data/first-starter
+model: {size: 256}
+freeze: {up_to_stride: 8, depthwise: true}
+augment:
+  transpose: true
+  crop_area: [0.6, 1]
+  crop_aspect: [0.75, 1.4]
+  zoom: [0.75, 1.35]
+  mosaic: 0.25
+  paste: 0.4
+  colour: 0.8
+  degrade: 0.4
+loss: {kind: quality}
+train:
+  steps: 4200
+  batch_size: 16
+  lr: 0.0012
+  backbone_lr_factor: 0.3
+  weight_decay: 0.05
+  warmup_steps: 50
+  clip_norm: 5
+  average_decay: 0.999
+  validate_every: 4200
+  keep: last # ten clips cannot rank close models
