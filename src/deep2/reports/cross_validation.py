@@ -7,13 +7,12 @@ import pandas as pd
 
 SHOWN = {
     "ap50": "AP50",
-    "recall": "Box recall",
     "frame_specificity": "Free frames silent",
     "localised_sensitivity": "Polyps localised",
     "false_alarms_per_video": "False alarms a video",
 }
 NOTE = (
-    "In brackets: the 95% interval by patient. With several seeds, figures and intervals are means "
+    "After each figure: its 95% interval by patient. With several seeds, both are means "
     "over them, and ± is the standard deviation between them."
 )
 
@@ -23,7 +22,7 @@ def _cell(row: Mapping[str, Any], name: str) -> str:
     if pd.isna(value):
         return "–"
     between_seeds = f" ± {spread:.3f}" * pd.notna(spread)
-    return f"{value:.3f}{between_seeds}" + f" ({low:.2f}–{high:.2f})" * pd.notna(low)
+    return f"{value:.3f}{between_seeds}" + f" {low:.2f}–{high:.2f}" * pd.notna(low)
 
 
 def cross_validation_table(table: pd.DataFrame) -> tuple[list[str], list[list[object]], str]:
