@@ -14,7 +14,7 @@ from deep2.models.loss import DetectionLoss, match_adaptively, match_by_iou
 from deep2.models.memory import CELL_LIMIT, BottleneckLSTM
 from deep2.models.spec import ModelSpec
 from endocore.errors import InputError
-from endocore.models.backbones import check_input_size
+from endocore.models.backbones import check_input_size, create_backbone
 
 
 def network_of(**changes):
@@ -146,8 +146,9 @@ def test_freezing_holds_early_weights_and_their_statistics():
 def test_a_backbone_with_a_fixed_input_size_is_rebuilt_or_refused():
     network = network_of(backbone="test_vit2", strides=[16]).eval()
     assert network(clips_of(1, 2)[0])[0].shape == (2, 16, 1)
+    fixed = create_backbone("test_vit2", pretrained=False, dynamic_img_size=False)
     with pytest.raises(InputError, match="own `size` of 160"):
-        check_input_size(network.backbone, "test_vit2", 96)
+        check_input_size(fixed, "test_vit2", 96)
 
 
 def test_a_new_architecture_is_one_file(tmp_path, monkeypatch):

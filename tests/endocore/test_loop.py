@@ -41,6 +41,17 @@ def test_the_first_weights_stay_unless_a_step_beats_them(tmp_path, scores, keep,
     assert (again.best_step, same) == (step, weight)
 
 
+def test_the_mean_of_chosen_steps_is_kept_whatever_validation_says(tmp_path):
+    scores = [0.9, 0.1, 0.1]
+    first, second, both = (
+        fitted(tmp_path / str(steps), scores, mean_of_steps=steps) for steps in ([1], [2], [1, 2])
+    )
+    assert first[0].log["step"].tolist() == [0, 1]
+    assert 1 > first[1] > second[1]
+    assert both[1] == pytest.approx((first[1] + second[1]) / 2)
+    assert fitted(tmp_path / "[1, 2]", [], mean_of_steps=[1, 2])[1] == both[1]
+
+
 def test_tensorboard_gets_each_figure_once(tmp_path, monkeypatch):
     board = mock.MagicMock()
     monkeypatch.setattr(history, "find_spec", lambda name: True)

@@ -26,7 +26,7 @@ augment:
   degrade: 0.4
 loss: {kind: quality}
 train:
-  steps: 4200
+  steps: 5000
   batch_size: 16
   lr: 0.0012
   backbone_lr_factor: 0.3
@@ -34,5 +34,6 @@ train:
   warmup_steps: 50
   clip_norm: 5
   average_decay: 0.999
-  validate_every: 4200
-  keep: last # ten clips cannot rank close models
+  validate_every: 1000
+  # Later weights did worse in another hospital.
+  mean_of_steps: [1300, 1600, 1700, 1800, 2200, 2600]

@@ -105,6 +105,15 @@ def _update_average(state: TrainState, decay: float) -> None:
             average.lerp_(current, 1 - decay)
 
 
+def _add_to_mean(state: TrainState, count: int) -> None:
+    """The kept weights become the mean of `count` steps' weights, of which this is the last."""
+    weights = copy.deepcopy(state.averaged.state_dict())
+    for name, tensor in weights.items():
+        if count > 1 and tensor.is_floating_point():
+            tensor.lerp_(state.best_weights[name].to(tensor.device), 1 - 1 / count)
+    state.best_step, state.best_weights = state.step, weights
+
+
 def _validate(state: TrainState, task: Task, settings: TrainSettings, history: History) -> None:
     state.averaged.eval()
     with torch.no_grad():
@@ -113,7 +122,8 @@ def _validate(state: TrainState, task: Task, settings: TrainSettings, history: H
     score = next(iter(figures.values()), math.nan)
     score = -math.inf if math.isnan(score) else score
     only_equals_start = state.best_step == 0 and 0 < score == state.best_score
-    if settings.keep == "last" or (score >= state.best_score and not only_equals_start):
+    is_best = score >= state.best_score and not only_equals_start
+    if (is_best or settings.keep == "last") and not settings.mean_of_steps:
         state.best_score, state.best_step = score, state.step
         state.best_weights = copy.deepcopy(state.averaged.state_dict())
     shown = {"loss": state.log[-1]["loss"], **figures} if state.step else figures
@@ -133,7 +143,7 @@ def _train(state: TrainState, task: Task, settings: TrainSettings, checkpoint: P
     if processes > 1:
         model = DistributedDataParallel(model, find_unused_parameters=True)
     spare_cores = min(12, (os.cpu_count() or 1) // processes) if on_gpu else 0
-    steps = range(state.step, settings.steps)
+    steps = range(state.step, settings.last_step)
     batches = DataLoader(
         _Batches(task.make_batch, (settings.seed, rank)),
         batch_size=None,
@@ -167,8 +177,10 @@ def _train(state: TrainState, task: Task, settings: TrainSettings, checkpoint: P
         state.step += 1
         if state.averaged is not state.network:
             _update_average(state, settings.average_decay)
+        if state.step in settings.mean_of_steps:
+            _add_to_mean(state, settings.mean_of_steps.index(state.step) + 1)
 
-        validating = state.step % settings.validate_every == 0 or state.step == settings.steps
+        validating = state.step % settings.validate_every == 0 or state.step == settings.last_step
         if validating or state.step % log_every == 0:
             row = {"step": state.step, "loss": loss.item()}
             row |= {f"loss_{name}": term.item() for name, term in terms.items() if len(terms) > 1}

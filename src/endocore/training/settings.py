@@ -1,9 +1,9 @@
 """The `train` section of a config."""
 
 import math
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from endocore.config import Settings
 
@@ -26,12 +26,24 @@ class TrainSettings(Settings):
     average_decay: float = Field(0.0, ge=0, lt=1, description="Weight averaging; 0 is off.")
     validate_every: PositiveInt = 500
     keep: Literal["best", "last"] = Field("best", description="Which validated weights to keep.")
+    mean_of_steps: tuple[PositiveInt, ...] = Field((), description="Keep these weights' mean.")
     checkpoint_every: PositiveInt = 100
     seed: NonNegativeInt = 0
     device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     threads: PositiveInt | None = None
     workers: NonNegativeInt | None = Field(None, description="Loader processes; none on CPU.")
+
+    @model_validator(mode="after")
+    def _check_mean_of_steps(self) -> Self:
+        if list(self.mean_of_steps) != sorted({s for s in self.mean_of_steps if s <= self.steps}):
+            raise ValueError("`mean_of_steps` must rise, and lie within `steps`")
+        return self
+
+    @property
+    def last_step(self) -> int:
+        """Steps after the last of `mean_of_steps` could change nothing."""
+        return max(self.mean_of_steps, default=self.steps)
 
     def lr_factor(self, step: int) -> float:
         """The share of `lr` that applies at `step`, counted from 0."""
