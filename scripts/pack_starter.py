@@ -73,7 +73,7 @@ def complete_card(model: Path, data: Path) -> None:
         k=k,
         n=n,
         filter_fps=FPS,
-        chosen_on="PolypGen's polyp-free stills (the threshold) and synthetic video (the filter)",
+        chosen_on="PolypGen's polyp-free stills, with a filter chosen on synthetic video",
         polyp_free_minutes=0,
     )
     validation = {"chosen_by": CHOSEN_BY} | figures(data, detector, threshold)
