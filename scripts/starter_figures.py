@@ -13,12 +13,14 @@ import numpy as np
 import pandas as pd
 
 import deep2
-from deep2.geometry import CORNERS, iou
+from deep2.geometry import CORNERS
+from deep2.metrics.counting.placed_boxes import localises
+from deep2.operating_point import Budget
+from deep2.training.validation.final_point import threshold_within_budget
 from endocore.io.files import to_json
 from endocore.stats import clustered_wilson, estimate_of
 
 RAISED_NEGATIVES = 0.05
-LOCALISING_IOU = 0.2
 # Many negatives show a green panel or a blue box. Black hides as much, and is the control.
 PANELS = {"black": (0, 0, 0), "green": (44, 184, 144), "blue": (20, 40, 200)}
 
@@ -26,16 +28,18 @@ PANELS = {"black": (0, 0, 0), "green": (44, 184, 144), "blue": (20, 40, 200)}
 def threshold_on(data: Path, detector: deep2.Detector) -> float:
     """The lowest threshold that raises at most `RAISED_NEGATIVES` of polyp-free stills."""
     negatives = deep2.load_dataset(data / "polypgen-negatives").split("val")
-    best = deep2.predict(negatives, model=detector).boxes.groupby("video_id")["score"].max()
-    ranked = best.reindex(negatives.videos["video_id"], fill_value=0).sort_values(ascending=False)
-    return round(float(ranked.iloc[int(RAISED_NEGATIVES * len(ranked))]) + 1e-5, 5)
+    boxes = deep2.predict(negatives, model=detector).boxes
+    threshold = threshold_within_budget(negatives, boxes, Budget(false_frame_rate=RAISED_NEGATIVES))
+    if threshold is None:
+        raise SystemExit(f"{negatives.source}: has no polyp-free still.")
+    return threshold
 
 
 def localised(stills: deep2.Dataset, boxes: pd.DataFrame, threshold: float) -> str:
     pairs = stills.boxes.merge(boxes[boxes["score"] >= threshold], "inner", "video_id")
     true, found = (pairs[[name + side for name in CORNERS]].to_numpy() for side in ("_x", "_y"))
     ids = stills.boxes["video_id"].drop_duplicates()
-    hit = ids.isin(pairs["video_id"][iou(true, found) >= LOCALISING_IOU])
+    hit = ids.isin(pairs["video_id"][localises(found, true)])
     return clustered_wilson(hit, ids).text(1, percent=True)
 
 

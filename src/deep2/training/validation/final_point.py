@@ -32,7 +32,7 @@ VALIDATION_KEYS = (
 )
 
 
-def _within_budget(val: Dataset, boxes: pd.DataFrame, budget: Budget) -> float | None:
+def threshold_within_budget(val: Dataset, boxes: pd.DataFrame, budget: Budget) -> float | None:
     """The lowest threshold that keeps the false frames within the budget, if there are any."""
     free = polyp_free_frames(val)
     if free.empty:
@@ -54,7 +54,7 @@ def point_on_stills(val: Dataset, boxes: pd.DataFrame, budget: Budget) -> Operat
     on_still = boxes["video_id"].isin(val.videos["video_id"][val.videos["still"]])
     boxed = pd.MultiIndex.from_frame(boxes[FRAME]).isin(pd.MultiIndex.from_frame(val.boxes[FRAME]))
     matching = Matching.of(val, boxes[on_still | boxed])
-    floor = _within_budget(val, boxes, budget)
+    floor = threshold_within_budget(val, boxes, budget)
     rule = "" if floor is None else " within the budget of false frames"
     return OperatingPoint(
         threshold=max(best_f1_threshold(matching), floor or 0),
