@@ -8,9 +8,13 @@ import pytest
 from support.detectors import write_config
 from support.squares import square_stills
 
+import deep2
 from deep2.data import load_dataset
+from deep2.data.box_origins import PROPOSED
 from deep2.geometry import shared_area
+from deep2.metrics.best_point import choose_point
 from deep2.operating_point import Budget
+from deep2.predictions import Predictions
 from deep2.training.augmentation.appearance import spoiled
 from deep2.training.augmentation.geometry import Clip, drifting, mosaic, place
 from deep2.training.augmentation.pasting import pasted, polyp_patch
@@ -245,3 +249,43 @@ def test_a_copy_of_a_validation_video_stops_training(sparse):
 def test_frames_stay_with_their_run_when_the_cache_variable_is_empty(tmp_path, monkeypatch):
     monkeypatch.setenv("ENDOCORE_CACHE", "")
     assert cache_folder(tmp_path) == tmp_path / "cache" / "frames"
+
+
+def test_the_worst_frames_are_those_that_the_metrics_count(sparse):
+    """Frame 16 shows a second polyp without a box, 19 has two true boxes, and 32 is ignored."""
+    (sparse / "ignore.csv").write_text("video_id,first_frame,last_frame\na,32,32\n")
+    val = load_dataset(sparse).select(["a"])
+    rows = [
+        (10, 20, 0.9),
+        (16, 20, 0.8),
+        (16, 51, 0.7),
+        (19, 20, 0.95),
+        (32, 51, 0.6),
+        (40, 9, 0.5),
+    ]
+    boxes = pd.DataFrame(
+        [("a", frame, x, 20, x + 30, 50, score) for frame, x, score in rows],
+        columns=["video_id", "frame", "x1", "y1", "x2", "y2", "score"],
+    )
+    missed, false = worst_frames(val, boxes, 4)
+    assert missed[["frame", "score"]].to_numpy().tolist() == [[19, 0], [16, 0.8]]
+    assert false["frame"].tolist() == [40]
+
+
+@pytest.mark.parametrize("use", ["train", "val", "cross_validate", "mine", "score", "choose"])
+def test_a_detectors_proposals_are_never_taken_for_truth(tmp_path, use):
+    data = square_stills(tmp_path / "set", {"train": 4, "val": 4})
+    boxes = pd.read_csv(data / "boxes.csv").assign(label="polyp")
+    boxes.loc[boxes["video_id"] == ("val-0" if use == "val" else "train-0"), "label"] = PROPOSED
+    boxes.to_csv(data / "boxes.csv", index=False)
+    config, found = write_config(tmp_path, data), Predictions(boxes.assign(score=0.9))
+    uses = {
+        "cross_validate": lambda: deep2.cross_validate(config, folds=2),
+        "mine": lambda: deep2.mine(data, tmp_path / "mined", model=lambda picture: []),
+        "score": lambda: deep2.evaluate_predictions(load_dataset(data), found),
+        "choose": lambda: choose_point(load_dataset(data), found),
+    }
+    with pytest.raises(InputError, match=f"1 boxes labelled `{PROPOSED}`"):
+        uses.get(use, lambda: load_splits(load_config(TrainConfig, config)))()
+    accepted = [f"data.{role}.0={{path: {data}, labels: [polyp]}}" for role in ("train", "val")]
+    assert sum(len(s.boxes) for s in load_splits(load_config(TrainConfig, config, accepted))) == 3

@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from deep2.data import Dataset
+from deep2.data.box_origins import refuse_proposals
 from deep2.data.loading import open_dataset
 from deep2.detectors import Model, load_detector
 from deep2.detectors.mining import hardest_negatives
@@ -40,6 +41,7 @@ def mine(
     pool = open_dataset(dataset, format=format, fps=fps, labels=labels)
     if (pool.videos["split"] != "").any():
         pool = pool.split("train")
+    refuse_proposals(pool.source, pool.boxes)
     pool, out = pool.with_crop(crop), Path(out)
     detector = load_detector(model, runtime=runtime, precision=precision)
     with writing_result(out, [TABLE, SHEET], pool.files()) as staging:

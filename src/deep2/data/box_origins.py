@@ -13,11 +13,13 @@ CONFIRMED = "detector, confirmed by a reader"
 
 
 def refuse_proposals(source: Path, boxes: pd.DataFrame) -> None:
-    """As truth, they would score a detector against itself."""
+    """Before boxes serve as truth: a detector would be scored against itself, or learn its own
+    false alarms as polyps. Reading, showing and converting them stay possible."""
     if proposed := (boxes["label"] == PROPOSED).sum():
         raise InputError(
             f"{source}: {proposed:,} boxes labelled `{PROPOSED}` are a detector's own, and no "
-            "truth to score against. Relabel or delete them, or leave them out with --label polyp."
+            "truth until someone accepts them. Relabel or delete them, or leave them out with "
+            "--label polyp (`labels: [polyp]` in a config's source)."
         )
 
 
@@ -25,8 +27,8 @@ def origin_notes(boxes: pd.DataFrame, polyps: pd.DataFrame) -> list[str]:
     notes = []
     if proposed := (boxes["label"] == PROPOSED).sum():
         notes.append(
-            f"{proposed:,} boxes labelled `{PROPOSED}` are a detector's, and count as polyps in "
-            "training. Relabel or delete them first."
+            f"{proposed:,} boxes labelled `{PROPOSED}` are a detector's. Relabel or delete them "
+            "before you train, mine or evaluate."
         )
     if ORIGIN_COLUMN in polyps and (polyps[ORIGIN_COLUMN] == CONFIRMED).any():
         notes.append(

@@ -26,7 +26,7 @@ def videos_to_score(dataset: Dataset, split: str | None) -> Dataset:
     splits = set(dataset.videos["split"])
     split = split or next((name for name in ("test", "val") if name in splits), "all")
     scored = dataset if split == "all" and split not in splits else dataset.split(split)
-    refuse_proposals(dataset.source, scored.boxes)
+    refuse_proposals(dataset.source, scored.boxes)  # now, and not after a long prediction
     return scored
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from deep2.data import Dataset
+from deep2.data.box_origins import refuse_proposals
 from deep2.data.dataset import POLYP_KEY
 from deep2.temporal import MAX_WINDOW
 from endocore.errors import InputError, some_of
@@ -27,6 +28,7 @@ class Timeline:
     """
 
     def __init__(self, dataset: Dataset) -> None:
+        refuse_proposals(dataset.source, dataset.boxes)
         self.dataset = dataset
         self.videos = dataset.videos.reset_index(drop=True)
         self.numbers = pd.Index(self.videos["video_id"])

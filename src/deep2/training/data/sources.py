@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from deep2.data import Dataset, check_no_leaks, load_dataset
+from deep2.data.box_origins import refuse_proposals
 from deep2.training.config import Source, TrainConfig
 from endocore.errors import InputError, some_of
 from endocore.video import CropLike, Video
@@ -33,6 +34,7 @@ def _load(source: Source, role: str) -> Dataset:
             raise InputError(f"{source.path}: split `{held_out}` is held out. Train on `train`.")
     elif source.split is not None or (dataset.videos["split"] != "").any():
         dataset = dataset.split(source.split or role)
+    refuse_proposals(dataset.source, dataset.boxes)
     videos = dataset.videos.assign(sampling_weight=source.weight)
     return replace(dataset, videos=videos).with_crop(source.crop)
 

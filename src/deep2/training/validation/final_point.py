@@ -16,7 +16,7 @@ from deep2.metrics.failures.stills import best_f1_threshold
 from deep2.metrics.summary import summarise
 from deep2.operating_point import Budget, OperatingPoint
 from deep2.predictions import Predictions
-from deep2.training.validation.mistakes import FRAME, polyp_free_frames
+from deep2.training.validation.mistakes import FRAME
 from endocore.models.folder import write_card
 
 logger = logging.getLogger(__name__)
@@ -34,7 +34,8 @@ VALIDATION_KEYS = (
 
 def threshold_within_budget(val: Dataset, boxes: pd.DataFrame, budget: Budget) -> float | None:
     """The lowest threshold that keeps the false frames within the budget, if there are any."""
-    free = polyp_free_frames(val)
+    frames = [(i, frame) for i in val.videos["video_id"] for frame in val.negative_frames(i)]
+    free = pd.MultiIndex.from_tuples(frames, names=FRAME)
     if free.empty:
         return None
     best = np.sort(boxes.groupby(FRAME)["score"].max().reindex(free, fill_value=0))[::-1]
