@@ -3,6 +3,8 @@
 A box continues the box that it overlaps best in the last alerting frame. Failing that, it takes
 up a finding that was lost within reach. Only earlier frames count, so live and stored boxes give
 the same findings. Times are seconds and distances are box sizes, at any frame rate and resolution.
+General trackers do not fit: they count in frames and step through each one, while an evaluation
+needs seconds, and millions of boxes.
 """
 
 from collections.abc import Callable
@@ -151,6 +153,10 @@ def _link_video(times: np.ndarray, boxes: np.ndarray) -> np.ndarray:
 
 def link_boxes(alerting: pd.DataFrame, frame_edges: Callable[[str], np.ndarray]) -> pd.DataFrame:
     """The rows of `alerting_boxes`, in their order, with `finding` and their frame's `time_s`.
+
+    A box continues the one that it overlaps best in the last alerting frame, at IoU 0.3 or more.
+    Otherwise it takes up a lost finding within reach: 1.5 box sizes at once, 3.5 after 0.3 to
+    0.7 s, 1.75 after 1 s and 1 after 2.5 s, linearly in between, and none later.
 
     frame_edges: gives the second at which each frame of a video starts, as `Dataset`'s does.
     """

@@ -31,9 +31,17 @@ RESULTS = TABLE, BY_SEED, SUMMARY = "cross-validation.csv", "by-seed.csv", "cros
 
 @dataclass(frozen=True)
 class CrossValidation:
-    """table: a row for each fold and a last one, `pooled`, with means over the seeds.
-    by_seed: the same rows for each seed.
-    roles: each video's role in each fold.
+    """A recipe's figures on the patients held out from it.
+
+    folder: `OUT/5-folds` or `OUT/by-site`. Each fold's model and held-out boxes are in
+        `seed-N/fold-NAME/`.
+    table: `cross-validation.csv`, with a row for each `fold` and a last one, `pooled`. It counts
+        `patients`, `videos` and `stills`, and gives `ap50`, `precision`, `recall`,
+        `frame_sensitivity`, `frame_specificity`, `localised_sensitivity` and
+        `false_alarms_per_video`. With several seeds, figures and interval ends are means, and
+        `NAME_seed_sd` is the standard deviation between seeds. All seeds share the same folds.
+    by_seed: `by-seed.csv`, the same rows for each seed.
+    roles: `folds.csv`, each video's role in each fold: `train`, `val`, `held out` or `unused`.
     """
 
     folder: Path
@@ -45,6 +53,8 @@ class CrossValidation:
 
     @property
     def summary(self) -> dict[str, Any]:
+        """What `--json` prints and `cross-validation.json` holds: `folds`, `pooled`, `by_seed`,
+        `seeds`, `leave_out` and `synthetic`."""
         *folds, pooled = self.table.to_dict("records")
         return {
             "leave_out": self.leave_out,
@@ -73,7 +83,11 @@ def cross_validate(
     """Train once for each fold and seed on the config's pooled sources. Running it again resumes.
 
     folds: how many to make, by patient; 5 by default.
-    leave_out: instead, a column such as `site`, each of whose values is held out in turn.
+    leave_out: instead, a column such as `site`, each of whose values is held out in turn. Videos
+        without a value, and values without polyps, are never held out. A patient with several
+        values is scored under the commonest, and trains in none of their folds. A source with
+        `hold_out: false` is never scored or validated on, and trains in every fold but its site's.
+    seeds: how many times to train each fold.
     network, loss: as for `train`.
     """
     if folds is not None and leave_out:

@@ -37,6 +37,12 @@ _ALERT = _BEST_BOX | {"first_frame": int, "last_frame": int, "start_s": float, "
 class DetectedVideos:
     """All that the folder's tables hold, also from earlier runs.
 
+    findings: `findings.csv`: `video_id`, `finding` (from 1 in each video), `first_s` and `last_s`
+        (when its first and last frame begin), and `best_frame`, `score`, `x1`, `y1`, `x2`, `y2`.
+    alerts: `alerts.csv`, a row for each run of alerting frames: `video_id`, `first_frame`,
+        `last_frame`, `start_s`, `end_s`, and its best box as above.
+    videos: for each, `video_id`, `start_s`, `end_s`, `inside_s` (seconds inside the body),
+        `clear_share` (of those seconds), `findings`, `alerts`, `alerting_s` and `notes`.
     report, overlay: of the one video that was named; else the index page, and None.
     failures: the cause, by video id.
     """
@@ -55,6 +61,8 @@ class DetectedVideos:
 
     @property
     def summary(self) -> dict[str, Any]:
+        """What `--json` prints: the counts of `findings` and `alerts`, and `videos`, `failures`,
+        `operating_point`, `overlay` and `report`."""
         return {
             "findings": len(self.findings),
             "alerts": len(self.alerts),
@@ -87,6 +95,8 @@ class DetectedVideos:
 
 @dataclass(frozen=True)
 class DetectResult(DetectedVideos):
+    """`DetectedVideos`, with every box as `predictions`."""
+
     predictions: Predictions
 
 
@@ -166,7 +176,11 @@ def detect(
 
     A rerun skips finished videos. Among several, one that fails is listed in `failures`.
 
-    start, end: seconds, or text such as "1:30".
+    video: a folder's videos are named by their path inside it. With `fps`, a folder of frames is
+        one video.
+    start, end: seconds, or text such as "1:30". Frame numbers and times stay those of the whole
+        video, and the filter and a model's memory begin at `start`. An evaluation refuses such
+        boxes unless the dataset's `ignore.csv` lists all other frames.
     labels: the model's classes that are polyps, where their names do not say.
     """
     result = detect_to_folder(**locals())

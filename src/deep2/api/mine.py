@@ -35,7 +35,13 @@ def mine(
     precision: str = "auto",
     ray: str | None = None,
 ) -> pd.DataFrame:
-    """Mine the `train` split, or all of a dataset without splits, into a table and a sheet."""
+    """Mine the `train` split, or all of a dataset without splits, into a table and a sheet.
+
+    It returns the rows of `mined.csv`, hardest first: `video_id`, `frame`, `time_s`, and the
+    `score`, `x1`, `y1`, `x2`, `y2` of the frame's best box. `mined.html` shows them.
+
+    spacing_s: the least seconds between two picks in a video.
+    """
     if count < 1 or not spacing_s >= 0:
         raise InputError("Mine at least 1 frame, at a spacing of 0 seconds or more.")
     pool = open_dataset(dataset, format=format, fps=fps, labels=labels)

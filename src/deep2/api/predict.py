@@ -35,6 +35,8 @@ ROWS_IN_A_PART = 10_000
 
 @dataclass(frozen=True)
 class StoredPredictions:
+    """The table that was written. `provenance` is as in `Predictions`."""
+
     path: Path
     box_count: int
     provenance: dict[str, Any]
@@ -112,7 +114,15 @@ def predict(
     precision: str | None = None,
     ray: str | None = None,
 ) -> Predictions:
-    """Predict every video of `source`, or one split. With `out`, a rerun skips finished videos."""
+    """Predict every video of `source`, or one split. With `out`, a rerun skips finished videos.
+
+    source: a dataset, or one video.
+    out: a `.csv` or `.parquet` file. `NAME.provenance.json` is written beside it.
+    precision: by default fp32, as `evaluate` uses, but `auto` for a lone video.
+    ray: `local`, or a cluster's address. If Ray is initialised already, that cluster is used and
+        left running. After your own `import ray`, call `ray.init` yourself: Ray has by then chosen
+        to listen on the network, so `local` is refused.
+    """
     dataset, usual_precision = _videos(source, split, format, fps, labels, crop)
     detector = load_detector(model, runtime=runtime, precision=precision or usual_precision)
     with cluster_for(detector, ray) as cluster:

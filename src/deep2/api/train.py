@@ -29,7 +29,17 @@ from endocore.training.run_folder import is_main_process
 
 @dataclass(frozen=True)
 class TrainResult:
-    """`facts` are what the command prints: the validation figures and each round's outcome."""
+    """A finished run.
+
+    folder: the run's folder. Beside `model/` and `report.html`, it holds the resolved
+        `config.yaml`, the libraries' `versions.json`, each video's role in `splits.csv`, the loss
+        and validation AP50 in `metrics.csv` and `loss.png`, and `checkpoint.safetensors` for
+        resuming. `tensorboard/` is written if that package is installed, and each round of mining
+        has a folder `round-N`.
+    model: the model folder, to give to any command as `--model`.
+    card: the content of its `model.json`.
+    facts: what the command prints: the validation figures and each round's outcome.
+    """
 
     folder: Path
     model: Path
@@ -57,7 +67,17 @@ def train(
 ) -> TrainResult:
     """Train a detector. `overrides` such as `train.lr=0.001` apply to a config file.
 
-    network: a module of your own that works as torchvision's detectors do. A copy is trained.
+    resume: continue the run in the config's `out`. Only `device`, `threads`, `workers`,
+        `checkpoint_every` and paths may have changed. Runs of release 0.1 know large videos by
+        their dates, so move those runs and their data with `cp -a`.
+    network: a module of your own that works as torchvision's detectors do. A copy is trained, so
+        seed torch before you build it. `images` are RGB floats from 0 to 1, of shape (batch, 3,
+        size, size). `targets` has a dict for each: `boxes` as x1, y1, x2, y2 in its pixels, and
+        `labels`, which count `model.classes` from 1. In training, `network(images, targets)`
+        returns the loss or a dict of its terms. In eval mode, `network(images)` returns a dict for
+        each picture: `boxes`, `scores` from 0 to 1 and optionally `labels`. Of the config's `model`
+        only `size` and `classes` apply, and `loss` and `freeze` do not. `init` may name an earlier
+        run of the same module. `network.backbone` gets `train.backbone_lr_factor`.
     loss: `loss(network, images, targets)`, where `network(images, targets)` is not the loss.
     """
     config = load_run_config(TrainConfig, config, overrides, resume)

@@ -30,26 +30,57 @@ def _option(text: str, panel: str | None = None) -> typer.models.OptionInfo:
 Stored = Annotated[Path | None, _option("Any detector's stored boxes, in place of a model.")]
 Split = Annotated[str | None, _option("A split, or all. By default test, else val, else all.")]
 Out = Annotated[Path | None, _option("A folder for the report, tables and figures.")]
-Pictures = Annotated[int | None, _option("The most pictures in the report. By default up to 300.")]
-Threshold = Annotated[float | None, _option("A box at this score or above raises a frame.", _POINT)]
+Pictures = Annotated[
+    int | None,
+    _option("The most pictures in the report; 0 for none. By default 300, fewer for HD video."),
+]
+Threshold = Annotated[
+    float | None,
+    _option(
+        "A box at this score or above raises a frame. By default the model's own, or chosen.",
+        _POINT,
+    ),
+]
 K = Annotated[int | None, _option("A raised frame alerts if k of the last n are raised.", _POINT)]
-N = Annotated[int | None, _option("The filter's window, in frames.", _POINT)]
-ChooseOn = Annotated[str | None, _option("The split on which to choose the point.", _POINT)]
+N = Annotated[
+    int | None,
+    _option(
+        "The filter's window, in frames. Without a stored filter, --n 3 alone is 1 of 3, and "
+        "--k 2 alone is 2 of 2.",
+        _POINT,
+    ),
+]
+ChooseOn = Annotated[
+    str | None,
+    _option("The split on which to choose the threshold and filter, such as val.", _POINT),
+]
 MaxAlarms = Annotated[float, _option("The budget of false alarms per video.", _POINT)]
 MaxFalseFrames = Annotated[float, _option("The budget of false frames; 0.01 is 1%.", _POINT)]
 ProtocolName = Annotated[
     str,
     _option(
-        "deep2, urban, duration-0.5, duration-1, duration-2, iou, centre, sustained or early.",
+        "The counting rules: deep2, urban, duration-0.5, duration-1, duration-2, iou, centre, "
+        "sustained or early.",
         _COUNTING,
     ),
 ]
-MergeGap = Annotated[float | None, _option("Seconds over which alarms are one.", _COUNTING)]
+MergeGap = Annotated[
+    float | None, _option("False alarms at most this many seconds apart count as one.", _COUNTING)
+]
 Hit = Annotated[str | None, _option("The box that finds a polyp: any, iou or centre.", _COUNTING)]
-MinHit = Annotated[float | None, _option("Seconds that a hit must last.", _COUNTING)]
-Deadline = Annotated[float | None, _option("Seconds from first appearance to hit.", _COUNTING)]
-MinAlarm = Annotated[float | None, _option("Seconds that a false alarm must last.", _COUNTING)]
-IntervalMethod = Annotated[str, _option("patient, or normal for the paper's.", _COUNTING)]
+MinHit = Annotated[
+    float | None, _option("Seconds that a hit must last without a break.", _COUNTING)
+]
+Deadline = Annotated[
+    float | None,
+    _option("Count only hits within this many seconds of a polyp's first frame.", _COUNTING),
+]
+MinAlarm = Annotated[
+    float | None, _option("Seconds that a false alarm must last to be counted.", _COUNTING)
+]
+IntervalMethod = Annotated[
+    str, _option("The 95% intervals: patient, or normal for the paper's approximation.", _COUNTING)
+]
 
 
 def _reading(
@@ -117,13 +148,25 @@ def evaluate_command(
     pictures: Pictures = None,
     as_json: JsonOption = False,
     intervals: IntervalMethod = "patient",
-    by: Annotated[list[str] | None, _option("A subgroup column. Repeatable.", _COUNTING)] = None,
+    by: Annotated[
+        list[str] | None,
+        _option("A column of polyps.csv or videos.csv to give results by. Repeatable.", _COUNTING),
+    ] = None,
     significant: Annotated[
-        list[str] | None, _option("A clinically significant histology. Repeatable.", _COUNTING)
+        list[str] | None,
+        _option(
+            "A histology that counts as clinically significant, in place of adenomas and "
+            "cancers. Repeatable.",
+            _COUNTING,
+        ),
     ] = None,
     **shared: Any,
 ) -> None:
-    """Score a model or stored predictions: polyps found, false alarms, latency and AP."""
+    """Score a model or stored predictions: polyps found, false alarms, latency and AP.
+
+    Without --threshold or --choose-on, a model's stored operating point applies. If there is none,
+    one is chosen on the val split, or failing that on the scored videos, which is optimistic.
+    """
     from deep2.evaluation import evaluate
     from deep2.reports import tables
 
@@ -168,7 +211,11 @@ def compare_command(
     as_json: JsonOption = False,
     **shared: Any,
 ) -> None:
-    """Compare detectors on the same videos at a matched alarm budget."""
+    """Compare detectors on the same videos, at the same budget of false alarms.
+
+    Each detector's operating point is chosen afresh: on --choose-on, else on val when test is
+    scored and all of them cover val, else on the scored videos.
+    """
     from deep2.evaluation import compare
     from deep2.reports import tables
 

@@ -49,9 +49,14 @@ ModelOption = Annotated[
         help="starter (the default), a model folder, FILE.onnx from Ultralytics, or FILE.py:NAME."
     ),
 ]
-ThresholdOption = Annotated[float | None, typer.Option(help="By default the model's own.")]
-KOption = Annotated[int | None, typer.Option("--k", help="Raised frames that an alert needs.")]
-NOption = Annotated[int | None, typer.Option("--n", help="Frames in the filter's window.")]
+ThresholdOption = Annotated[
+    float | None,
+    typer.Option(help="A box at this score or above raises a frame. By default the model's own."),
+]
+KOption = Annotated[
+    int | None, typer.Option("--k", help="A raised frame alerts if k of the last n are raised.")
+]
+NOption = Annotated[int | None, typer.Option("--n", help="The filter's window, in frames.")]
 
 Command = Callable[..., None]
 

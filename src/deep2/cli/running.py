@@ -26,7 +26,9 @@ app = typer.Typer()
 def predict(
     source: Annotated[Path, typer.Argument(help="A dataset, or one video.")],
     out: Annotated[Path, typer.Option(help="A .csv or .parquet file.")],
-    split: Annotated[str | None, typer.Option(help="By default every video.")] = None,
+    split: Annotated[
+        str | None, typer.Option(help="Only this split. By default every video.")
+    ] = None,
     precision: Annotated[
         str | None,
         typer.Option(help="auto, fp32, bf16 or fp16. By default fp32, but auto for a lone video."),
@@ -34,7 +36,11 @@ def predict(
     ray: RayOption = None,
     **shared: Any,
 ) -> None:
-    """Write every box down to a low score, to be evaluated at any threshold later."""
+    """Write every box down to a low score, to be evaluated at any threshold later.
+
+    Keep the .provenance.json file beside the table: `deep2 eval` reads the model's operating point
+    and training videos from it. A rerun skips finished videos.
+    """
     found = deep2.predict_to_file(source, out, split=split, precision=precision, ray=ray, **shared)
     synthetic = " The model is synthetic." if found.provenance["synthetic"] else ""
     stdout.print(f"Wrote {found.box_count:,} boxes to {out}.{synthetic}")
@@ -55,7 +61,10 @@ def detect(
     as_json: JsonOption = False,
     **shared: Any,
 ) -> None:
-    """Draw the detector's findings on videos, and list them. A rerun skips finished videos."""
+    """Draw the detector's findings on videos, and list them.
+
+    A rerun skips finished videos. If one video fails, the others go on and the exit status is 1.
+    """
     result = deep2.detect_to_folder(
         videos, out, start=start, end=end, fps=fps, labels=labels, precision=precision, **shared
     )
@@ -75,12 +84,21 @@ def mine(
     dataset: DatasetArgument,
     out: Annotated[Path, typer.Option(help="Folder for mined.csv and the contact sheet.")],
     count: Annotated[int, typer.Option(help="How many frames to pick.")] = 1000,
-    spacing: Annotated[float, typer.Option(help="Least seconds between two picks.")] = 0.0,
+    spacing: Annotated[
+        float,
+        typer.Option(
+            help="Least seconds between two picks, so that one bubble cannot fill the count."
+        ),
+    ] = 0.0,
     precision: PrecisionOption = "auto",
     ray: RayOption = None,
     **shared: Any,
 ) -> None:
-    """Find the polyp-free training frames that a model scores highest."""
+    """Find the polyp-free training frames that a model scores highest.
+
+    Only the train split is read, or all of a dataset without splits. Look through mined.html: the
+    hardest negatives are often polyps that the annotation missed.
+    """
     picks = deep2.mine(
         dataset, out, count=count, spacing_s=spacing, precision=precision, ray=ray, **shared
     )

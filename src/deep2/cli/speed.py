@@ -30,14 +30,20 @@ def live(
     out: Annotated[
         Path | None, typer.Option(help="A new folder for the log. By default runs/live.")
     ] = None,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="By default a free one.")] = 0,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="The page's port. By default a free one.")
+    ] = 0,
     loop: Annotated[bool, typer.Option("--loop", help="Play a file again and again.")] = False,
     labels: LabelsOption = None,
     precision: PrecisionOption = "auto",
     as_json: JsonOption = False,
     **shared: Any,
 ) -> None:
-    """Show the detector's findings on a local page as they happen, and log them."""
+    """Show the detector's findings on a local page as they happen, and log them.
+
+    Open the address that it prints. A file starts once the page is open, or after 10 seconds.
+    Ctrl-C stops it. This is research software, not a medical device.
+    """
     session = deep2.watch(
         source,
         out,

@@ -15,7 +15,9 @@ ConfigOption = Annotated[Path, typer.Option(help="A YAML config; `deep2 init` wr
 OverridesArgument = Annotated[
     list[str] | None, typer.Argument(help="Keys to change, such as train.lr=0.001.")
 ]
-ResumeOption = Annotated[bool, typer.Option("--resume", help="Continue the run in `out`.")]
+ResumeOption = Annotated[
+    bool, typer.Option("--resume", help="Continue the run in `out` from its last checkpoint.")
+]
 
 
 @app.command()
@@ -31,7 +33,10 @@ def init(folder: Annotated[Path, typer.Argument()] = Path("configs/deep2")) -> N
 def train(
     config: ConfigOption, overrides: OverridesArgument = None, resume: ResumeOption = False
 ) -> None:
-    """Train a detector, and choose its operating point on the validation videos."""
+    """Train a detector, and choose its operating point on the validation videos.
+
+    The model and a report go into the config's `out` folder, which must be empty unless you resume.
+    """
     result = deep2.train(config, overrides or (), resume=resume)
     stdout.print(f"Model: {result.model}" + (" (synthetic)" if result.card.synthetic else ""))
     for name, fact in result.facts.items():
@@ -62,11 +67,17 @@ def cross_validate(
         str | None,
         typer.Option(metavar="COLUMN", help="Instead, hold out each value of a column, e.g. site."),
     ] = None,
-    seeds: Annotated[int, typer.Option(help="Times to train each fold.")] = 1,
+    seeds: Annotated[
+        int, typer.Option(help="Times to train each fold, each with another seed.")
+    ] = 1,
     _resume: Annotated[bool, typer.Option("--resume", hidden=True)] = True,
     as_json: JsonOption = False,
 ) -> None:
-    """Train once for each fold, and score it on the patients held out. A rerun resumes."""
+    """Train once for each fold, and score it on the patients held out.
+
+    The config's train and val sources are pooled, and test splits stay untouched. Run it again to
+    resume, or to add seeds.
+    """
     from deep2.reports.cross_validation import cross_validation_table
 
     result = deep2.cross_validate(

@@ -54,6 +54,8 @@ def load_detector(
 
     model: `starter` (the default), a model folder, an ONNX file as Ultralytics exports it,
         `FILE.py:NAME`, or any callable from an RGB picture to `(boxes, scores)`.
+        An ONNX file may have a fixed or dynamic size, and a raw or end-to-end head. A raw head gets
+        Ultralytics' defaults: suppression within each class at IoU 0.7, and at most 300 boxes.
     precision: of a model folder. `auto` is the quickest here, but depends on the processor.
     serial: tunes it for the shortest wait on one frame, rather than the most frames a second.
     """

@@ -30,7 +30,15 @@ Entry = Model | Predictions
 
 @dataclass(frozen=True, repr=False)
 class Comparison(Compared[Evaluation]):
-    """A comparison's results, and the ways to show and keep them."""
+    """Several detectors' results on the same videos.
+
+    evaluations: each detector's `Evaluation`, by its name.
+    differences: for each pair, `first` minus `second` in each `measure`: the `difference` with its
+        interval, and for sensitivities `only_first`, `only_second` and `p_value`.
+    polyps: those that one detector found or localised and another did not, with the causes.
+    boxes: the same for the true boxes of stills.
+    report: the path of `comparison.html`, if `out` was given.
+    """
 
     report: Path | None = None
     inputs: Sequence[Path] = ()
@@ -49,10 +57,17 @@ class Comparison(Compared[Evaluation]):
         return reports.paper_tables(self, latex_table)
 
     def markdown(self) -> str:
+        """The same tables as Markdown."""
         return reports.paper_tables(self, markdown_table)
 
     def save(self, folder: str | Path, pictures: int | None = None) -> Path:
-        """Write the tables, figures and report, and return the report's path."""
+        """Write what `deep2 compare --out` does, and return the report's path.
+
+        That is `comparison.html`, `.json`, `.tex` and `.md`, the figures `curves` and
+        `precision_recall_curves` as SVG and PDF, and each table that has rows: `detectors.csv`,
+        `differences.csv`, `frontiers.csv`, `precision_differences.csv`, `disputed_polyps.csv`
+        and `disputed_boxes.csv`.
+        """
         check_limit(pictures)
         with writing_result(folder, inputs=self.inputs) as staging:
             reports.write_comparison(self, staging, pictures)

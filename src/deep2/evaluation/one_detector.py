@@ -34,7 +34,28 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class Evaluation(Diagnosis):
-    """One detector's results, and the ways to show and keep them."""
+    """One detector's results. The page "Polyp metrics" defines each figure.
+
+    summary: what `metrics.json` holds. Beside the figures, it has the operating point
+        (`threshold`, `k`, `n`, `filter_fps`, `chosen_on`), what was scored (`data`, `videos`,
+        `stills`, `patients`, `polyps`, `minutes`, `fps`, `in_view_frames`, `polyp_free_frames`),
+        the settings (`budget`, `protocol`, `intervals`, `provenance`), and what a reader should
+        know (`notes`, `synthetic`, `provisional`, `within_budget`, `chosen_on_scored_data`,
+        `videos_without_predictions`, `withheld_columns`).
+    point: the operating point, or `None` if none fits the budgets.
+    polyps: a row for each polyp, with `time_in_view_s`, `detected`, `localised`, `latency_s`,
+        `hitting_findings`, `hitting_alerts` and your own columns. A miss has its `cause`, the
+        `best_score` of any box on it, and the `best_frame` that the report shows.
+    alarms: a row for each false alarm, with `start_s`, `duration_s`, `peak_frame`, `peak_score`,
+        `cause`, and `polyp_gap_s`, the seconds to the nearest frame with a polyp in view.
+    videos: a row for each video, with its `minutes`, `false_alarms` and `false_frames`.
+    missed_boxes, false_boxes: the failures in stills, each with its `cause`.
+    curve: exact counts by `k`, `n` and `threshold`. Past 2,000 distinct scores it keeps a spread
+        of thresholds and those that matter, though the search still covers every one.
+    precision_recall: COCO's interpolated precision at IoU 0.5 for 101 recalls, and the threshold
+        that reaches each.
+    report: the path of `report.html`, if `out` was given.
+    """
 
     report: Path | None = None
     inputs: Sequence[Path] = ()
@@ -56,14 +77,21 @@ class Evaluation(Diagnosis):
         return figures.draw(name, {"": self})
 
     def latex(self) -> str:
-        """The results as a table for a paper."""
+        """The results as a table for a paper. It needs the `booktabs` package."""
         return reports.paper_table(self, latex_table)
 
     def markdown(self) -> str:
+        """The same table as Markdown."""
         return reports.paper_table(self, markdown_table)
 
     def save(self, folder: str | Path, pictures: int | None = None) -> Path:
-        """Write the metrics, tables, figures and report, and return the report's path."""
+        """Write what `deep2 eval --out` does, and return the report's path.
+
+        That is `report.html`, `metrics.json`, `metrics.tex` and `metrics.md`, each `figure` as SVG
+        and PDF, and each table that has rows: `per_polyp.csv`, `per_alarm.csv`, `per_video.csv`,
+        `missed_boxes.csv`, `false_boxes.csv`, `curve.csv`, `frontier.csv`, `precision_recall.csv`,
+        `by_conditions.csv`, and `by_NAME.csv` for each `table`.
+        """
         check_limit(pictures)
         with writing_result(folder, inputs=self.inputs) as staging:
             reports.write_evaluation(self, self.conditions, staging, pictures)
@@ -134,9 +162,14 @@ def evaluate(
     threshold, k, n: the operating point. Without a threshold, a model's stored point applies.
         Failing that, one is chosen within `budget`: on the split `choose_on`, else on val when
         test is scored, else on the scored videos themselves.
+    protocol, merge_gap: the counting rules, by name or as a `Protocol`.
+    intervals: `patient`, or `normal` for the paper's approximation.
+    by: columns of polyps or videos to give results by. By default all with up to 12 groups.
+    significant: the `histology` values that are clinically significant.
     crop: the endoscope's picture as x1, y1, x2, y2, where the layout is known.
     out: a folder for the metrics, tables, figures and report.
-    pictures: how many failures the report may show a picture of. By default up to 300.
+    pictures: how many failures the report may show a picture of, at about 40 kB each. By default
+        300, and fewer for video over half a megapixel: 72 at 1080p, and at least 60.
     reading: `format`, `fps` and `labels`, as `load_dataset` takes them.
     """
     protocol, budget = find_protocol(protocol).changed(merge_gap_s=merge_gap), budget or Budget()

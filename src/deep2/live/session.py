@@ -29,7 +29,17 @@ POLL_S = 0.1
 
 @dataclass(frozen=True)
 class LiveSession:
-    """`gaps` are the stretches in which the detector was not seeing the procedure."""
+    """A session's log. Seconds count from its first frame.
+
+    findings: `findings.csv`, as `detect` writes it. `video_id` is a file's name, else `live`.
+    alerts: `alerts.csv`, a row for each run of alerting frames: `started` (time of day),
+        `start_s`, `end_s`, `first_frame`, `last_frame`, and its best box and `score`. Frame
+        numbers restart when a file loops or a stream reconnects.
+    gaps: `gaps.csv`, the `start_s`, `end_s` and `cause` of each stretch without a signal or with
+        a frozen picture.
+    summary: `session.json`: the model and operating point, the counts of `findings`, `alerts`,
+        `gaps`, `frames` and `frames_scored`, and `delay_ms_p50`, `delay_ms_p95`, `delay_ms_p99`.
+    """
 
     folder: Path
     alerts: pd.DataFrame

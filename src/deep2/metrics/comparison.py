@@ -74,6 +74,7 @@ class Compared(Generic[ResultsT]):
 
     @property
     def summary(self) -> dict[str, Any]:
+        """What `--json` prints: each of the `detectors`' summaries, and the `differences`."""
         detectors = {name: one.summary for name, one in self.evaluations.items()}
         return {"detectors": detectors, "differences": self.differences}
 

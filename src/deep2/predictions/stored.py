@@ -35,7 +35,9 @@ class Predictions:
     provenance: what is known of their origin. Of the detector: `model`, `runtime`, `precision`,
         `synthetic`, `foreign`, `classes`, `operating_point` and `trained_on`. Of the run: `videos`
         (the ids that were scored), their `fingerprints`, `parts` (the first and last frame of
-        those scored only in part), and `notes` (rules that were applied).
+        those scored only in part), `alerted_at` (the point that `detect` used), and `notes` (rules
+        that were applied). The file adds `table_sha256`: once the table is edited, its operating
+        point and classes no longer apply, but training videos are still refused.
     """
 
     boxes: pd.DataFrame
