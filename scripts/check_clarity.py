@@ -1,4 +1,4 @@
-"""Check the report's "clear" and "inside the body" on labelled clips (docs/detecting.md).
+"""Check the report's "clear" and "inside the body" on labelled clips (docs/results.md).
 
     python scripts/check_clarity.py CLIPS [--stills FOLDER ...]
 

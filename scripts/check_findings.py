@@ -1,4 +1,4 @@
-"""Measure `deep2.tracks` on the real motion of REAL-Colon's boxes (docs/detecting.md).
+"""Measure `deep2.tracks` on the real motion of REAL-Colon's boxes (docs/results.md).
 
     python scripts/check_findings.py 001-003.csv 002-001.csv [--fps 25] [--burst 10]
 

@@ -69,6 +69,18 @@ def test_the_starters_commands(workplace):
         assert (workplace / written).exists()
 
 
+def test_the_evaluation_guide(workplace):
+    truth = load_dataset("my-videos").boxes[["video_id", "frame", "x1", "y1", "x2", "y2"]]
+    truth.assign(score=0.8).to_csv("boxes.csv", index=False)
+    truth[::2].assign(score=0.7).to_csv("theirs.csv", index=False)
+    for line in "".join(blocks("docs/evaluation.md", "sh")).splitlines():
+        arguments = shlex.split(line.partition(" --out")[0])[1:]  # reports are tested elsewhere
+        result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+    exec(*blocks("docs/evaluation.md", "python"), names := {})
+    assert names["result"].summary["localised_sensitivity"] == 1
+
+
 def test_frame_by_frame_example(workplace):
     (code,) = blocks("docs/python.md", "python")
     names = {}

@@ -1,5 +1,5 @@
 # The starter model: an SSD without memory, light enough for live video on two CPU cores.
-# It continues from the first starter; docs/starter.md says how to get that, and how to pack this.
+# It continues from the first starter; docs/results.md says how to get that, and how to pack this.
 out: runs/starter
 data:
   train:
