@@ -19,7 +19,9 @@ class Budget(Settings):
     """Both are needed: a detector that is always on has few alarms, but very long ones."""
 
     alarms_per_video: float = Field(default=5, ge=0)
+    """The most false alarms a video, on average."""
     false_frame_rate: float = Field(default=0.01, ge=0, le=1)
+    """The greatest share of polyp-free frames that may alert."""
 
     def __str__(self) -> str:
         return (

@@ -124,16 +124,16 @@ def _apply_override(values: dict[str, Any], override: str) -> None:
         ) from None
 
 
-def _section(annotation: Any) -> type[BaseModel] | None:
+def section_in(annotation: Any) -> type[BaseModel] | None:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         return annotation
-    return next(filter(None, map(_section, typing.get_args(annotation))), None)
+    return next(filter(None, map(section_in, typing.get_args(annotation))), None)
 
 
 def _known_keys(schema: type[BaseModel], parents: Sequence[int | str]) -> list[str]:
     for part in parents:
         if part in schema.model_fields:
-            schema = _section(schema.model_fields[str(part)].annotation) or schema
+            schema = section_in(schema.model_fields[str(part)].annotation) or schema
     return list(schema.model_fields)
 
 

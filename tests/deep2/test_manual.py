@@ -8,14 +8,12 @@ from pathlib import Path
 import nbformat
 import pytest
 from nbclient import NotebookClient
-from pydantic import BaseModel
 from support.detectors import write_config
 from typer.testing import CliRunner
 
 from deep2.cli.main import app
 from deep2.data import load_dataset
 from deep2.metrics.review.record import read_record
-from deep2.training.config import Source, TrainConfig
 
 ROOT = Path(__file__).parents[2]
 BRIEFLY = ["train.steps=2", "train.batch_size=2", "model.size=64", "mining.add=5"]
@@ -91,16 +89,3 @@ def test_frame_by_frame_example(workplace):
 def test_notebook():
     notebook = NotebookClient(nbformat.read(ROOT / "examples/tour.ipynb", 4), timeout=400).execute()
     assert "report.html" in notebook.cells[-1].outputs[-1]["data"]["text/plain"]
-
-
-def test_the_config_reference_names_every_key():
-    sections = [field.annotation for field in TrainConfig.model_fields.values()]
-    schemas = [kind for kind in (*sections, Source) if issubclass(kind, BaseModel)]
-    words = set(re.findall(r"(\w+)`", (ROOT / "docs/config.md").read_text("utf-8")))
-    assert {key for schema in schemas for key in schema.model_fields} - words == set()
-
-
-def test_links_between_pages_lead_somewhere():
-    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
-        for target in re.findall(r"\]\((?!http|reference/)([^)#]+)", page.read_text("utf-8")):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"

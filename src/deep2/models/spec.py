@@ -22,19 +22,33 @@ class ModelSpec(Settings):
     """The defaults are the RetinaNet of the DEEP2 paper."""
 
     architecture: str = "retinanet"
+    """`retinanet`, or `ssd` for depthwise-separable layers. `ssd` with `memory_strides` is the
+    LSTM-SSD. A run of your own network records `own`."""
     backbone: str = "resnet50.a1_in1k"
+    """Any timm model that has feature maps at the strides up to 32. One with a fixed input size is
+    rebuilt for `size`, or refused."""
     size: int = Field(640, ge=32, le=2048, multiple_of=32)
+    """The input's side in pixels, a multiple of 32. Pictures are scaled up or down to it."""
     classes: tuple[str, ...] = Field(("polyp",), min_length=1, max_length=100)
+    """The classes to tell apart. With several, each box's `label` must be one of them."""
     strides: tuple[Stride, ...] = Field((8, 16, 32, 64, 128), min_length=1)
+    """The feature maps that predict boxes. Each stride is twice the one before."""
     channels: int = Field(256, ge=8, le=1024, multiple_of=8)
+    """The width of the feature pyramid and of the heads."""
     head_depth: int = Field(4, ge=0, le=8)
-    anchor_scales: tuple[PositiveFloat, ...] = Field(
-        (4.0, 5.04, 6.35), min_length=1, max_length=8, description="Anchor sides, in strides."
-    )
+    """Layers in each head."""
+    anchor_scales: tuple[PositiveFloat, ...] = Field((4.0, 5.04, 6.35), min_length=1, max_length=8)
+    """The anchors' sides, in strides."""
     anchor_ratios: tuple[PositiveFloat, ...] = Field((0.5, 1.0, 2.0), min_length=1, max_length=8)
-    memory_strides: tuple[Stride, ...] = Field((), description="Maps with a Bottleneck-LSTM.")
-    fuse_boxes: bool = Field(False, description="Average overlapping boxes, not just drop them.")
+    """The anchors' heights over their widths."""
+    memory_strides: tuple[Stride, ...] = ()
+    """The feature maps that get a Bottleneck-LSTM, and so remember earlier frames."""
+    fuse_boxes: bool = False
+    """In place of plain non-maximum suppression: average the boxes that overlap at IoU 0.4, and
+    score each by the mean of the 8 best anchors that agree with it at IoU 0.6. Meant for the
+    `quality` loss."""
     batch_norm_momentum: float = Field(0.1, gt=0, le=1)
+    """In torch's sense: 1 minus the decay."""
 
     @model_validator(mode="after")
     def _check_strides(self) -> Self:

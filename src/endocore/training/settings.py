@@ -13,26 +13,48 @@ MACHINE_KEYS = ("device", "threads", "workers", "checkpoint_every")
 
 class TrainSettings(Settings):
     steps: PositiveInt = 1000
-    batch_size: int = Field(16, ge=2, description="Samples a step, in each process.")
+    """How many batches to learn from."""
+    batch_size: int = Field(16, ge=2)
+    """Samples in a batch, in each process."""
     optimizer: Literal["adamw", "adam", "sgd"] = "adamw"
+    """The optimiser."""
     lr: PositiveFloat = 1e-3
+    """The learning rate."""
     backbone_lr_factor: PositiveFloat = 1.0
+    """The backbone's learning rate, as a multiple of `lr`."""
     momentum: float = Field(0.9, ge=0, lt=1)
+    """The momentum of `sgd`."""
     weight_decay: float = Field(0.0, ge=0)
+    """Weight decay. Biases and normalisation layers get none."""
     schedule: Literal["cosine", "constant", "step"] = "cosine"
-    drop_lr_at: tuple[PositiveInt, ...] = Field((), description="`step` divides by 10 at each.")
+    """How the learning rate falls. `step` divides it by 10 at each of `drop_lr_at`."""
+    drop_lr_at: tuple[PositiveInt, ...] = ()
+    """The steps at which the schedule `step` lowers the learning rate."""
     warmup_steps: NonNegativeInt = 0
+    """Steps over which the learning rate first rises, linearly."""
     clip_norm: PositiveFloat | None = None
-    average_decay: float = Field(0.0, ge=0, lt=1, description="Weight averaging; 0 is off.")
+    """The largest gradient norm. By default gradients are not clipped."""
+    average_decay: float = Field(0.0, ge=0, lt=1)
+    """Above 0, a moving average of the weights with this decay is validated and stored."""
     validate_every: PositiveInt = 500
-    keep: Literal["best", "last"] = Field("best", description="Which validated weights to keep.")
-    mean_of_steps: tuple[PositiveInt, ...] = Field((), description="Keep these weights' mean.")
+    """Steps between validations."""
+    keep: Literal["best", "last"] = "best"
+    """Which of the validated weights to store."""
+    mean_of_steps: tuple[PositiveInt, ...] = ()
+    """Store the mean of the weights at these steps instead, and end at the last of them. `steps`
+    still sets the schedule."""
     checkpoint_every: PositiveInt = 100
+    """Steps between the checkpoints from which `--resume` continues."""
     seed: NonNegativeInt = 0
+    """Fixes the initial weights, the sampling and the augmentation."""
     device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
+    """`auto`, `cpu`, `cuda`, `cuda:N` or `mps`."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
+    """`auto` is `bf16` where the device has it, else `fp32`."""
     threads: PositiveInt | None = None
-    workers: NonNegativeInt | None = Field(None, description="Loader processes; none on CPU.")
+    """Compute threads. By default torch chooses."""
+    workers: NonNegativeInt | None = None
+    """Processes that prepare batches. By default none on a CPU, and up to 12 on CUDA."""
 
     @model_validator(mode="after")
     def _check_mean_of_steps(self) -> Self:

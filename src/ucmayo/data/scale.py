@@ -17,9 +17,11 @@ class Scale(Settings):
     """`items` gives each one's highest score; the lowest is 0. Several are summed as `name`."""
 
     name: Name = "mayo"
+    """The name of the items' sum, such as `uceis`."""
     items: dict[Name, Annotated[int, Field(ge=1, le=10)]] = Field(
         {"mayo": GRADES[-1]}, min_length=1, max_length=16
     )
+    """Each item's column in the readers' table, with its highest score. The lowest is 0."""
 
     @property
     def tops(self) -> dict[str, int]:

@@ -14,6 +14,11 @@ class Source(Settings):
     """Labelled pictures: a table, class folders, LIMUC, HyperKvasir, or plain gradable stills."""
 
     path: Path
+    """The table of labels, or the set's folder."""
     format: Literal["auto", "table", "folders", "limuc", "hyperkvasir", "gradable"] = "auto"
-    grades: dict[str, Grade | Literal["skip"]] = Field({}, description="Class name: grade.")
-    split: Literal["train", "val", "test"] | None = Field(None, description="For every picture.")
+    """The layout, where it is in doubt. `gradable` is any folder of good stills, for the
+    informative classifier alone; `auto` never chooses it."""
+    grades: dict[str, Grade | Literal["skip"]] = Field({})
+    """For `folders` and `hyperkvasir`: the grade of each class name, or `skip`."""
+    split: Literal["train", "val", "test"] | None = None
+    """One split for all its pictures."""

@@ -1,0 +1,92 @@
+site_name: deep2 and ucmayo
+strict: true
+hooks: [scripts/manual/hook.py]  # writes reference/ and the changelog
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+# The site opens from disk, and loads nothing from the network.
+theme:
+  name: material
+  font: false
+  palette: {primary: blue grey}
+  features: [content.code.copy, navigation.footer, navigation.sections]
+extra:
+  generator: false
+  polyfills: [javascripts/iframe-worker.js]
+
+plugins:
+  - search
+  - offline
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            allow_inspection: false
+            docstring_style: null
+            filters: ["!^_", "^__call__$", "!^model_config$"]
+            heading_level: 3
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_bases: false
+            show_if_no_docstring: true
+            show_labels: false
+            show_root_heading: true
+            show_signature_annotations: true
+            show_source: false
+            signature_crossrefs: true
+
+markdown_extensions:
+  - attr_list
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: {permalink: true, toc_depth: 3}
+
+nav:
+  - Home: index.md
+  - "Guides: polyp detection":
+      - detecting.md
+      - evaluation.md
+      - training.md
+      - extending.md
+      - live.md
+      - scaling.md
+      - starter.md
+      - models.md
+      - results-on-disk.md
+  - "Guides: your data":
+      - datasets.md
+      - formats.md
+      - video.md
+      - review.md
+      - labelling.md
+      - annotators.md
+      - phantom.md
+  - "Guides: colitis":
+      - colitis.md
+      - colitis-trial.md
+      - colitis-reference.md
+  - "Guides: both tools":
+      - privacy.md
+      - config.md
+      - python.md
+  - Reference:
+      - metrics.md
+      - reference/deep2.md
+      - reference/ucmayo.md
+      - reference/config.md
+      - reference/api.md
+      - reference/formats.md
+  - Results and background:
+      - results.md
+      - colitis-results.md
+      - speed.md
+      - departures.md
+      - terms.md
+      - architecture.md
+      - changelog.md
