@@ -56,9 +56,6 @@ nav:
       - extending.md
       - live.md
       - scaling.md
-      - starter.md
-      - models.md
-      - results-on-disk.md
   - "Guides: your data":
       - datasets.md
       - formats.md
