@@ -165,3 +165,14 @@ def test_a_swapped_classifier_is_noticed(tmp_path):
     (second / "mayo/model.json").replace(first / "mayo/model.json")
     with pytest.raises(InputError, match="was replaced"):
         read_scorer(first)
+
+
+def test_calibrating_again_does_not_flatter_the_cross_validation(tmp_path):
+    # Only the one Mayo 3 video, with 3% of such frames, can bring that threshold under 6%.
+    counts = [(100,), (100,), (50, 50), (50, 50), (50, 0, 50), (50, 0, 50), (97, 0, 0, 3)]
+    frames = write_frames("f.csv", {f"v{i}": grades_of(*one) for i, one in enumerate(counts)})
+    readers, model = write_scores("r.csv", [0, 0, 1, 1, 2, 2, 3]), write_cards(tmp_path / "m")
+    first, second = (calibrate(frames, readers, model=model, folds=2) for _ in range(2))
+    assert first.rule.score(counts[-1]) == 3
+    kappas = [one.agreement["cumulative"].kappa_quadratic.value for one in (first, second)]
+    assert kappas[0] == kappas[1] < 1

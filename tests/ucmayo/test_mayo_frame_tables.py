@@ -88,6 +88,7 @@ def test_ranges_to_leave_out(tmp_path):
             1,
         )
     assert score_of(grades, exclude=["0-500"], out="out").mayo is None
+    assert score_of(grades, exclude=tmp_path / "biopsies.csv", out="out").mayo == 0
 
 
 @pytest.mark.parametrize(("item", "cause"), [("100-90", "end after"), ("soon", "such as 90-130")])
@@ -199,3 +200,8 @@ for line in ("score", "eval -r", "compare -r", "calibrate --folds 2 -r"):
 sys.exit("torch" in sys.modules)
 """
     subprocess.run([sys.executable, "-c", program], check=True, capture_output=True)
+
+
+def test_segments_are_found_under_any_spelling_of_their_heading():
+    (score,) = score_frames(write_frames("f.csv", {"a": [2] * 10}, Segment="rectum")).videos
+    assert [(one.segment, one.mayo) for one in score.segments] == [("rectum", 2)]

@@ -31,6 +31,7 @@ from ucmayo.data.scored_videos import read_scored_videos
 from ucmayo.models import classifier, video_grader
 from ucmayo.models.network import ordinal_loss
 from ucmayo.models.probabilities import level_chances
+from ucmayo.models.scorer import read_scorer
 from ucmayo.scoring.pooled import pool
 from ucmayo.training import features
 from ucmayo.training.metrics import score_metrics
@@ -229,3 +230,13 @@ def test_kappa_on_a_longer_scale_equals_scikit_learns():
     assert found == pytest.approx(
         cohen_kappa_score(label, given, labels=range(9), weights="quadratic")
     )
+
+
+def test_a_file_name_that_every_patient_has_marks_no_video_as_seen():
+    for n in range(3):
+        Path(f"data/videos/p{n}").mkdir(parents=True)
+        record(f"data/videos/p{n}/week0.mp4", [n] * 4, seed=n)
+    Path("r.csv").write_text("video_id,mayo\np0/week0,0\np1/week0,1\np2/week0,2\n")
+    settings = [*SMALL, "folds=0", "videos.scores=r.csv", "videos.train.steps=1"]
+    scorer = read_scorer(train("video-scores", settings).model)
+    assert [scorer.seen_in(name) for name in ("p1/week0", "p9/week0")] == ["training", ""]

@@ -5,8 +5,10 @@ import pytest
 from support.colitis import ucmayo_json, write_scores
 from support.workbooks import write_workbook
 
-from ucmayo import InputError
+from ucmayo import InputError, evaluate
 from ucmayo.data.readers import read_readers
+from ucmayo.data.scale import Scale
+from ucmayo.data.scored_videos import read_scored_videos
 
 
 def scores_of(table, column="mayo"):
@@ -38,6 +40,8 @@ def test_a_third_reader_settles_disagreements():
     assert scores_of(two) == scores_of(table, "mayo_1") == [1, 1, None, 2, 3, None]
     with pytest.raises(InputError, match="differ for v1, and `mayo_3` is empty"):
         read_readers(write_scores("r.csv", [1, 1], mayo_2=[2, 2], mayo_3=[2, ""]))
+    with pytest.raises(InputError, match="differ for v0, and `mayo_3` is empty"):
+        read_readers(write_scores("r.csv", [1, 1], mayo_2=[2, 1], mayo_3=""))
     with pytest.raises(InputError, match="Rename it to `mayo_3`"):
         read_readers(write_scores("r.csv", [1, 1], mayo_2=[2, 1], Adjudicated=[2, ""]))
 
@@ -58,3 +62,18 @@ def test_eval_holds_scores_against_the_settled_reads_of_a_workbook():
     assert (found["count"], found["exact"]) == (3, 1)
     assert (found["between_readers"]["count"], found["between_readers"]["exact"]) == (2, 0.5)
     assert found["left_out"] == {"with no reader's score": ["v3"]}
+
+
+def test_no_video_drops_out_of_the_agreement_for_a_mistyped_id():
+    scores = write_scores("s.csv", [0, 3], video_id=["007", "120"])
+    with pytest.raises(InputError, match="Write `007`"):
+        evaluate(write_scores("r.csv", [2, 3], video_id=[7, 120]), scores=scores)
+
+
+def test_a_table_of_training_videos_may_have_a_title_and_other_sheets():
+    Path("a.mp4").touch()
+    Path("r.csv").write_text("sep=;\nReads\nVideo ID;Patient ID;MAYO;SPLIT\na;p;2;test\n")
+    reads = [["Reads"], ["video_id", "patient_id", "mayo", "Split"], ["a", "p", 2, "test"]]
+    for table in ("r.csv", write_workbook("r.xlsx", {"Read me": [["Notes"]], "Reads": reads})):
+        videos = read_scored_videos(Path(table), None, Scale())
+        assert videos[["mayo", "split"]].to_numpy().tolist() == [[2, "test"]]

@@ -19,7 +19,7 @@ from endocore.progress import progress
 from endocore.video import Crop, CropLike, parse_crop
 from ucmayo.api.scores import Scores
 from ucmayo.api.scores_folder import FINISHED, Scored, ScoresFolder
-from ucmayo.data.exclusions import mark_excluded, read_exclusions
+from ucmayo.data.exclusions import Exclusions, listed, mark_excluded, read_exclusions
 from ucmayo.data.origins import Origin
 from ucmayo.data.recordings import find_procedures, open_part
 from ucmayo.data.segments import mark_segments, read_segments
@@ -74,7 +74,7 @@ def score_videos(
     out: str | Path | None = None,
     fps: float = 1.0,
     join: str | None = None,
-    exclude: Sequence[str | Path] = (),
+    exclude: Exclusions = (),
     segments: str | Path | None = None,
     thresholds: Thresholds = None,
     share: str | None = None,
@@ -101,7 +101,7 @@ def score_videos(
     marks = read_segments(segments, procedures)
     grader = load_scorer(model, runtime=runtime, precision=precision, any_light=any_light)
     rule = choose_rule(grader.scorer, thresholds, share, min_informative_s)
-    inputs = [*exclude, segments or ""]
+    inputs = [*listed(exclude), segments or ""]
     folder = ScoresFolder(Path(out or new_folder(None, DEFAULT_OUT)), grader.scorer, rule, inputs)
     folder.check(procedures)
     start = Path.cwd() if ray else Path()  # a cluster's workers start in another folder

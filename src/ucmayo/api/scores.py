@@ -11,7 +11,7 @@ from endocore.errors import InputError, some_of
 from endocore.io.outputs import writing_result
 from endocore.io.tables import write_table
 from endocore.report import notebook_table
-from ucmayo.data.exclusions import mark_excluded, read_exclusions
+from ucmayo.data.exclusions import Exclusions, listed, mark_excluded, read_exclusions
 from ucmayo.data.segments import mark_segments, read_segments
 from ucmayo.reports.parts import scores_table
 from ucmayo.reports.score import write_index, write_video_report
@@ -76,7 +76,7 @@ def score_frames(
     thresholds: Thresholds = None,
     share: str | None = None,
     min_informative_s: float | None = None,
-    exclude: Sequence[str | Path] = (),
+    exclude: Exclusions = (),
     segments: str | Path | None = None,
     out: str | Path | None = None,
 ) -> Scores:
@@ -89,7 +89,7 @@ def score_frames(
     videos = replace(replay, frames=table).scores(rule)
     if out is None:
         return Scores(videos, table, rule)
-    inputs = [frames, *exclude, segments or ""]
+    inputs = [frames, *listed(exclude), segments or ""]
     with writing_result(out, ["scores.csv", "report.html"], inputs) as staging:
         for video, (_, rows) in zip(videos, table.groupby("video_id", sort=False), strict=True):
             write_video_report(staging, video, rows)

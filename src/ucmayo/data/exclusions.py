@@ -11,6 +11,8 @@ from endocore.io.tables import is_table
 from endocore.video.clock import parse_time
 from ucmayo.data.time_ranges import RANGE_COLUMNS, check_order, read_ranges, rows_within
 
+Exclusions = str | Path | Sequence[str | Path]
+
 _TIME = r"((?:\d+:){0,2}\d+(?:\.\d+)?)"
 _RANGE = re.compile(rf"\s*{_TIME}\s*[-–]\s*{_TIME}\s*")
 
@@ -36,10 +38,13 @@ def _read_exclusion(item: str | Path, video_ids: Collection[str]) -> pd.DataFram
     return ranges
 
 
-def read_exclusions(items: Sequence[str | Path], video_ids: Collection[str]) -> pd.DataFrame:
+def listed(items: Exclusions) -> Sequence[str | Path]:
+    return [items] if isinstance(items, str | Path) else items
+
+
+def read_exclusions(items: Exclusions, video_ids: Collection[str]) -> pd.DataFrame:
     """Time ranges to leave out, each item a table of them or one range such as `1:30-2:10`."""
-    items = [items] if isinstance(items, str | Path) else items
-    tables = [_read_exclusion(item, video_ids) for item in items]
+    tables = [_read_exclusion(item, video_ids) for item in listed(items)]
     return pd.concat(tables) if tables else pd.DataFrame(columns=[*RANGE_COLUMNS])
 
 

@@ -16,7 +16,7 @@ GRADE_CHANCES = [f"p_mayo_{grade}" for grade in GRADES]
 ATTENTION, LEVEL = "attention_", "level_"
 _FLAGS = ("excluded", "frozen", "other_light", "synthetic", "ungraded")
 _DEFAULTS = dict.fromkeys(_FLAGS, False) | {"model_id": "", "step_s": np.nan}
-_OPTIONAL = {"mayo": int, "patient_id": str, "frame": int, "part": int}
+_OPTIONAL = {"mayo": int, "patient_id": str, "segment": str, "frame": int, "part": int}
 _OPTIONAL |= dict.fromkeys(["p_informative", *GRADE_CHANCES], float)
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from endocore.errors import InputError, some_of
 from endocore.io.tables import read_table
-from endocore.patients import check_patient_column, folded, look_alike_ids
+from endocore.patients import check_patient_column, check_split_column, folded, look_alike_ids
 from ucmayo.rule import GRADES
 
 MAYO = {"mayo": GRADES[-1]}
@@ -71,7 +71,7 @@ def settle(
 ) -> pd.DataFrame:
     """Turn the text of `reading_columns` into each item's score, with `ITEM_1` and `ITEM_2`.
 
-    Where the table has a third reader, theirs is the score unless the first two agree. Otherwise
+    With a column `ITEM_3`, the third reader's is the score unless the first two agree. Otherwise
     it is the first reader's. `names` says what each row is, for messages.
     """
     for item, top in tops.items():
@@ -80,11 +80,12 @@ def settle(
             for column in reading_columns({item: top})
         )
         score = first
-        if third.notna().any():
+        if f"{item}_3" in table:
             if (unsettled := (first != second).fillna(False) & third.isna()).any():
                 raise InputError(
                     f"{path}: `{item}` and `{item}_2` differ for {some_of(names[unsettled])}, and "
-                    f"`{item}_3` is empty. Add the third reader's score, or NE."
+                    f"`{item}_3` is empty. Add the third reader's score, or NE. Without that "
+                    "column, the first reader counts."
                 )
             score = third.mask((first == second).fillna(False)).fillna(first).fillna(second)
         reads = {item: score, f"{item}_1": first, f"{item}_2": second}
@@ -102,10 +103,10 @@ def read_readers(
     """A row for each video. `tops` gives each score column's highest value.
 
     The columns are `video_id`, `patient_id` ("" if not given), those of `settle` (NA if not read
-    or not evaluable), and whichever of `path`, `split`, `synthetic` and `optional` the table has.
+    or not evaluable), and whichever of `synthetic` and `optional` the table has.
     No other is kept, so that no name or date of birth reaches an output.
     """
-    passed = {"patient_id": str, "path": str, "split": str, "synthetic": bool, **(optional or {})}
+    passed = {"patient_id": str, "synthetic": bool, **(optional or {})}
     required = dict.fromkeys(["video_id", *tops], str)
     table = read_table(path, required, reading_columns(tops) | passed, may_be_empty=tops)
     if table.empty:
@@ -116,6 +117,8 @@ def read_readers(
             f"a second reader goes in the column `{next(iter(tops))}_2`."
         )
     check_patient_column(table, path)
+    if "split" in passed:
+        check_split_column(table, path)
     table = settle(table, table["video_id"], path, tops)
     table["patient_id"] = table.get("patient_id", "")
     for fault in look_alike_ids(path, table["patient_id"]):

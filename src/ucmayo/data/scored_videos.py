@@ -6,9 +6,9 @@ from pathlib import Path
 import pandas as pd
 
 from endocore.errors import InputError, some_of
-from endocore.io.tables import read_table, resolve_path
+from endocore.io.tables import resolve_path
 from endocore.io.tables.paths import file_and_sheet
-from endocore.patients import SPLITS, check_split_column, patients_across_splits, split_name
+from endocore.patients import SPLITS, patients_across_splits, split_name
 from ucmayo.data.readers import read_readers
 from ucmayo.data.recordings import find_procedures
 from ucmayo.data.scale import Scale
@@ -31,7 +31,6 @@ def _files(table: pd.DataFrame, folder: Path) -> pd.Series:
 
 def _splits(table: pd.DataFrame, scores: Path) -> pd.Series:
     """A split that one of a patient's videos names holds for all of them."""
-    check_split_column(read_table(scores, {}), scores)
     splits = table.get("split", pd.Series("", table.index)).map(split_name)
     if len(unknown := table["video_id"][~splits.isin(["", *SPLITS])]):
         raise InputError(
@@ -50,7 +49,8 @@ def read_scored_videos(scores: Path, folder: Path | None, scale: Scale) -> pd.Da
             f"{file}: no such file. Put the readers' table there, or add videos.scores=YOUR_TABLE "
             "to the command."
         )
-    table, folder = read_readers(scores, scale.items), folder or file.parent
+    table = read_readers(scores, scale.items, {"path": str, "split": str})
+    folder = folder or file.parent
     items, patients = list(scale.items), table["patient_id"]
     scored = table[items].notna().all(axis=1)
     table[items] = table[items].where(scored)

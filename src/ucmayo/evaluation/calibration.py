@@ -121,9 +121,11 @@ def fit_thresholds(
     truth, patients = videos["reader"].to_numpy(), videos["patient_id"].to_numpy()
 
     fold_of = patient_folds(truth, patients, folds, seed) + 1
-    earlier = dict.fromkeys(Share, PAPER_THRESHOLDS)
-    earlier |= {card.rule.share: card.rule.thresholds} if card else {}
-    held_out, by_fold = _cross_validate(counts, truth, fold_of, earlier)
+    papers = dict.fromkeys(Share, PAPER_THRESHOLDS)
+    earlier = papers | ({card.rule.share: card.rule.thresholds} if card else {})
+    # A fold must not inherit a threshold that an earlier calibration fitted on its own videos.
+    is_met = (videos["seen_in"] != "").any()
+    held_out, by_fold = _cross_validate(counts, truth, fold_of, papers if is_met else earlier)
     held_out["paper"] = ScoreRule(share=Share.OWN).score(counts)
     held_out["worst_frame"] = ((counts > 0) * GRADES).max(axis=1)
     searches = {one: search_thresholds(counts, truth, one, earlier=earlier[one]) for one in Share}

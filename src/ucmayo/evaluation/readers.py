@@ -8,6 +8,7 @@ import pandas as pd
 
 from endocore.errors import InputError, some_of
 from ucmayo.data.readers import read_readers
+from ucmayo.data.video_ids import unknown_ids
 from ucmayo.models.scorer import Scorer
 from ucmayo.scoring.replay import Replay, open_frames
 
@@ -88,6 +89,7 @@ def pair_with_readers(scores: pd.DataFrame, path: str | Path, scorer: Scorer | N
             f"{path}: none of its videos ({some_of(readers['video_id'], 3)}) is among those scored "
             f"({some_of(scores['video_id'], 3)}). Write each `video_id` the same way in both."
         )
+    unknown_ids(path, readers["video_id"], scores["video_id"])
     if usable.empty:
         raise InputError(
             f"{path}: none of its scored videos is gradable. Check the informative share with "

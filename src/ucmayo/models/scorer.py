@@ -1,6 +1,7 @@
 """A scorer's folder: a card with the score rule, and a model folder for each network."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,6 +32,12 @@ HOW_TO_TRAIN = f"Name a trained model with --model or {MODEL_VARIABLE}, or {_TRA
 def hashed(video_ids: Iterable[str]) -> tuple[str, ...]:
     """Ids as cards hold them: file names can name a patient, and model folders get shared."""
     return tuple(key_of(clean_text(video_id))[:16] for video_id in video_ids)
+
+
+def telling_names(videos: Iterable[str | Path]) -> list[str]:
+    """The files' names, but for those like `week0` that recur in each patient's folder."""
+    counts = Counter(path.stem for path in set(map(Path, videos)))
+    return sorted(name for name, count in counts.items() if count == 1)
 
 
 @dataclass(frozen=True)

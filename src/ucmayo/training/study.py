@@ -19,7 +19,7 @@ from ucmayo.data.pictures import decode
 from ucmayo.evaluation.agreement import Agreement, measure_agreement
 from ucmayo.models.cards import ClassifierCard
 from ucmayo.models.light import learnt_tint
-from ucmayo.models.scorer import CLASSES, hashed
+from ucmayo.models.scorer import CLASSES, hashed, telling_names
 from ucmayo.training.config import Recipe, TrainConfig
 from ucmayo.training.degrade import DEGRADATIONS
 from ucmayo.training.examples import AS_IS, DEGRADED
@@ -131,7 +131,7 @@ class Study:
             temperature=fitted.temperature,
             pictures=tuple(np.bincount(real["label"], minlength=len(CLASSES[self.name])).tolist()),
             degradations=tuple(DEGRADATIONS) if (train["treatment"] == DEGRADED).any() else (),
-            trained_on=hashed(Path(path).stem for path in videos),
+            trained_on=hashed(telling_names(videos)),
             patients=tuple(sorted(hashed_patients(patients))),
             signatures=tuple(signature_of(open_video(path)) for path in videos),
             tint=learnt_tint(map(decode, real["png"])) if self.name == "mayo" else 0,

@@ -19,7 +19,7 @@ from ucmayo.data.frame_table import completed, for_storage
 from ucmayo.evaluation.agreement import measure_agreement
 from ucmayo.models.cards import VideoCard
 from ucmayo.models.network import AttentionHead
-from ucmayo.models.scorer import VIDEO, hashed
+from ucmayo.models.scorer import VIDEO, hashed, telling_names
 from ucmayo.models.video_grader import frame_columns
 from ucmayo.scoring.video_score import score_table, score_video
 from ucmayo.training.attention import fit_head, frame_outputs
@@ -118,7 +118,7 @@ class VideoStudy:
         return fit_head(self.recipe, videos["bag"].tolist(), scores, self.folder / name)
 
     def _save(self, head: AttentionHead, train: pd.DataFrame) -> None:
-        names = {*train["video_id"], *(path.stem for path in train["path"])}
+        names = {*train["video_id"], *telling_names(train["path"])}
         counts = {
             item: tuple(np.bincount(train[item].to_numpy(int), minlength=top + 1).tolist())
             for item, top in self.recipe.scale.items.items()
