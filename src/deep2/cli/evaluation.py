@@ -164,8 +164,9 @@ def evaluate_command(
 ) -> None:
     """Score a model or stored predictions: polyps found, false alarms, latency and AP.
 
-    Without --threshold or --choose-on, a model's stored operating point applies. If there is none,
-    one is chosen on the val split, or failing that on the scored videos, which is optimistic.
+    Without --threshold or --choose-on, a model's stored operating point applies.
+
+    If it has none, one is chosen on val, or else on the scored videos, which is optimistic.
     """
     from deep2.evaluation import evaluate
     from deep2.reports import tables
@@ -213,8 +214,7 @@ def compare_command(
 ) -> None:
     """Compare detectors on the same videos, at the same budget of false alarms.
 
-    Each detector's operating point is chosen afresh: on --choose-on, else on val when test is
-    scored and all of them cover val, else on the scored videos.
+    Each gets a new operating point, chosen on val if all cover it, or else on the scored videos.
     """
     from deep2.evaluation import compare
     from deep2.reports import tables

@@ -38,8 +38,7 @@ def predict(
 ) -> None:
     """Write every box down to a low score, to be evaluated at any threshold later.
 
-    Keep the .provenance.json file beside the table: `deep2 eval` reads the model's operating point
-    and training videos from it. A rerun skips finished videos.
+    Keep the .provenance.json file beside the table. A rerun skips finished videos.
     """
     found = deep2.predict_to_file(source, out, split=split, precision=precision, ray=ray, **shared)
     synthetic = " The model is synthetic." if found.provenance["synthetic"] else ""
@@ -96,8 +95,9 @@ def mine(
 ) -> None:
     """Find the polyp-free training frames that a model scores highest.
 
-    Only the train split is read, or all of a dataset without splits. Look through mined.html: the
-    hardest negatives are often polyps that the annotation missed.
+    Only the train split is read, or all of a dataset without splits.
+
+    Look through mined.html: the hardest negatives are often polyps that the annotation missed.
     """
     picks = deep2.mine(
         dataset, out, count=count, spacing_s=spacing, precision=precision, ray=ray, **shared

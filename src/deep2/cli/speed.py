@@ -42,6 +42,7 @@ def live(
     """Show the detector's findings on a local page as they happen, and log them.
 
     Open the address that it prints. A file starts once the page is open, or after 10 seconds.
+
     Ctrl-C stops it. This is research software, not a medical device.
     """
     session = deep2.watch(

@@ -75,8 +75,9 @@ def cross_validate(
 ) -> None:
     """Train once for each fold, and score it on the patients held out.
 
-    The config's train and val sources are pooled, and test splits stay untouched. Run it again to
-    resume, or to add seeds.
+    The config's train and val sources are pooled, and test splits stay untouched.
+
+    Run it again to resume, or to add seeds.
     """
     from deep2.reports.cross_validation import cross_validation_table
 
