@@ -213,3 +213,13 @@ def test_merge_keeps_ids_apart_that_differ_only_in_case(tmp_path):
 def test_readers_who_both_found_nothing_agree(tmp_path):
     result = merge_annotations(reader(tmp_path / "a"), reader(tmp_path / "b"), tmp_path / "out")
     assert (result.agreement["frame_kappa"], len(result.dataset.polyps)) == (None, 0)
+
+
+def test_merge_keeps_both_readers_hard_negatives_that_are_still_polyp_free(tmp_path):
+    first = reader(tmp_path / "a", hard_negatives="video_id,frame\n=1+1,3\n=1+1,7\n=1+1,9\n")
+    second = reader(
+        tmp_path / "b", ("1", [3], 10), hard_negatives="video_id,frame\n=1+1,9\n=1+1,20\n"
+    )
+    decide(merge_annotations(first, second, tmp_path / "out").decisions_file, "b")
+    merged = merge_annotations(first, second, tmp_path / "out").dataset
+    assert merged.hard_negatives["frame"].tolist() == [7, 9, 20]

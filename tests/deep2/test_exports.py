@@ -7,10 +7,12 @@ import av
 import numpy as np
 import pytest
 from PIL import Image
+from pycocotools import mask as coco_masks
 from support import layouts
 from support.layouts import cvat_box, cvat_task, cvat_xml, keyframe, picture, put, refusal
 
 from deep2.data import load_dataset, write_coco, write_native
+from deep2.data.reading.shapes import around_runs, from_corner
 
 BOX = [10, 8, 30, 28]
 YOLO_BOX = layouts.joined(layouts.centred(BOX), " ")
@@ -132,6 +134,7 @@ def coco(file, *images, top=None, **entry):
         {"bbox": [], "segmentation": [[10, 8, 20, 9, 15, 20], [20, 20, 30, 28, 25, 28]]},
         {"bbox": [0, 0, 0, 0], "segmentation": [[10, 8, 30, 8, 30, 28]]},
         {"bbox": [30, 28, -20, -20]},
+        {"bbox": None, "segmentation": {"size": [28, 30], "counts": [288, *[20, 8] * 19, 20]}},
     ],
 )
 def test_coco_boxes_as_tools_write_them(tmp_path, entry):
@@ -254,3 +257,136 @@ def test_sun_unzipped_together(tmp_path):
     put(tmp_path / "SUN-Positive/annotation_txt/case1.txt", f"{name} 10,8,30,28,0\n")
     assert load_dataset(tmp_path).videos["video_id"].tolist() == ["case1", "negative-case1"]
     assert rows(load_dataset(tmp_path / "SUN-Positive")) == [BOX]
+
+
+def test_sun_negatives_in_a_plainly_named_folder_are_not_passed_over(tmp_path):
+    picture(tmp_path / "negative/case1/1.jpg")
+    assert "no annotations" in refusal(load_dataset, tmp_path)
+    picture(tmp_path / "positive/case1/1.jpg")
+    put(tmp_path / "positive/annotation_txt/case1.txt", "1.jpg 10,8,30,28,0\n")
+    assert load_dataset(tmp_path).videos["video_id"].tolist() == ["case1", "negative-case1"]
+
+
+def splits(dataset):
+    return dict(zip(dataset.videos["video_id"], dataset.videos["split"], strict=True))
+
+
+def test_the_box_of_a_run_length_mask_is_that_of_pycocotools():
+    random = np.random.default_rng(0)
+    for share in [0, 1, *[0.0005] * 30, 0.5]:
+        painted = (random.random((40, 30)) < share).repeat(3, 0).repeat(2, 1)
+        packed = coco_masks.encode(np.asfortranarray(painted, np.uint8))
+        box = around_runs(packed["counts"].decode(), packed["size"])
+        assert box == from_corner(*coco_masks.toBbox(packed))
+    with pytest.raises(ValueError, match="do not fill"):
+        around_runs([3, 4], [5, 5])
+
+
+def test_coco_from_cvat_finds_the_pictures_of_any_subset(tmp_path):
+    picture(tmp_path / "images/site_b/a.jpg")
+    coco(tmp_path / "annotations/instances_site_b.json", "a.jpg")
+    assert load_dataset(tmp_path).has_pictures("a")
+
+
+def test_coco_from_label_studio_lists_a_picture_for_each_annotator(tmp_path):
+    top = {"info": {"contributor": "Label Studio"}}
+    assert "data merge" in refusal(load_dataset, coco(tmp_path / "r.json", "a.jpg", "a.jpg"))
+    assert (
+        "export JSON" in load_dataset(coco(tmp_path / "r.json", "a.jpg", "b.jpg", top=top)).notes[0]
+    )
+
+
+@pytest.mark.parametrize(("more", "points"), [({}, ""), ({"keypoints": ["tip"]}, " .2 .2 2")])
+def test_yolo_from_label_studio_goes_by_its_notes(tmp_path, more, points):
+    categories = [{"id": 1, "name": "polyp", **more}, {"id": 0, "name": "snare", **more}]
+    put(
+        tmp_path / "notes.json", {"categories": categories, "info": {"contributor": "Label Studio"}}
+    )
+    put(tmp_path / "classes.txt", "polyp\nsnare\n")
+    put(tmp_path / "labels/a.txt", f"1 {YOLO_BOX}{points}\n0 .5 .5 .1 .1{points}\n")
+    (tmp_path / "images").mkdir()
+    assert "YOLO with Images" in refusal(load_dataset, tmp_path)
+    for name in ("a", "no-task"):
+        picture(tmp_path / f"images/{name}.jpg")
+    dataset = load_dataset(tmp_path, labels=["polyp"])
+    assert (rows(dataset), dataset.ignore["video_id"].tolist()) == ([BOX], ["no-task"])
+
+
+def label_studio_still(folder, *results):
+    picture(folder / "images/a.jpg")
+    listed = [{"id": "r", "type": kind, "value": value} for kind, value in results]
+    return put(folder / "p.json", [{"data": {"i": "a.jpg"}, "annotations": [{"result": listed}]}])
+
+
+def test_label_studio_shapes_that_its_other_exports_lose(tmp_path):
+    ellipse = {"x": 25, "y": 28.125, "radiusX": 12.5, "radiusY": 15.625, "rotation": 90}
+    polygon = {"points": [[12.5, 12.5], [37.5, 12.5], [25, 43.75]]}
+    for results in (
+        [("ellipselabels", ellipse | {"ellipselabels": ["adenoma"]})],
+        [("polygon", polygon), ("labels", polygon | {"labels": ["adenoma"]})],
+    ):
+        dataset = load_dataset(label_studio_still(tmp_path, *results))
+        assert (rows(dataset), dataset.boxes["label"].tolist()) == ([BOX], ["adenoma"])
+    brush = label_studio_still(tmp_path, ("brushlabels", {"brushlabels": ["polyp"]}))
+    assert "Brush labels to COCO" in refusal(load_dataset, brush)
+    lone = label_studio_still(tmp_path, ("labels", polygon | {"labels": ["polyp"]}))
+    assert "without a known shape" in refusal(load_dataset, lone)
+
+
+def test_label_studio_polyps_on_the_timeline_are_never_polyp_free(tmp_path):
+    layouts.movie(tmp_path / "v.mp4")
+    task = layouts.label_studio_task("v", [keyframe(2, BOX, False)])
+    value = {"timelinelabels": ["polyp"], "ranges": [{"start": 2, "end": 5}]}
+    task["annotations"][0]["result"].append({"type": "timelinelabels", "value": value})
+    assert ignored(load_dataset(put(tmp_path / "a.json", [task]))) == [[2, 4]]
+    value["ranges"] = [{"start": 8, "end": 9}]
+    assert "timeline only" in refusal(load_dataset, put(tmp_path / "a.json", [task]))
+
+
+def test_yolo_from_cvat_has_subsets_of_any_name_and_pictures_in_folders(tmp_path):
+    subsets = {"train": "a", "Validation": "images/b", "site2": "c"}
+    for subset, name in subsets.items():
+        picture(tmp_path / f"images/{subset}/{name}.png")
+        put(tmp_path / f"labels/{subset}/{name}.txt", f"0 {YOLO_BOX}\n")
+        put(tmp_path / f"{subset}.txt", f"data/images/{subset}/{name}.png\n")
+    put(tmp_path / "data.yaml", "".join(f"{s}: {s}.txt\n" for s in subsets) + "names: [polyp]")
+    dataset = load_dataset(tmp_path)
+    assert (splits(dataset), rows(dataset)) == ({"a": "train", "b": "val", "c": "site2"}, [BOX] * 3)
+
+
+def test_roboflow_yolo_is_read_from_its_own_folder(tmp_path):
+    for folder, name in (("set/train", "a"), ("set/valid", "b"), ("valid", "x"), ("test", "y")):
+        picture(tmp_path / folder / f"images/{name}.png")
+        put(tmp_path / folder / f"labels/{name}.txt", f"0 {YOLO_BOX}\n")
+    places = "train: /content/polyps-1/train/images\nval: ../valid/images\ntest: ../test/images\n"
+    put(tmp_path / "set/data.yaml", places + "names: [polyp]\nroboflow: {version: 1}\n")
+    assert splits(load_dataset(tmp_path / "set")) == {"a": "train", "b": "val"}
+
+
+def test_roboflow_darknet(tmp_path):
+    picture(tmp_path / "valid/a.png")
+    put(tmp_path / "valid/a.txt", f"1 {YOLO_BOX}")
+    put(tmp_path / "valid/_darknet.labels", "snare\npolyp")
+    assert rows(load_dataset(tmp_path).split("val"), "label", "x1") == [["polyp", 10]]
+
+
+def test_roboflow_voc_has_split_folders_and_counts_all_edges_from_one(tmp_path):
+    source = "<source><database>roboflow.ai</database></source><size>"
+    for name, objects in (("train/a", [layouts.bndbox([11, 9, 31, 29])]), ("valid/b", [])):
+        picture(tmp_path / f"{name}.jpg")
+        put(tmp_path / f"{name}.xml", layouts.voc_xml(objects).replace("<size>", source))
+    dataset = load_dataset(tmp_path, require_files=True)
+    assert (splits(dataset), rows(dataset)) == ({"a": "train", "b": "val"}, [BOX])
+    assert dataset.negative_frames("b").tolist() == [0]
+
+
+def test_voc_lists_as_cvat_and_the_challenge_name_them(tmp_path):
+    lists = {"trainval": "a\nb", "Validation": "b", "Test": "case/x/c", "default": "case/d"}
+    for subset, names in (lists | {"polyp_test": "case/x/c  1"}).items():
+        put(tmp_path / f"ImageSets/Main/{subset}.txt", names)
+    expected = {"a": "train", "b": "val", "case/x/c": "test", "case/d": ""}
+    for name in expected:
+        picture(tmp_path / f"JPEGImages/{name}.jpg")
+        put(tmp_path / f"Annotations/{name}.xml", layouts.voc_xml([layouts.bndbox(BOX)]))
+    dataset = load_dataset(tmp_path, require_files=True)
+    assert (splits(dataset), rows(dataset)) == (expected, [BOX] * 4)

@@ -111,6 +111,15 @@ class Dataset:
     def with_crop(self, crop: CropLike | None) -> "Dataset":
         return self if crop is None else replace(self, crop=crop)
 
+    def with_hard_negatives(self, more: pd.DataFrame) -> "Dataset":
+        """With these as well, less all that are no longer known to be polyp-free."""
+        listed = pd.concat([self.hard_negatives, more]).groupby("video_id")["frame"]
+        kept = [
+            pd.DataFrame({"video_id": i, "frame": np.intersect1d(frames, self.empty_frames(i))})
+            for i, frames in listed
+        ]
+        return replace(self, hard_negatives=pd.concat([no_frames(), *kept], ignore_index=True))
+
     def files(self) -> list[Path]:
         """What a job on this dataset reads, and so must not write over."""
         frames = (file for files in self.frame_files.values() for file in files)

@@ -137,7 +137,9 @@ def _kept(pair: Pair, decision: str) -> Iterator[Polyp]:
         yield pair.b
 
 
-def _merged(a: Dataset, pairs: list[Pair], decisions: list[str], ignore: pd.DataFrame) -> Dataset:
+def _merged(
+    a: Dataset, b: Dataset, pairs: list[Pair], decisions: list[str], ignore: pd.DataFrame
+) -> Dataset:
     """Polyps keep the first reader's ids; the second reader's get a `b-` where they would clash."""
     boxes, polyps, ignored = [a.boxes[:0]], [a.polyps[:0]], [ignore]
     taken = set(zip(a.polyps["video_id"], map(folded, a.polyps["polyp_id"]), strict=True))
@@ -151,7 +153,8 @@ def _merged(a: Dataset, pairs: list[Pair], decisions: list[str], ignore: pd.Data
             polyps.append(polyp.spans.assign(polyp_id=name))
         if decision == "ignore":
             ignored += [side.spans[["video_id", *SPAN]] for side in (pair.a, pair.b) if side]
-    return replace(a, boxes=pd.concat(boxes), polyps=pd.concat(polyps), ignore=pd.concat(ignored))
+    merged = replace(a, boxes=pd.concat(boxes), polyps=pd.concat(polyps), ignore=pd.concat(ignored))
+    return merged.with_hard_negatives(b.hard_negatives)
 
 
 def _is_earlier_round(matches: Path, cases: list[str]) -> bool:
@@ -189,7 +192,7 @@ def merge_annotations(
         write_json(staging / "agreement.json", summary)
         if undecided:
             return Merge(summary, table, file, undecided, None)
-        merged = _merged(a, pairs, list(table["decision"]), ignore)
+        merged = _merged(a, b, pairs, list(table["decision"]), ignore)
         write_tables(replace(merged, synthetic=summary["synthetic"]), out, staging)
     labels = sorted(set(merged.boxes["label"])) if a.labels or b.labels else None
     return Merge(summary, table, file, 0, load_dataset(out, labels=labels))

@@ -1,7 +1,7 @@
 """COCO, whose images are stills, and COCO-VID, whose images are frames of videos."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -9,10 +9,12 @@ from urllib.parse import unquote
 
 import numpy as np
 
+from deep2.data.formats.label_studio import LOSSY_EXPORT, wrote
 from deep2.data.reading.draft import MAX_LISTED_FRAMES, Collector, Draft
 from deep2.data.reading.folders import files_in, folders_under, still_names, video_beside
-from deep2.data.reading.shapes import Corners, around, dragged, turned
+from deep2.data.reading.shapes import Corners, around, around_runs, dragged, turned
 from deep2.data.reading.text_files import head_of, reading
+from endocore.errors import InputError, some_of
 from endocore.io.files import MAX_EXPORT_MIB, read_json
 from endocore.io.tables import clean_text, resolve_path
 from endocore.patients import split_in
@@ -44,7 +46,15 @@ class _Pictures:
     def __init__(self, found: Collector, export: Path, images: list[Json]) -> None:
         near, above = export.parent, export.resolve().parent.parent
         first, last = export.stem.split("_")[0], export.stem.split("_")[-1]
-        inner = ("", f"images/{last}", last, f"images/{split_in(export.stem)}", "images")
+        subset, split = export.stem.partition("_")[2], split_in(export.stem)
+        inner = (
+            "",
+            f"images/{subset or last}",
+            f"images/{last}",
+            last,
+            f"images/{split}",
+            "images",
+        )
         homes = [base / part for base in (near, above) for part in (*inner, f"{first}_images")]
         names = [image["file_name"] for image in images if "file_name" in image]
         some = names[:: len(names) // 20 + 1]
@@ -84,7 +94,7 @@ def _frame_id(image: Json) -> int:
 def _corners(entry: Json) -> Corners:
     if not any(box := entry.get("bbox") or ()) and (outline := entry.get("segmentation")):
         if isinstance(outline, dict):
-            raise ValueError(f"a mask on image {entry['image_id']} has no `bbox`")
+            return around_runs(outline["counts"], outline["size"])
         return around(np.hstack(outline).astype(float).reshape(-1, 2))
     if len(box) != 4:
         raise ValueError(f"a `bbox` on image {entry['image_id']} is not x, y, width and height")
@@ -144,6 +154,11 @@ def _add_stills(
     found: Collector, export: Path, images: list[Json], home: _Pictures, real_colon: bool
 ) -> Places:
     files = [home.file(image["file_name"]) for image in images]
+    if repeated := [file.name for file, count in Counter(files).items() if count > 1]:
+        raise InputError(
+            f"{export}: lists {some_of(repeated)} more than once, as Label Studio does for each "
+            "annotator. Export each annotator alone and join them with `deep2 data merge`."
+        )
     places = {}
     for image, file, stem in zip(images, files, still_names(files), strict=True):
         name = clean_text(str(image.get("name", stem)))
@@ -186,6 +201,8 @@ def _add_export(found: Collector, export: Path) -> Places:
         found.box(*place, _corners(entry), "" if polyp_id == -1 else polyp_id, label)
     if len({str(entry["image_id"]) for entry in content["annotations"]}) == len(places):
         found.notes.append(_ALL_POSITIVE)
+    elif wrote(content):
+        found.notes.append(LOSSY_EXPORT)
     found.synthetic |= isinstance(info := content.get("info"), dict) and bool(info.get("synthetic"))
     return places
 

@@ -1,6 +1,5 @@
 """CVAT's shapes as boxes, and its tracks as polyps."""
 
-import math
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +8,7 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from deep2.data.reading.shapes import Corners, around, from_corner, turned
+from deep2.data.reading.shapes import Corners, around, around_ellipse, from_corner, turned
 from deep2.geometry import iou
 from endocore.io.xml import text_of
 
@@ -28,10 +27,8 @@ def corners_of(shape: Element) -> Corners:
     if shape.tag == "mask":
         return from_corner(*numbers("left", "top", "width", "height"))
     if shape.tag == "ellipse":
-        x, y, a, b = numbers("cx", "cy", "rx", "ry")
-        cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
-        across, down = math.hypot(a * cos, b * sin), math.hypot(a * sin, b * cos)
-        return x - across, y - down, x + across, y + down
+        x, y, across, down = numbers("cx", "cy", "rx", "ry")
+        return around_ellipse(x, y, across, down, degrees)
     x1, y1, x2, y2 = numbers("xtl", "ytl", "xbr", "ybr")
     return turned((x1, y1, x2, y2), degrees, ((x1 + x2) / 2, (y1 + y2) / 2))
 

@@ -9,15 +9,30 @@ from urllib.parse import unquote
 
 import numpy as np
 
+from deep2.data.labels import names_a_polyp, names_another_thing
 from deep2.data.reading.draft import Collector, Draft
 from deep2.data.reading.folders import files_in, video_beside
-from deep2.data.reading.shapes import Corners, dragged, turned
+from deep2.data.reading.shapes import Corners, around, around_ellipse, dragged, turned
 from deep2.data.reading.text_files import head_of, reading
 from endocore.errors import InputError
 from endocore.io.files import MAX_EXPORT_MIB, read_json
 from endocore.video import IMAGE_SUFFIXES, VIDEO_SUFFIXES, Video, open_video
 
 Json = dict[str, Any]
+
+LOSSY_EXPORT = (
+    "Pictures without a box count as polyp-free. In this format, Label Studio also gives no box "
+    "for an ellipse, a brush stroke or a task that nobody opened. If you have those, export JSON."
+)
+_AREAS = ("rectangle", "polygon", "ellipse")
+_OTHER_MARKS = ("brush", "bitmask", "magicwand", "keypoint", "vector")
+_ANSWERS = ("choices", "textarea", "rating", "number", "taxonomy", "datetime")
+
+
+def wrote(content: Json) -> bool:
+    """Whether this COCO file, or this `notes.json` of a YOLO set, is Label Studio's."""
+    info = content.get("info")
+    return isinstance(info, dict) and info.get("contributor") == "Label Studio"
 
 
 def _exports(path: Path) -> list[Path]:
@@ -81,11 +96,26 @@ def _corners(shape: np.ndarray, size: tuple[int, int]) -> Corners:
     return turned(dragged(x, y, width, height), shape[4], (x, y))
 
 
+def _positions(video: Video, rate: float) -> np.ndarray:
+    """Each frame's middle on the page's clock, whose frames count from 1."""
+    edges = video.frame_edges()
+    return (edges[:-1] + edges[1:]) / 2 * rate + 0.5
+
+
+def _timeline(results: list[Json], video: Video, rate: float) -> Iterator[tuple[str, set[int]]]:
+    """Each label of a stretch that is marked on the timeline, with its frames."""
+    positions = _positions(video, rate)
+    for value in (result["value"] for result in results if result["type"] == "timelinelabels"):
+        frames: set[int] = set()
+        for span in value.get("ranges", ()):
+            limits = (span.get("start") or span["end"]) - 0.5, (span.get("end") or np.inf) + 0.5
+            frames.update(range(*np.searchsorted(positions, limits)))
+        yield from ((label, frames) for label in value["timelinelabels"])
+
+
 def _boxes(value: Json, video: Video, rate: float) -> Iterator[tuple[int, Corners]]:
     """A keyframe is always a box; `enabled` says whether the track goes on after it."""
-    edges = video.frame_edges()
-    # Each frame's middle on the page's clock, whose frames count from 1.
-    positions = (edges[:-1] + edges[1:]) / 2 * rate + 0.5
+    edges, positions = video.frame_edges(), _positions(video, rate)
     keys = sorted(value["sequence"], key=lambda key: key["frame"])
     for key, following in zip_longest(keys, keys[1:]):
         start, here = key["frame"], _shape(key)
@@ -102,14 +132,40 @@ def _boxes(value: Json, video: Video, rate: float) -> Iterator[tuple[int, Corner
             yield frame, _corners(shape, video.size)
 
 
-def _add_still(found: Collector, name: str, results: list[Json], size: tuple[int, int]) -> None:
+def _area(kind: str, value: Json, size: tuple[int, int]) -> Corners:
+    if kind == "polygon":
+        return around(np.array(value["points"]) * size / 100)
+    if kind == "ellipse":
+        percent = np.array([value[key] for key in ("x", "y", "radiusX", "radiusY")])
+        x, y, across, down = percent * (size * 2) / 100
+        return around_ellipse(x, y, across, down, value.get("rotation") or 0)
+    return _corners(_shape(value), size)
+
+
+def _separate_labels(results: list[Json]) -> dict[str | None, str]:
+    """A region's label may be a result of its own, under the same id."""
+    return {r.get("id"): r["value"]["labels"][0] for r in results if r["value"].get("labels")}
+
+
+def _add_still(
+    found: Collector, export: Path, name: str, results: list[Json], size: tuple[int, int]
+) -> None:
+    labels = _separate_labels(results)
+    drawn = {result.get("id") for result in results if result["type"] != "labels"}
     for result in results:
-        kind, value = result["type"], result["value"]
-        if kind == "rectanglelabels":
-            label = next(iter(value[kind]), "polyp")
-            found.box(name, 0, _corners(_shape(value), size), result.get("id", ""), label)
-        elif kind not in ("choices", "textarea", "rating", "number", "taxonomy"):
-            raise ValueError(f"`{name}` has a `{kind}`; export such a project as COCO")
+        kind, value = result["type"].removesuffix("labels"), result["value"]
+        if kind not in (*_AREAS, *_OTHER_MARKS):
+            if kind not in _ANSWERS and (kind or result.get("id") not in drawn):
+                raise ValueError(f"`{name}` has a `{result['type']}` without a known shape")
+            continue
+        label = next(iter(value.get(f"{kind}labels", ())), labels.get(result.get("id"), "polyp"))
+        if kind in _AREAS:
+            found.box(name, 0, _area(kind, value, size), result.get("id", ""), label)
+        else:
+            found.unusable[label] = (
+                f"{export}: `{label}` is drawn with the `{kind}` tool, which gives no box. Export "
+                "brush strokes as `Brush labels to COCO`, or name the polyps' labels with --label."
+            )
 
 
 def _add_task(found: Collector, export: Path, task: Json) -> None:
@@ -121,17 +177,11 @@ def _add_task(found: Collector, export: Path, task: Json) -> None:
         return
     results = [result for result in annotation["result"] if "value" in result]
     if video.still:
-        _add_still(found, name, results, video.size)
+        _add_still(found, export, name, results, video.size)
         return
-    # A region's label may be a result of its own, under the same id.
-    labels = {r.get("id"): r["value"]["labels"][0] for r in results if r["value"].get("labels")}
+    labels = _separate_labels(results)
     regions = [r for r in results if r["type"] == "videorectangle" and r["value"]["sequence"]]
-    for result in results if not regions else ():
-        for label in result["value"].get("timelinelabels", ()):
-            found.unusable[label] = (
-                f"{export}: task {task.get('id')} marks `{label}` on the timeline only. Draw its "
-                "box, or name the polyps' labels with --label."
-            )
+    boxed, rate = set[int](), video.fps or 1.0
     for result in regions:
         value = result["value"]
         rate = _clock(value, video)
@@ -141,8 +191,19 @@ def _add_task(found: Collector, export: Path, task: Json) -> None:
                 f"{video.fps:.3g}, so its boxes are placed by time."
             )
         label = labels.get(result["id"], "polyp")
-        for frame, corners in dict(_boxes(value, video, rate)).items():
+        for frame, corners in (boxes := dict(_boxes(value, video, rate))).items():
             found.box(name, frame, corners, result["id"], label)
+        boxed.update(() if names_another_thing(label) else boxes)
+    unboxed: set[int] = set()
+    for label, frames in _timeline(results, video, rate):
+        if not boxed or (names_a_polyp(label) and not frames & boxed):
+            found.unusable[label] = (
+                f"{export}: task {task.get('id')} marks `{label}` on the timeline only. Draw its "
+                "box, or name the polyps' labels with --label."
+            )
+        elif names_a_polyp(label):
+            unboxed |= frames - boxed
+    found.annotated(name, set(range(video.frame_count())) - unboxed, video.frame_count())
 
 
 def read(path: Path) -> Draft:

@@ -47,7 +47,10 @@ def _parts(path: Path) -> list[Path]:
     inner = [
         f for outer in near[1:] if outer.name.lower().startswith("sun") for f in folders_in(outer)
     ]
-    return [part for part in near + inner if _is_part(part) and _cases(part)]
+    parts = [part for part in near + inner if _is_part(part) and _cases(part)]
+    # Only beside a part is a folder that is simply called `negative` known to be SUN's.
+    beside = (f for f in near[1:] + inner if f not in parts and _is_negative(f) and _cases(f))
+    return parts and [*parts, *beside]
 
 
 def recognises(path: Path) -> bool:

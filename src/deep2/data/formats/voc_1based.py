@@ -12,4 +12,4 @@ def recognises(path: Path) -> bool:
 
 
 def read(path: Path) -> Draft:
-    return voc.read(path, origin=1)
+    return voc.read(path, from_one=True)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from deep2.data.formats.label_studio import LOSSY_EXPORT, wrote
 from deep2.data.reading.draft import Collector, Draft
 from deep2.data.reading.folders import files_in, folders_in, folders_under, still_names
 from deep2.data.reading.shapes import Corners, around, from_centre
@@ -13,12 +14,13 @@ from deep2.data.reading.text_files import head_of, lines_of, number_rows
 from deep2.geometry import NORMALISED_UP_TO
 from endocore.config import read_yaml
 from endocore.errors import InputError, some_of
+from endocore.io.files import read_json
 from endocore.io.tables import resolve_path
-from endocore.patients import split_in
+from endocore.patients import SPLITS, split_in, split_name
 from endocore.video import open_video
 
 _YAML = (".yaml", ".yml")
-_NAME_FILES = ("classes.txt", "obj.names")
+_NAME_FILES = ("classes.txt", "obj.names", "_darknet.labels")
 
 
 def _config(path: Path) -> Path | None:
@@ -33,8 +35,9 @@ def _config(path: Path) -> Path | None:
 
 
 def _names_file(path: Path) -> Path | None:
-    """labelImg keeps it among the labels, Label Studio and CVAT beside them."""
-    folders = [path, *folders_under(path / "labels", 1), path / "images"]
+    """labelImg keeps it among the labels, CVAT beside them, and Roboflow in each split."""
+    splits = (folder for folder in folders_in(path) if split_in(folder.name))
+    folders = [path, *folders_under(path / "labels", 1), path / "images", *splits]
     files = (folder / name for folder in folders for name in _NAME_FILES)
     return next((file for file in files if file.is_file()), None)
 
@@ -76,26 +79,40 @@ def _in_list(file: Path, roots: list[Path]) -> list[Path]:
     return pictures
 
 
+def _subsets(settings: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """Each split with a place that it names. CVAT writes any subset as `NAME: NAME.txt`."""
+    for key, entries in settings.items():
+        if (split := split_name(str(key))) in SPLITS or entries == f"{key}.txt":
+            entries = entries if isinstance(entries, list) else [entries]
+            yield from ((split, str(entry)) for entry in entries if entry)
+
+
+def _place(entry: str, roots: list[Path], home: Path, of_roboflow: bool) -> Path | None:
+    options = [resolve_path(root, e) for root in roots for e in (entry, entry.removeprefix("../"))]
+    if of_roboflow:
+        # It means its own folder by `../`, and its downloader writes in where the set first lay.
+        own = home.joinpath(*resolve_path(home, entry).parts[-2:])
+        is_whole = entry.startswith("../") and any(split_in(f.name) for f in folders_in(home))
+        options = [own] if is_whole and entry.count("/") == 2 else [*options, own]
+    return next((option for option in options if option.exists()), None)
+
+
 def _listed(found: Collector, config: Path, settings: dict[str, Any]) -> dict[Path, str]:
     """Each picture's split. Only places and names are read: `download` may hold a script."""
     home, root = config.absolute().parent, str(settings.get("path") or ".")
     roots = [resolve_path(home, root), home, resolve_path(home.parent, root)]
     splits: dict[Path, str] = {}
     absent = []
-    for key in ("train", "val", "validation", "test"):
-        entries = settings.get(key) or []
-        for entry in map(str, entries if isinstance(entries, list) else [entries]):
-            options = [
-                resolve_path(r, e) for r in roots for e in (entry, entry.removeprefix("../"))
-            ]
-            if not (place := next((option for option in options if option.exists()), None)):
-                absent.append(f"`{key}` names {entry}, which is missing")
-                continue
-            pictures = _in_list(place, roots) if place.is_file() else _pictures(place)
-            _check_labelled(place, pictures)
-            for picture in pictures:
-                if splits.setdefault(picture, split_in(key)) != split_in(key):
-                    raise InputError(f"{config}: {picture} is in two splits. Keep it in one.")
+    order = {split: place for place, split in enumerate(SPLITS)}
+    for split, entry in sorted(_subsets(settings), key=lambda s: order.get(s[0], len(order))):
+        if not (place := _place(entry, roots, home, "roboflow" in settings)):
+            absent.append(f"`{split}` names {entry}, which is missing")
+            continue
+        pictures = _in_list(place, roots) if place.is_file() else _pictures(place)
+        _check_labelled(place, pictures)
+        for picture in pictures:
+            if splits.setdefault(picture, split) != split:
+                raise InputError(f"{config}: {picture} is in two splits. Keep it in one.")
     if absent and not splits:
         raise InputError(f"{config}: {absent[0]}. Correct it.")
     # Roboflow names all three splits, whether or not a set has them.
@@ -114,11 +131,18 @@ def _unlisted(path: Path) -> dict[Path, str]:
 
 
 def _label_file(picture: Path) -> Path:
-    """Under `labels`, or else beside the picture, as Darknet has it."""
-    before, found, after = picture.as_posix().rpartition("/images/")
-    beside = picture.with_suffix(".txt")
-    apart = Path(f"{before}/labels/{after}").with_suffix(".txt") if found else beside
-    return beside if not apart.is_file() and beside.is_file() else apart
+    """With `labels` for the last `images`, or else beside the picture, as Darknet has it.
+
+    CVAT changes an earlier `images` where the pictures came in a folder of that name.
+    """
+    parts = picture.with_suffix(".txt").parts
+    apart = [
+        Path(*parts[:place], "labels", *parts[place + 1 :])
+        for place in reversed(range(len(parts)))
+        if parts[place] == "images"
+    ]
+    options = [*apart[:1], Path(*parts), *apart[1:]]
+    return next(filter(Path.is_file, options), options[0])
 
 
 def _check_labelled(place: Path, pictures: list[Path]) -> None:
@@ -145,6 +169,17 @@ def _boxes(picture: Path, keypoints: bool) -> Iterator[tuple[str, Corners]]:
         yield str(int(kind)), around(points) if len(points) > 2 else from_centre(numbers, size)
 
 
+def _label_studio_settings(path: Path) -> dict[str, Any]:
+    """What a config would say. Its `classes.txt` need not be in the order of the numbers."""
+    file = path / "notes.json"
+    if not (file.is_file() and wrote(notes := read_json(file))):
+        return {}
+    if not _pictures(path / "images"):
+        raise InputError(f"{path}: has no pictures. Export it as `YOLO with Images`.")
+    keypoints = {"kpt_shape": None} if any("keypoints" in c for c in notes["categories"]) else {}
+    return {"names": {c["id"]: c["name"] for c in notes["categories"]}, **keypoints}
+
+
 def _class_names(path: Path, settings: dict[str, Any]) -> dict[str, str]:
     file = _names_file(path if path.is_dir() else path.parent)
     names = settings.get("names") or (lines_of(file) if file else [])
@@ -154,15 +189,23 @@ def _class_names(path: Path, settings: dict[str, Any]) -> dict[str, str]:
 
 def read(path: Path) -> Draft:
     found = Collector(path, "YOLO pictures are stills, and name neither videos nor patients.")
-    settings = read_yaml(config) if (config := _config(path)) else {}
+    settings = read_yaml(config) if (config := _config(path)) else _label_studio_settings(path)
     splits = _listed(found, config, settings) if config else _unlisted(path)
     boxes = {picture: list(_boxes(picture, "kpt_shape" in settings)) for picture in splits}
     one_class = {kind for own in boxes.values() for kind, _ in own} <= {"0"}
     found.class_names = _class_names(path, settings) or ({"0": "polyp"} if one_class else {})
+    bare = {}
     for (picture, split), name in zip(splits.items(), still_names(list(splits)), strict=True):
         found.video(name, picture, split=split)
         for kind, corners in boxes[picture]:
             found.box(name, 0, corners, label=found.class_names.get(kind, kind))
-    if bare := [picture.name for picture in splits if not _label_file(picture).is_file()]:
-        found.notes.append(f"Pictures without a label file count as polyp-free: {some_of(bare)}.")
+        if not _label_file(picture).is_file():
+            bare[name] = picture.name
+    if settings and not config:  # Label Studio writes a file for each task, even an empty one.
+        found.notes += [] if all(boxes.values()) else [LOSSY_EXPORT]
+        for name in bare:
+            found.annotated(name, [], 1)
+    elif bare:
+        names = some_of(bare.values())
+        found.notes.append(f"Pictures without a label file count as polyp-free: {names}.")
     return found.draft()

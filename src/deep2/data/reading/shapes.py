@@ -39,6 +39,43 @@ def turned(box: Corners, degrees: float, pivot: tuple[float, float]) -> Corners:
     return around(points @ np.array([[cos, sin], [-sin, cos]]) + pivot)
 
 
+def around_ellipse(x: float, y: float, across: float, down: float, degrees: float) -> Corners:
+    """From its centre and its two radii before it was turned."""
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    across, down = math.hypot(across * cos, down * sin), math.hypot(across * sin, down * cos)
+    return x - across, y - down, x + across, y + down
+
+
+def _unpacked_runs(text: str) -> list[int]:
+    """Each letter holds five bits and says whether more follow. From the fourth run on, the number
+    is the difference from the run before last."""
+    runs: list[int] = []
+    number = shift = 0
+    for code in (ord(letter) - 48 for letter in text):
+        number, shift = number | (code & 31) << shift, shift + 5
+        if shift > 64:
+            raise ValueError("a mask's `counts` are not run lengths")
+        if not code & 32:
+            number -= (1 << shift) * bool(code & 16)
+            runs.append(number + (runs[-2] if len(runs) > 2 else 0))
+            number = shift = 0
+    return runs
+
+
+def around_runs(counts: str | Sequence[int], size: Sequence[int]) -> Corners:
+    """From COCO's mask: lengths of background and object in turn, down each column."""
+    runs, (height, width) = _unpacked_runs(counts) if isinstance(counts, str) else counts, size
+    if sum(runs) != height * width or min(runs) < 0:
+        raise ValueError("a mask's `counts` do not fill its `size`")
+    spans = np.cumsum(runs)[: len(runs) // 2 * 2].reshape(-1, 2)
+    if not len(spans := spans[spans[:, 0] < spans[:, 1]]):
+        return 0, 0, 0, 0
+    columns, rows = np.divmod(spans - [0, 1], height)
+    wraps = (columns[:, 0] < columns[:, 1]).any()
+    top, bottom = (0, height) if wraps else (rows.min(), rows.max() + 1)
+    return columns.min(), top, columns.max() + 1, bottom
+
+
 def voc_boxes(annotation: Element) -> Iterator[tuple[Element, list[float]]]:
     """Each box with its object. An object may hold several or none, with edges in any order."""
     for thing in annotation.findall("object"):

@@ -76,10 +76,4 @@ def with_answers(dataset: Dataset, review: ReviewRecord, classed: pd.DataFrame) 
         ignore=pd.concat([dataset.ignore, ignore], ignore_index=True),
         synthetic=dataset.synthetic or review.synthetic,
     )
-    drawn = pd.concat([dataset.hard_negatives, table_of(hard, ["video_id", "frame"])])
-    negatives = [
-        (video_id, frame)
-        for video_id, own in drawn.groupby("video_id")["frame"]
-        for frame in np.intersect1d(own, copy.empty_frames(video_id))
-    ]
-    return replace(copy, hard_negatives=table_of(negatives, ["video_id", "frame"]))
+    return copy.with_hard_negatives(table_of(hard, ["video_id", "frame"]))
