@@ -9,14 +9,29 @@ from importlib.metadata import version
 import pytest
 from typer.testing import CliRunner
 
+EVERY_HELP = """
+import sys
+from typer.main import get_command
+from {tool}.cli.main import app
+
+def show(command, words):
+    root([*words, "--help"], standalone_mode=False)
+    for name, member in getattr(command, "commands", dict()).items():
+        show(member, [*words, name])
+
+root = get_command(app)
+show(root, [])
+print(*sys.modules, file=sys.stderr)
+"""
+SLOW_TO_IMPORT = {"av", "cv2", "importlib.metadata", "numpy", "pydantic", "rich", "torch", "yaml"}
+
 
 @pytest.mark.parametrize("tool", ["deep2", "ucmayo"])
-def test_help_does_not_import_torch(tool):
-    code = f"from {tool}.cli.main import main; main()"
-    command = [sys.executable, "-X", "importtime", "-c", code, "--help"]
+def test_no_help_imports_anything_slow(tool):
+    command = [sys.executable, "-c", EVERY_HELP.format(tool=tool)]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert "train" in result.stdout
-    assert " torch\n" not in result.stderr
+    assert "--resume" in result.stdout
+    assert not SLOW_TO_IMPORT & set(result.stderr.split())
 
 
 @pytest.mark.parametrize("tool", ["deep2", "ucmayo"])

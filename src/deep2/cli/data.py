@@ -15,12 +15,12 @@ from deep2.cli.options import (
     with_options,
 )
 from endocore.cli.options import CropOption, JsonOption
-from endocore.cli.terminal import print_json, print_table, stdout
+from endocore.cli.terminal import make_app, print_json, print_table, stdout
 
 if TYPE_CHECKING:
     import pandas as pd
 
-app = typer.Typer(help="Check, split, convert, show and merge datasets.", no_args_is_help=True)
+app = make_app("Check, split, convert, show and merge datasets.")
 
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="The same seed gives the same draw.")]
 

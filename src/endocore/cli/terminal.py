@@ -1,4 +1,7 @@
-"""What both commands print: errors without tracebacks, notices and tables."""
+"""What both commands print: errors without tracebacks, notices and tables.
+
+`--help` loads this module, so what is slow to import waits until it is used.
+"""
 
 import errno
 import logging
@@ -6,31 +9,62 @@ import sys
 from collections.abc import Iterable, Sequence
 from contextlib import redirect_stdout
 from contextvars import ContextVar
-from importlib.metadata import version
+from dataclasses import dataclass
 from typing import Annotated, Any, TextIO
 
 import typer
-from rich import box
-from rich.console import Console
-from rich.table import Table
+from typer.core import TyperGroup
 
 from endocore.errors import InputError
 from endocore.io.files import to_json
 
-# Markup is off so that brackets in a user's file name stay text.
-stdout = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-stderr = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+
+@dataclass(frozen=True)
+class _Stream:
+    is_stderr: bool
+
+    def print(self, *values: object, sep: str = " ", soft_wrap: bool = True) -> None:
+        from rich.console import Console
+
+        # Markup is off so that brackets in a user's file name stay text.
+        console = Console(markup=False, highlight=False, emoji=False, stderr=self.is_stderr)
+        console.print(*values, sep=sep, soft_wrap=soft_wrap)
+
+
+stdout, stderr = _Stream(is_stderr=False), _Stream(is_stderr=True)
 _json_stream: ContextVar[TextIO | None] = ContextVar("json_stream", default=None)
+
+
+class _Commands(TyperGroup):
+    def get_help_option(self, ctx: Any) -> Any:
+        """Typer would import pydantic to check a default of None, before each command's help."""
+        if option := super().get_help_option(ctx):
+            option.default = False
+        return option
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        """List each command with its whole first paragraph, which Typer would cut short."""
+        for command in self.commands.values():
+            command.short_help = " ".join((command.help or "").partition("\n\n")[0].split())
+        super().format_commands(ctx, formatter)
 
 
 def make_app(description: str) -> typer.Typer:
     return typer.Typer(
-        help=description, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+        cls=_Commands,
+        help=description,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,  # boxes around the help would double its time
+        context_settings={"max_content_width": 100},
     )
 
 
 def _print_version(wanted: bool) -> None:
     if wanted:
+        from importlib.metadata import version
+
         print(version("deep2-ucmayo"))
         raise typer.Exit
 
@@ -78,6 +112,9 @@ def print_json(value: Any) -> None:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from rich import box
+    from rich.table import Table
+
     table = Table(*header, box=box.SIMPLE_HEAD, pad_edge=False)
     for column in table.columns:
         column.overflow = "fold"
