@@ -3,7 +3,6 @@ import re
 import subprocess
 import sys
 from base64 import b64decode
-from functools import partial
 from io import BytesIO
 from pathlib import Path
 
@@ -12,6 +11,7 @@ import pandas as pd
 import pytest
 import torch
 from PIL import Image
+from support.batches import cached_batches
 from support.detectors import write_config
 from support.squares import square_stills
 from support.untrained import untrained_detector
@@ -21,7 +21,6 @@ from deep2.models.card import DetectorCard
 from deep2.models.network import PRIOR_LOGIT
 from deep2.training.config import TrainConfig
 from deep2.training.data.batches import Batches
-from deep2.training.data.frame_cache import cache_frames
 from deep2.training.data.sources import load_splits, random_negatives
 from deep2.training.recipe import ShippedNetwork
 from endocore.config import load_config
@@ -180,7 +179,7 @@ def test_two_processes_train_one_model(phantom, tmp_path):
     settings = load_config(TrainConfig, config)
     data, _ = load_splits(settings)
     negatives = random_negatives(data, 20, np.random.default_rng(0), {})
-    batches, steps = Batches(data, negatives, settings, partial(cache_frames, tmp_path)), []
+    batches, steps = cached_batches(data, negatives, settings, tmp_path), []
     for rank in (0, 1):
         network, losses = ShippedNetwork().start(settings, None, resuming=False)
         batch = batches(np.random.default_rng([0, rank, 0]))

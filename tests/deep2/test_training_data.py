@@ -1,33 +1,26 @@
 import shutil
-from functools import partial
 
 import cv2
 import numpy as np
 import pandas as pd
 import pytest
+from support.batches import cached_batches
 from support.detectors import write_config
 from support.squares import square_stills
 
-import deep2
 from deep2.data import load_dataset
-from deep2.data.box_origins import PROPOSED
 from deep2.geometry import shared_area
-from deep2.metrics.best_point import choose_point
 from deep2.operating_point import Budget
-from deep2.predictions import Predictions
 from deep2.training.augmentation.appearance import spoiled
 from deep2.training.augmentation.geometry import Clip, drifting, mosaic, place
 from deep2.training.augmentation.pasting import pasted, polyp_patch
 from deep2.training.config import AugmentSettings, TrainConfig
-from deep2.training.data.batches import Batches
 from deep2.training.data.data_key import data_key
-from deep2.training.data.frame_cache import cache_folder, cache_frames
 from deep2.training.data.sources import load_splits, random_negatives
 from deep2.training.validation.final_point import point_on_stills
 from deep2.training.validation.mistakes import worst_frames
 from endocore.config import load_config
 from endocore.errors import InputError
-from endocore.video import open_video, write_video
 
 WILD = AugmentSettings(transpose=True, crop_area=(0.5, 1), zoom=(0.6, 1.5))
 
@@ -122,7 +115,7 @@ def test_only_frames_with_a_whole_truth_are_trained_on(sparse):
     negatives = random_negatives(train, 1000, np.random.default_rng(0), {})
     expected = [*range(10), *range(35, 50), *range(55, 60)]
     assert negatives["a"].tolist() == expected
-    (video,) = Batches(train, negatives, config, partial(cache_frames, sparse)).videos
+    (video,) = cached_batches(train, negatives, config, sparse).videos
     boxes = {f: len(video.truth(f)) for f in range(60) if video.truth(f) is not None}
     assert boxes == dict.fromkeys(expected, 0) | {10: 1, 19: 2, 32: 1}
 
@@ -132,7 +125,7 @@ def test_only_clips_are_spoiled(sparse, memory):
     def first_clip(share):
         sections = {"model": {"memory_strides": memory}, "augment": {"spoil": share}}
         config = config_of(sparse, sparse, **sections)
-        batches = Batches(load_splits(config)[0], {}, config, partial(cache_frames, sparse))
+        batches = cached_batches(load_splits(config)[0], {}, config, sparse)
         return batches(np.random.default_rng(0))["clips"][:, 0]
 
     assert np.array_equal(first_clip(0), first_clip(1)) == (not memory)
@@ -153,9 +146,7 @@ def test_the_share_of_negatives_is_as_asked(sparse):
     )
     train, _ = load_splits(config)
     rng = np.random.default_rng(0)
-    batch = Batches(
-        train, random_negatives(train, 30, rng, {}), config, partial(cache_frames, sparse)
-    )(rng)
+    batch = cached_batches(train, random_negatives(train, 30, rng, {}), config, sparse)(rng)
     assert (batch["truth"][:, 0, 4] < 0).mean() == pytest.approx(0.25, abs=0.07)
 
 
@@ -167,7 +158,7 @@ def test_hard_negatives_are_drawn_however_few_others_are(sparse, count):
     config = config_of(sparse, sparse)
     train, _ = load_splits(config)
     negatives = random_negatives(train, count, np.random.default_rng(0), {})
-    batches = Batches(train, negatives, config, partial(cache_frames, sparse))
+    batches = cached_batches(train, negatives, config, sparse)
     chances = np.diff(batches.cumulative_chance, prepend=0)
     assert chances[batches.samples[:, 1] == 3] == pytest.approx([0.05 if count else 0.25])
     assert (batches.samples[:, 1] == 10).sum() == 1
@@ -178,20 +169,6 @@ def test_a_changed_box_changes_the_data_key(sparse):
     boxes = sparse / "boxes.csv"
     boxes.write_text(boxes.read_text().replace("b,3,1,20", "b,3,1,21"))
     assert data_key([load_dataset(sparse)]) != before
-
-
-def test_a_changed_video_or_size_never_meets_old_frames(tmp_path):
-    def cached_picture(level, side):
-        with write_video(tmp_path / "clip.mp4", 5, (64, 64)) as writer:
-            for _ in range(3):
-                writer.write(np.full((64, 64, 3), level, np.uint8))
-        return cache_frames(tmp_path, open_video(tmp_path / "clip.mp4"), [1], side).picture(1)
-
-    assert cached_picture(100, 32).mean() == pytest.approx(100, abs=3)
-    assert cached_picture(200, 32).mean() == pytest.approx(200, abs=3)
-    assert cached_picture(200, 64).shape == (64, 64, 3)
-    half = open_video(tmp_path / "clip.mp4").with_crop("0,0,64,32")
-    assert cache_frames(tmp_path, half, [1], 64).picture(1).shape == (32, 64, 3)
 
 
 def test_each_source_keeps_its_crop(tmp_path):
@@ -244,48 +221,3 @@ def test_a_copy_of_a_validation_video_stops_training(sparse):
     videos.to_csv(sparse / "videos.csv", index=False)
     with pytest.raises(InputError, match="Identical pictures"):
         load_splits(config_of(sparse, sparse))
-
-
-def test_frames_stay_with_their_run_when_the_cache_variable_is_empty(tmp_path, monkeypatch):
-    monkeypatch.setenv("ENDOCORE_CACHE", "")
-    assert cache_folder(tmp_path) == tmp_path / "cache" / "frames"
-
-
-def test_the_worst_frames_are_those_that_the_metrics_count(sparse):
-    """Frame 16 shows a second polyp without a box, 19 has two true boxes, and 32 is ignored."""
-    (sparse / "ignore.csv").write_text("video_id,first_frame,last_frame\na,32,32\n")
-    val = load_dataset(sparse).select(["a"])
-    rows = [
-        (10, 20, 0.9),
-        (16, 20, 0.8),
-        (16, 51, 0.7),
-        (19, 20, 0.95),
-        (32, 51, 0.6),
-        (40, 9, 0.5),
-    ]
-    boxes = pd.DataFrame(
-        [("a", frame, x, 20, x + 30, 50, score) for frame, x, score in rows],
-        columns=["video_id", "frame", "x1", "y1", "x2", "y2", "score"],
-    )
-    missed, false = worst_frames(val, boxes, 4)
-    assert missed[["frame", "score"]].to_numpy().tolist() == [[19, 0], [16, 0.8]]
-    assert false["frame"].tolist() == [40]
-
-
-@pytest.mark.parametrize("use", ["train", "val", "cross_validate", "mine", "score", "choose"])
-def test_a_detectors_proposals_are_never_taken_for_truth(tmp_path, use):
-    data = square_stills(tmp_path / "set", {"train": 4, "val": 4})
-    boxes = pd.read_csv(data / "boxes.csv").assign(label="polyp")
-    boxes.loc[boxes["video_id"] == ("val-0" if use == "val" else "train-0"), "label"] = PROPOSED
-    boxes.to_csv(data / "boxes.csv", index=False)
-    config, found = write_config(tmp_path, data), Predictions(boxes.assign(score=0.9))
-    uses = {
-        "cross_validate": lambda: deep2.cross_validate(config, folds=2),
-        "mine": lambda: deep2.mine(data, tmp_path / "mined", model=lambda picture: []),
-        "score": lambda: deep2.evaluate_predictions(load_dataset(data), found),
-        "choose": lambda: choose_point(load_dataset(data), found),
-    }
-    with pytest.raises(InputError, match=f"1 boxes labelled `{PROPOSED}`"):
-        uses.get(use, lambda: load_splits(load_config(TrainConfig, config)))()
-    accepted = [f"data.{role}.0={{path: {data}, labels: [polyp]}}" for role in ("train", "val")]
-    assert sum(len(s.boxes) for s in load_splits(load_config(TrainConfig, config, accepted))) == 3

@@ -15,7 +15,7 @@ from deep2.reports.mining import write_mined_sheet
 from deep2.reports.training import describe_run, write_training_report
 from deep2.training.config import TrainConfig
 from deep2.training.data.data_key import data_key, is_first_format_key
-from deep2.training.data.frame_cache import cache_folder
+from deep2.training.data.frame_cache import FrameCache
 from deep2.training.data.sources import load_splits
 from deep2.training.origin import Origin, origin_of
 from deep2.training.own_network import Loss
@@ -90,7 +90,8 @@ def train(
         synthetic = origin.parent.synthetic or train_set.synthetic
         write_mined_sheet(folder / "mined.html", train_set, picks, synthetic)
 
-    run = Run(config, origin, train_set, val_set, cache_folder(out), plot_history, write_sheet)
+    cache = FrameCache.of_run(out, config.model.size)
+    run = Run(config, origin, train_set, val_set, cache, plot_history, write_sheet)
     with open_run(
         out,
         config,

@@ -64,11 +64,16 @@ def _samples(run: Run, negatives: Frames) -> Gallery:
     boxed = videos.isin(run.train.boxes["video_id"])
     chosen = [*videos[boxed][:SAMPLED_VIDEOS], *videos[~boxed][: SAMPLED_VIDEOS // 3]]
     settings = run.config.train.model_copy(update={"batch_size": SAMPLES})
+
+    def shown(video_id: str) -> _Shown:
+        video = run.train.open(video_id)
+        return _Shown(video, view_of(video, run.config.model.size))
+
     batch = Batches(
         run.train.select(chosen),
         negatives,
         run.config.model_copy(update={"train": settings}),
-        lambda video, _frames, side: _Shown(video, view_of(video, side)),
+        shown,
     )(np.random.default_rng(0))
     gallery = []
     for picture, truth in zip(batch["clips"][-1], batch["truth"][-SAMPLES:], strict=True):

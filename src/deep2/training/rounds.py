@@ -15,8 +15,9 @@ from deep2.detectors.mining import hardest_negatives
 from deep2.models.card import DetectorCard, model_folder
 from deep2.predictions import Predictions
 from deep2.training.config import FROM_SCRATCH, TrainConfig
-from deep2.training.data.batches import Batches
-from deep2.training.data.frame_cache import cache_frames
+from deep2.training.data.batches import Batches, frames_that_mining_adds, frames_to_read
+from deep2.training.data.frame_cache import FrameCache
+from deep2.training.data.frame_packs import CachedVideo
 from deep2.training.data.sources import random_negatives
 from deep2.training.origin import Origin
 from deep2.training.validation.final_point import store_operating_point
@@ -60,20 +61,33 @@ class Run:
     origin: Origin
     train: Dataset
     val: Dataset
-    cache: Path
+    cache: FrameCache
     on_logged: Callable[[Path], object] | None = None
     on_mined: Callable[[Path, pd.DataFrame], object] | None = None
 
-    def _fit(self, folder: Path, start: Path | None, negatives: Frames) -> Predictions | None:
+    def _cached(
+        self, train: Frames, val: Frames, rounds_left: int
+    ) -> tuple[dict[str, CachedVideo], dict[str, CachedVideo]]:
+        """Both sets are cached as one, so that a lack of space shows before any work is done."""
+        wanted = [(self.train.open(video_id), frames) for video_id, frames in train.items()]
+        wanted += [(self.val.open(video_id), frames) for video_id, frames in val.items()]
+        later = frames_that_mining_adds(self.train, train, self.config, rounds_left)
+        with main_process_first():
+            cached = iter(self.cache.fill(wanted, later))
+        return {i: next(cached) for i in train}, {i: next(cached) for i in val}
+
+    def _fit(
+        self, folder: Path, start: Path | None, negatives: Frames, rounds_left: int
+    ) -> Predictions | None:
         config, recipe = self.config, self.origin.recipe
         network, losses = recipe.start(config, start, resuming=(folder / CHECKPOINT_FILE).exists())
-        with main_process_first():
-            batches = Batches(self.train, negatives, config, partial(cache_frames, self.cache))
-            validator = Validator(self.val, config, self.cache, partial(recipe.scorer, config))
+        validator = Validator(self.val, config, partial(recipe.scorer, config))
+        read = frames_to_read(self.train, negatives, config)
+        train_pictures, val_pictures = self._cached(read, validator.frames, rounds_left)
+        batches = Batches(self.train, negatives, config, train_pictures.__getitem__)
+        validate = partial(validator, val_pictures)
         validate_start = start is not None or recipe.starts_trained
-        task = Task(
-            batches, losses, validator, validate_start, self.on_logged, recipe.channels_last
-        )
+        task = Task(batches, losses, validate, validate_start, self.on_logged, recipe.channels_last)
         step = fit(network, task, config.train, folder).best_step
         with main_process_first(), TemporaryDirectory() as name:
             if not is_main_process():
@@ -107,9 +121,11 @@ class Run:
             return {}
         return {key: rows.to_numpy() for key, rows in picks.groupby("video_id")["frame"]}
 
-    def _round(self, folder: Path, start: Path | None, negatives: Frames) -> Round:
+    def _round(
+        self, folder: Path, start: Path | None, negatives: Frames, rounds_left: int
+    ) -> Round:
         finished = _is_finished(folder / "model")
-        predictions = None if finished else self._fit(folder, start, negatives)
+        predictions = None if finished else self._fit(folder, start, negatives, rounds_left)
         return Round(folder, read_card(folder / "model", DetectorCard), negatives, predictions)
 
     def rounds(self) -> list[Round]:
@@ -118,7 +134,9 @@ class Run:
         rng = np.random.default_rng(config.train.seed)
         negatives = random_negatives(self.train, config.data.negatives, rng, {})
         first = None if config.init in FROM_SCRATCH else model_folder(config.init)
-        done = [self._round(out / "round-0" if mining.rounds else out, first, negatives)]
+        done = [
+            self._round(out / "round-0" if mining.rounds else out, first, negatives, mining.rounds)
+        ]
         for number in range(1, mining.rounds + 1):
             folder, model, used = out / f"round-{number}", done[-1].folder / "model", negatives
             if mining.pick == "random":
@@ -130,7 +148,7 @@ class Run:
                 break
             logger.info("Adding %d negatives.", sum(map(len, added.values())))
             negatives = {i: np.union1d(used.get(i, []), added.get(i, [])) for i in used | added}
-            done.append(self._round(folder, model, negatives))
+            done.append(self._round(folder, model, negatives, mining.rounds - number))
         with main_process_first():
             if is_main_process() and not _is_finished(out / "model"):
                 _copy_model(done[-1].folder / "model", out / "model")

@@ -25,6 +25,14 @@ def hidden_name(folder: Path) -> Path:
     return folder / f".partial-{uuid.uuid4().hex[:12]}"
 
 
+def remove_unfinished(folder: Path) -> None:
+    """Delete what killed processes left under such names. Nobody else may be writing there."""
+    for leftover in list(folder.rglob(".partial-*")):
+        if leftover.is_dir():
+            shutil.rmtree(leftover)
+        leftover.unlink(missing_ok=True)
+
+
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
     """Yield a hidden path, with the same suffix, that becomes `path` only once it is whole.

@@ -10,6 +10,7 @@ import torch
 from torch import distributed
 
 from endocore.errors import InputError
+from endocore.parallel.lanes import usable_cores
 from endocore.runtime.cuda import can_run, usable_gpu
 
 # The others wait while the first process caches, validates or mines, which can take days. A
@@ -74,6 +75,11 @@ def join_processes() -> tuple[int, int]:
         distributed.init_process_group(backend, timeout=LONGEST_WAIT)
         atexit.register(distributed.destroy_process_group)
     return distributed.get_rank(), distributed.get_world_size()
+
+
+def cores_while_others_wait() -> int:
+    """The first process may use the shares of all on its machine, while it holds them back."""
+    return usable_cores() * int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
 
 
 @contextmanager

@@ -3,7 +3,6 @@
 import json
 import os
 import platform
-import shutil
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -14,7 +13,7 @@ from filelock import FileLock, Timeout
 
 from endocore.config import Settings, SettingsT, load_config, save_config
 from endocore.errors import InputError, some_of
-from endocore.io.files import read_json, write_json
+from endocore.io.files import read_json, remove_unfinished, write_json
 from endocore.training.settings import MACHINE_KEYS
 
 PACKAGES = ("deep2-ucmayo", "torch", "torchvision", "timm", "av", "numpy", "pandas")
@@ -113,10 +112,7 @@ def open_run(
             versions |= {"python": platform.python_version(), "data": data_key}
             write_json(folder / "versions.json", versions)
             save_config(folder / "config.yaml", config)
-        for leftover in list(folder.rglob(".partial-*")):
-            if leftover.is_dir():
-                shutil.rmtree(leftover)
-            leftover.unlink(missing_ok=True)
+        remove_unfinished(folder)
         yield folder
     finally:
         lock.release()

@@ -10,7 +10,7 @@ from deep2.detectors.predicting import predict_dataset
 from deep2.operating_point import OperatingPoint
 from deep2.training.cross_validation.fold_table import HeldOut
 from deep2.training.cross_validation.folds import Fold
-from deep2.training.data.frame_cache import cache_folder
+from deep2.training.data.frame_cache import FrameCache
 from deep2.training.data.sources import ready_to_train
 from deep2.training.origin import Origin
 from deep2.training.rounds import Run
@@ -31,7 +31,8 @@ def hold_out(origin: Origin, pool: Dataset, fold: Fold, seed: int, out: Path) ->
     settings = origin.config.train.model_copy(update={"seed": seed})
     config = origin.config.model_copy(update={"out": folder, "train": settings})
     train, val = ready_to_train(config, fold.part(pool, "train"), fold.part(pool, "val"))
-    card = Run(config, origin, train, val, cache_folder(out)).rounds()[-1].card
+    cache = FrameCache.of_run(out, config.model.size)
+    card = Run(config, origin, train, val, cache).rounds()[-1].card
     videos = fold.part(pool, "held out")
     kept = folder / f"held-out-{key_of(card.weights_sha256, code_key('deep2'))[:12]}.parquet"
     with main_process_first():

@@ -12,8 +12,6 @@ from deep2.training.augmentation.geometry import Clip, drifting, mosaic, place
 from deep2.training.augmentation.pasting import pasted, polyp_patch, wall_patch
 from deep2.training.config import TrainConfig
 from endocore.preprocess import Letterbox
-from endocore.progress import progress
-from endocore.video import Video
 
 NO_BOXES = np.zeros((0, 5))
 STILL_BLUR_SHARE = 0.3
@@ -60,6 +58,43 @@ class _TrainingVideo:
         return Clip([self.cached.picture(f) for f in frames], [self.truth(f) for f in frames])
 
 
+def _clip_length(config: TrainConfig) -> int:
+    return config.data.clip_frames if config.model.memory_strides else 1
+
+
+def _drawn_frames(dataset: Dataset, negatives: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The frames that can end a clip, for each video that has any."""
+    boxed_of = dataset.boxes.groupby("video_id")["frame"].unique().to_dict()
+    frames = {}
+    for video_id in dataset.videos["video_id"]:
+        boxed, drawn = np.sort(boxed_of.get(video_id, [])), negatives.get(video_id, [])
+        hard = np.setdiff1d(dataset.hard_frames(video_id), drawn)
+        frames[video_id] = np.concatenate([boxed, drawn, hard]).astype(int)
+    return {video_id: own for video_id, own in frames.items() if len(own)}
+
+
+def frames_to_read(
+    dataset: Dataset, negatives: Mapping[str, np.ndarray], config: TrainConfig
+) -> dict[str, np.ndarray]:
+    """All that `Batches` may ask of each video."""
+    return {
+        video_id: np.unique((frames[:, None] - np.arange(_clip_length(config))).clip(min=0))
+        for video_id, frames in _drawn_frames(dataset, negatives).items()
+    }
+
+
+def frames_that_mining_adds(
+    dataset: Dataset, read: Mapping[str, np.ndarray], config: TrainConfig, rounds: int
+) -> int:
+    """About how many more than those `read` the coming `rounds` will ask for."""
+    mining, length, unread = config.mining, _clip_length(config), 0.0
+    spacing_s = mining.spacing_s if mining.pick == "hardest" else 0
+    for row in dataset.videos.itertuples() if rounds else ():
+        pool = np.setdiff1d(dataset.negative_frames(row.video_id), read.get(row.video_id, []))
+        unread += len(pool) / np.fmax(1, spacing_s * row.fps / (length * rounds))
+    return round(min(unread, rounds * mining.add * length))
+
+
 class Batches:
     """Called with a generator, returns `clips` (frames, batch, side, side, RGB), and flat over
     frames and batch `truth` (padded with class -1) and `known`."""
@@ -69,28 +104,21 @@ class Batches:
         dataset: Dataset,
         negatives: Mapping[str, np.ndarray],
         config: TrainConfig,
-        pictures_of: Callable[[Video, np.ndarray, int], Pictures],
+        pictures_of: Callable[[str], Pictures],
     ) -> None:
-        """`pictures_of` gets a video, the frames that will be drawn from it, and the side."""
-        self.config = config
-        self.length = config.data.clip_frames if config.model.memory_strides else 1
+        """`pictures_of` gets a video's id, and must hold its `frames_to_read`."""
+        self.config, self.length = config, _clip_length(config)
         classes = config.model.classes
         labels = dataset.boxes["label"].map(classes.index) if len(classes) > 1 else 0
         boxes = dataset.boxes.assign(label=labels).sort_values("frame", kind="stable")
         columns = ["frame", "x1", "y1", "x2", "y2", "label"]
         boxes_of = {key: rows[columns].to_numpy(float) for key, rows in boxes.groupby("video_id")}
         self.videos: list[_TrainingVideo] = []
-        samples = []
-        for row in progress(dataset.videos.itertuples(), "Caching frames", len(dataset.videos)):
+        samples, drawn = [], _drawn_frames(dataset, negatives)
+        for row in dataset.videos[dataset.videos["video_id"].isin(drawn)].itertuples():
             own_boxes = boxes_of.get(row.video_id, np.zeros((0, 6)))
-            boxed = np.unique(own_boxes[:, 0]).astype(int)
-            drawn = negatives.get(row.video_id, np.zeros(0, int))
-            hard = dataset.hard_frames(row.video_id)
-            frames = np.concatenate([boxed, drawn, np.setdiff1d(hard, drawn)]).astype(int)
-            if len(frames) == 0:
-                continue
-            with_context = (frames[:, None] - np.arange(self.length)).clip(min=0).ravel()
-            cached = pictures_of(dataset.open(row.video_id), with_context, config.model.size)
+            frames, hard = drawn[row.video_id], dataset.hard_frames(row.video_id)
+            cached = pictures_of(row.video_id)
             polyp_free = np.zeros(row.frames, bool)
             polyp_free[dataset.negative_frames(row.video_id)] = polyp_free[hard] = True
             kinds = polyp_free[frames], np.isin(frames, hard)

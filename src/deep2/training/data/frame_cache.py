@@ -1,57 +1,159 @@
 """Cropped and scaled training frames on disk, so that no step has to seek in a video."""
 
+import logging
 import os
-from collections.abc import Iterable
+import shutil
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from copy import copy
 from dataclasses import astuple, dataclass
+from functools import partial
+from itertools import islice, takewhile
 from pathlib import Path
+from threading import Event
 
 import cv2
 import numpy as np
+from filelock import FileLock
 
+from deep2.training.data.frame_packs import CachedVideo, Packs, as_jpeg, write_pack
 from endocore.code_key import code_key
 from endocore.crop import find_crop
 from endocore.errors import InputError
-from endocore.io.files import atomic_path, key_of, read_json, write_json
+from endocore.io.files import key_of, read_json, remove_unfinished, write_json
+from endocore.parallel.lanes import in_order
 from endocore.preprocess import Letterbox
-from endocore.video import Crop, Video
+from endocore.progress import progress
+from endocore.training.devices import cores_while_others_wait
+from endocore.video import Crop, Frame, Video
+from endocore.video.base import spread
 
-# Near enough to lossless for training, at a fifth of PNG's size and decoding time.
-JPEG = (
-    *(cv2.IMWRITE_JPEG_QUALITY, 98),
-    *(cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444),
-)
+logger = logging.getLogger(__name__)
+
+# On real frames, both stay within one grey level of the picture on average. Large pictures hold
+# less detail in each pixel, and the lower quality more than halves their bytes.
+FINE_QUALITY, LARGE_QUALITY, LARGE_SIDE = 98, 90, 512
+# A stopped build loses at most these many frames of each video that it was reading.
+FRAMES_IN_A_PACK = 256
+SAMPLED_FRAMES = 48
+# For the sample's error, and for the run's checkpoints.
+SPARE_SHARE = 0.1
+# A video's folder with its lock, its crop and the rest of a disk block.
+_BYTES_PER_VIDEO = 12_288
 
 
-def cache_folder(run_folder: Path) -> Path:
-    """Frames are patient data, so they stay with the run unless the user names another place."""
-    return Path(os.environ.get("ENDOCORE_CACHE") or run_folder / "cache") / "frames"
+def _size(count: float) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.1f} MB"
 
 
 @dataclass(frozen=True)
-class CachedVideo:
+class _Request:
+    """A video's rising `frames`, and the folder that holds them."""
+
+    video: Video
+    frames: np.ndarray
     folder: Path
-    letterbox: Letterbox
 
-    def path(self, frame: int) -> Path:
-        return self.folder / f"{frame}.jpg"
-
-    def picture(self, frame: int) -> np.ndarray:
-        picture = cv2.imdecode(np.fromfile(self.path(frame), np.uint8), cv2.IMREAD_COLOR_RGB)
-        if picture is None:
-            raise InputError(f"{self.path(frame)}: damaged. Delete it, and add --resume.")
-        return picture
+    def missing(self) -> np.ndarray:
+        return np.setdiff1d(self.frames, Packs.in_folder(self.folder).frames, assume_unique=True)
 
 
-def cache_frames(cache: Path, video: Video, frames: Iterable[int], side: int) -> CachedVideo:
-    """Store those of a video's frames that the cache lacks, in one pass through the video."""
-    maker = code_key("endocore"), cv2.__version__, JPEG
-    folder = cache / key_of(maker, video.fingerprint(), str(video.crop), side)
-    if not (folder / "crop.json").exists():
-        write_json(folder / "crop.json", astuple(find_crop(video)))
-    cached = CachedVideo(folder, Letterbox(Crop(*read_json(folder / "crop.json")), side))
-    if missing := sorted(frame for frame in set(frames) if not cached.path(frame).exists()):
-        for frame in video.frames_at(missing):
-            picture = cv2.cvtColor(cached.letterbox.picture(frame), cv2.COLOR_RGB2BGR)
-            with atomic_path(cached.path(frame.index)) as partial:
-                partial.write_bytes(cv2.imencode(".jpg", picture, JPEG)[1].tobytes())
-    return cached
+@dataclass(frozen=True)
+class FrameCache:
+    folder: Path
+    side: int
+    quality: int = FINE_QUALITY
+
+    @classmethod
+    def of_run(cls, run: Path, side: int) -> "FrameCache":
+        """Frames are patient data, so they stay with the run unless the user names a place."""
+        folder = Path(os.environ.get("ENDOCORE_CACHE") or run / "cache") / "frames"
+        versions = read_json(run / "versions.json") if (run / "versions.json").exists() else {}
+        # Release 0.1 had one quality, and its runs go on with the pixels that they began with.
+        is_fine = side < LARGE_SIDE or versions.get("deep2-ucmayo", "").startswith("0.1.")
+        return cls(folder, side, FINE_QUALITY if is_fine else LARGE_QUALITY)
+
+    def fill(
+        self, wanted: Sequence[tuple[Video, np.ndarray]], later_frames: int = 0
+    ) -> list[CachedVideo]:
+        """Store those of each video's frames that the cache lacks, if they and `later_frames`
+        more will fit. Each video is read once, and as many at a time as there are cores."""
+        maker = code_key("endocore"), cv2.__version__, self.quality, self.side
+        requests = [
+            _Request(v, np.unique(f), self.folder / key_of(maker, v.fingerprint(), str(v.crop)))
+            for v, f in wanted
+        ]
+        cores = cores_while_others_wait()
+        counts = np.array([len(request.missing()) for request in requests])
+        self._check_space(requests, counts, later_frames, cores)
+        # The longest go first, so that the cores finish together.
+        todo = [requests[place] for place in np.argsort(-counts, kind="stable") if counts[place]]
+        pool, stopped = ThreadPoolExecutor(cores), Event()
+        try:
+            jobs = [pool.submit(self._store, r, -(-cores // len(todo)), stopped) for r in todo]
+            for job in progress(as_completed(jobs), "Caching frames", len(jobs)):
+                job.result()
+        finally:
+            stopped.set()  # or Ctrl-C would wait for whole videos
+            pool.shutdown(cancel_futures=True)
+        return [
+            CachedVideo(Packs.in_folder(request.folder), self._letterbox(request, request.video))
+            for request in requests
+        ]
+
+    def _letterbox(self, request: _Request, video: Video) -> Letterbox:
+        kept = request.folder / "crop.json"
+        if not kept.exists():
+            write_json(kept, astuple(find_crop(video)))
+        return Letterbox(Crop(*read_json(kept)), self.side)
+
+    def _jpeg(self, letterbox: Letterbox, frame: Frame) -> np.ndarray:
+        return as_jpeg(letterbox.picture(frame), self.quality)
+
+    def _store(self, request: _Request, lanes: int, stopped: Event) -> None:
+        # A copy, so that the video's frame index is freed when its frames are stored.
+        video, folder = copy(request.video), request.folder
+        folder.mkdir(parents=True, exist_ok=True)
+        # Runs that share a cache, and the nodes of one run, never decode a video twice.
+        with FileLock(folder / ".lock"):
+            remove_unfinished(folder)
+            missing, encode = (
+                request.missing(),
+                partial(self._jpeg, self._letterbox(request, video)),
+            )
+            frames = takewhile(lambda _: not stopped.is_set(), video.frames_at(missing))
+            jpegs, done = in_order(encode, frames, lanes), 0
+            while pack := list(islice(jpegs, FRAMES_IN_A_PACK)):
+                write_pack(folder, missing[done : done + len(pack)], pack)
+                done += len(pack)
+
+    def _sampled_bytes(self, request: _Request, count: int) -> float:
+        video = copy(request.video)
+        letterbox = Letterbox(find_crop(video), self.side)
+        frames = video.frames_at(request.frames[spread(len(request.frames), count)])
+        return count * float(np.mean([len(self._jpeg(letterbox, frame)) for frame in frames]))
+
+    def _check_space(
+        self, requests: Sequence[_Request], counts: np.ndarray, later_frames: int, cores: int
+    ) -> None:
+        """`counts` are the frames that each video lacks."""
+        if not counts.any():
+            return
+        self.folder.mkdir(parents=True, exist_ok=True)
+        free, total = shutil.disk_usage(self.folder).free, int(counts.sum()) + later_frames
+        folders = np.count_nonzero(counts) * _BYTES_PER_VIDEO
+        if total * 3 * self.side**2 + folders < free:
+            return  # they would fit uncompressed
+        drawn = np.searchsorted(counts.cumsum(), spread(counts.sum(), SAMPLED_FRAMES), "right")
+        shares = zip(*np.unique(drawn, return_counts=True), strict=True)
+        sampled = in_order(lambda s: self._sampled_bytes(requests[s[0]], s[1]), shares, cores)
+        needed = total * sum(sampled) / len(drawn) * (1 + SPARE_SHARE) + folders
+        if needed > free:
+            mining = f", {later_frames:,} of them for mining" if later_frames else ""
+            raise InputError(
+                f"{self.folder}: caching {total:,} frames{mining} needs about {_size(needed)}, but "
+                f"only {_size(free)} is free. Free some space or set ENDOCORE_CACHE to a folder on "
+                "a larger disk, and add --resume. Or start a run in another `out` with a lower "
+                "`data.negatives`, `mining.add` or `model.size`."
+            )
+        logger.info("Caching needs about %s of the %s free.", _size(needed), _size(free))

@@ -1,8 +1,7 @@
 """AP50 on cached validation frames, during training."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,10 +13,9 @@ from deep2.detectors.predicting import boxes_table
 from deep2.metrics.summary import ap50
 from deep2.predictions import Predictions
 from deep2.training.config import TrainConfig
-from deep2.training.data.frame_cache import cache_frames
+from deep2.training.data.batches import Pictures
 from deep2.training.recipe import SquareScorer
 from endocore.preprocess import Letterbox, pad_square
-from endocore.progress import progress
 
 STRETCH_FRAMES = 25
 
@@ -47,30 +45,31 @@ def _stretches(dataset: Dataset, most_frames: int) -> tuple[pd.DataFrame, pd.Dat
 
 
 class Validator:
+    """`frames` are those of each video that it scores."""
+
     def __init__(
         self,
         dataset: Dataset,
         config: TrainConfig,
-        cache: Path,
         scorer: Callable[[nn.Module, Letterbox], SquareScorer],
     ) -> None:
         self.spec, self.scorer = config.model, scorer
         kept, left_out = _stretches(dataset, config.data.val_frames)
         self.dataset = replace(dataset, ignore=pd.concat([dataset.ignore, left_out]))
-        self.videos = {}
-        for video_id, spans in progress(list(kept.groupby("video_id")), "Caching validation"):
-            frames = [f for s in spans.itertuples() for f in range(s.first_frame, s.last_frame + 1)]
-            cached = cache_frames(cache, dataset.open(video_id), frames, self.spec.size)
-            self.videos[video_id] = cached, frames
+        self.frames = {
+            video_id: np.concatenate(list(map(np.arange, s["first_frame"], s["last_frame"] + 1)))
+            for video_id, s in kept.groupby("video_id")
+        }
 
-    def __call__(self, network: nn.Module) -> dict[str, float]:
+    def __call__(self, pictures: Mapping[str, Pictures], network: nn.Module) -> dict[str, float]:
         found: list[Detections] = []
-        for cached, frames in self.videos.values():
+        for video_id, frames in self.frames.items():
+            cached = pictures[video_id]
             squares = (pad_square(cached.picture(frame), self.spec.size) for frame in frames)
             found += map(self.scorer(network, cached.letterbox), squares)
         # One table for all, since building one for each still takes as long as scoring it.
         boxes = boxes_table(enumerate(found), self.spec.classes)
-        places = [(i, frame) for i, (_, frames) in self.videos.items() for frame in frames]
+        places = [(i, frame) for i, frames in self.frames.items() for frame in frames]
         boxes = boxes.rename(columns={"frame": "place"})
         boxes = boxes.join(pd.DataFrame(places, columns=["video_id", "frame"]), on="place")
         predictions = Predictions(boxes, {"foreign": False})
