@@ -48,9 +48,14 @@ def _distance(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def _assigned(choices: list[tuple[int, int, float]]) -> list[tuple[int, int]]:
     """Of (box, earlier box, cost), as many links as fit together, at the least cost."""
-    if choices[0][0] == choices[-1][0]:
-        return [min(choices, key=lambda choice: choice[2])[:2]]
-    from scipy.optimize import linear_sum_assignment
+    cheapest: dict[int, int] = {}
+    for box, before, _ in sorted(choices, key=lambda choice: choice[2]):
+        cheapest.setdefault(box, before)
+    if len(set(cheapest.values())) == len(cheapest):
+        return list(cheapest.items())
+    if len({before for _, before, _ in choices}) == 1:
+        return list(cheapest.items())[:1]
+    from scipy.optimize import linear_sum_assignment  # slow to import, and seldom needed
 
     later, earlier, costs = map(np.array, zip(*choices, strict=True))
     (later, rows), (earlier, columns) = (
@@ -164,7 +169,8 @@ def link_boxes(alerting: pd.DataFrame, frame_edges: Callable[[str], np.ndarray])
     boxes = alerting[CORNERS].to_numpy(float)
     findings, times = np.zeros(len(frames), int), np.zeros(len(frames))
     for video_id, rows in alerting.groupby("video_id", observed=True).indices.items():
-        ordered = rows[np.lexsort((-scores[rows], frames[rows]))]
+        # By frame, then best first. Unlike `lexsort`, this is quick on rows that are in order.
+        ordered = rows[np.argsort(frames[rows] - 1j * scores[rows], kind="stable")]
         times[ordered] = frame_edges(video_id)[frames[ordered]]
         findings[ordered] = _link_video(times[ordered], boxes[ordered])
     return alerting.assign(finding=findings, time_s=times)

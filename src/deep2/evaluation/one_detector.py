@@ -1,6 +1,7 @@
 """`deep2 eval` as a function."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -25,7 +26,7 @@ from deep2.reports import figures, tables
 from deep2.reports.failure_pictures import check_limit
 from endocore.errors import InputError
 from endocore.io.outputs import check_result, writing_result
-from endocore.report import latex_table, markdown_table, notebook_table
+from endocore.report import latex_table, loading_plots, markdown_table, notebook_table
 from endocore.video import CropLike
 
 if TYPE_CHECKING:
@@ -193,18 +194,20 @@ def evaluate(
                 f"The operating point was sought on the split `{choose_on}`, "
                 "which needs polyps and polyp-free footage."
             )
-    evaluation = evaluate_predictions(
-        scored,
-        source.predictions(scored),
-        point,
-        protocol,
-        budget,
-        choose_among=() if choose_on else filters,
-        intervals=method,
-        by=by,
-        significant=significant,
-        notes=notes,
-        detector=source.title,
-    )
+    found = source.predictions(scored)
+    with nullcontext() if out is None else loading_plots():
+        evaluation = evaluate_predictions(
+            scored,
+            found,
+            point,
+            protocol,
+            budget,
+            choose_among=() if choose_on else filters,
+            intervals=method,
+            by=by,
+            significant=significant,
+            notes=notes,
+            detector=source.title,
+        )
     evaluation = replace(evaluation, inputs=source.inputs)
     return evaluation if out is None else replace(evaluation, report=evaluation.save(out, pictures))

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import pairwise
 
+import cv2
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -15,7 +16,7 @@ from deep2.metrics.counting.replay import Replay
 from deep2.metrics.counting.runs import Runs
 from deep2.metrics.protocols import Protocol
 from deep2.operating_point import Budget, whole_filter
-from deep2.temporal import FRAMES_AT_ONCE, MAX_WINDOW, stretched
+from deep2.temporal import MAX_WINDOW, stretched
 
 # Filters that are given mean frames. `None` asks for the standard ones, which mean durations.
 Filters = Sequence[tuple[int, int]] | None
@@ -24,6 +25,8 @@ FILTERS = tuple((k, n) for n in (1, 3, 5, 7, 9) for k in range(1, n + 1))
 FASTEST_PLAIN_FPS = 35
 ROWS_PER_FILTER = 2000
 THREADS = 2
+# Few enough for the processor's cache, and for OpenCV's float32 counts to be exact.
+COUNTED_AT_ONCE = 200_000
 COUNTS = ["detected", "localised", "localised_frames", "false_alarms", "false_frames"]
 # What makes one point within the budgets better than another, in order; True means less is better.
 PREFERENCE = {
@@ -59,10 +62,12 @@ def _distinct(parts: Iterable[ArrayLike]) -> np.ndarray:
 
 def _reaching(levels: np.ndarray, stride: int) -> np.ndarray:
     """How many levels reach 0, `stride`, twice that and so on, ending with none."""
-    counts = np.zeros(levels.max(initial=0) // stride + 2, int)
-    for start in range(0, len(levels), FRAMES_AT_ONCE):
-        some = levels[start : start + FRAMES_AT_ONCE]
-        counts += np.bincount(some // stride, minlength=len(counts))
+    size = int(levels.max(initial=0)) // stride + 2
+    counts = np.zeros(size, int)
+    for start in range(0, len(levels), COUNTED_AT_ONCE):
+        bins = (levels[start : start + COUNTED_AT_ONCE] // stride).astype(np.min_scalar_type(size))
+        # Several times quicker than `np.bincount`.
+        counts += cv2.calcHist([bins[None]], [0], None, [size], [0, size]).ravel().astype(int)
     return np.cumsum(counts[::-1])[::-1]
 
 
@@ -76,7 +81,11 @@ class _Tally:
     def __init__(
         self, levels: np.ndarray, floor: int = 1, stride: int = 1, coarse: np.ndarray | None = None
     ) -> None:
-        self.levels, self.floor, self.stride = np.sort(levels[levels >= floor]), floor, stride
+        self.levels, self.floor, self.stride = (
+            np.sort(levels.compress(levels >= floor)),
+            floor,
+            stride,
+        )
         if coarse is None:
             coarse = _reaching(levels, stride) if floor > 1 else np.zeros(1, int)
         self._coarse = coarse
@@ -165,8 +174,11 @@ class _Counter:
         steps = _distinct([tallies["detected"].levels, tallies["localised"].levels, [self.top]])
         steps = steps[steps >= false.floor]
         levels = _distinct([false.levels, steps])
-        levels = levels[self._frames_fit(false.at(levels))]
-        alarms = tallies["lasting"].at(levels) - tallies["inside"].at(levels)
+        false_frames = false.at(levels)
+        fits = self._frames_fit(false_frames)
+        levels, lasting = levels[fits], tallies["lasting"]
+        alarms = false_frames[fits] if lasting is false else lasting.at(levels)
+        alarms -= tallies["inside"].at(levels)
         bounds = np.searchsorted(levels, steps, "right").tolist()
         cheapest = [b - 1 - alarms[a:b][::-1].argmin() for a, b in pairwise([0, *bounds]) if a < b]
         fitting = levels[self._alarms_fit(alarms)]

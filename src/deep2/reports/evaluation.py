@@ -37,13 +37,22 @@ MOST_TIMELINES = 1500
 LANES = {"ignored": 0, "in view": 0, "true alert": 1, "false alert": 1}
 
 
-def _lane_path(starts: np.ndarray, ends: np.ndarray, lane: int) -> str:
-    """Spans in time order, as SVG strokes of whole columns. Spans that touch become one."""
-    left = np.floor(starts).astype(int).clip(0, TIMELINE_COLUMNS - 1)
-    right = np.maximum(np.ceil(ends).astype(int), left + 1)
-    first, last = run_bounds(left[1:] <= right[:-1], len(left))
-    strokes = zip(left[first].tolist(), right[last].tolist(), strict=True)
-    return "".join(f"M{start} {lane * 2 + 1}H{stop}" for start, stop in strokes)
+def _lane_paths(spans: pd.DataFrame, seconds: pd.Series, lane: int) -> list[str]:
+    """For each video of `seconds`, its spans as SVG strokes of whole columns.
+
+    Spans come in time order, and those that touch become one.
+    """
+    video = seconds.index.get_indexer(spans["video_id"])
+    video, spans = video[video >= 0], spans[video >= 0]
+    scale, starts = TIMELINE_COLUMNS / seconds.to_numpy()[video], spans["start_s"].to_numpy()
+    ends = starts + spans["duration_s"].to_numpy()
+    left = np.floor(starts * scale).astype(int).clip(0, TIMELINE_COLUMNS - 1)
+    right = np.maximum(np.ceil(ends * scale).astype(int), left + 1)
+    first, last = run_bounds((left[1:] <= right[:-1]) & (np.diff(video) == 0), len(left))
+    paths = [""] * len(seconds)
+    for row, start, stop in np.column_stack([video[first], left[first], right[last]]).tolist():
+        paths[row] += f"M{start} {lane * 2 + 1}H{stop}"
+    return paths
 
 
 def _timelines(evaluation: Results) -> list[dict[str, Any]]:
@@ -65,17 +74,14 @@ def _timelines(evaluation: Results) -> list[dict[str, Any]]:
         table = table.assign(
             missed=missed.reindex(videos.index, fill_value=0), alarms=videos["false_alarms"]
         ).sort_values(["missed", "alarms"], ascending=False)
-    rows_of = spans.groupby(["video_id", "kind"]).indices
-    starts = spans["start_s"].to_numpy()
-    ends = starts + spans["duration_s"].to_numpy()
-    timelines = table.head(MOST_TIMELINES).rename_axis("video_id").reset_index().to_dict("records")
-    for video in timelines:
-        scale = TIMELINE_COLUMNS / video["seconds"]
-        video["paths"] = {
-            kind.replace(" ", "-"): _lane_path(starts[rows] * scale, ends[rows] * scale, lane)
-            for kind, lane in LANES.items()
-            if (rows := rows_of.get((video["video_id"], kind))) is not None
-        }
+    table = table.head(MOST_TIMELINES)
+    paths = {
+        kind.replace(" ", "-"): _lane_paths(spans[spans["kind"] == kind], table["seconds"], lane)
+        for kind, lane in LANES.items()
+    }
+    timelines = table.rename_axis("video_id").reset_index().to_dict("records")
+    for row, video in enumerate(timelines):
+        video["paths"] = {kind: drawn[row] for kind, drawn in paths.items() if drawn[row]}
     return timelines
 
 

@@ -169,7 +169,7 @@ def _filled(
 ) -> list[FailureList]:
     pictures = draw_failures(detectors, [one.subjects for one in lists], limit)
     for one in lists:
-        rows = zip(*(list(column) for column in one.cells.values()), strict=True)
+        rows = zip(*(np.asarray(column, object) for column in one.cells.values()), strict=True)
         for number, (subject, row) in enumerate(zip(one.subjects, rows, strict=True), 1):
             if subject in pictures:
                 one.cards.append((number, row, pictures[subject]))

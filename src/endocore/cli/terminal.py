@@ -3,7 +3,9 @@
 `--help` loads this module, so what is slow to import waits until it is used.
 """
 
+import atexit
 import errno
+import gc
 import logging
 import sys
 from collections.abc import Iterable, Sequence
@@ -87,6 +89,8 @@ def run_app(app: typer.Typer) -> None:
         logger.setLevel(logging.INFO)
         logger.handlers = [logging.StreamHandler()]
         logger.propagate = False
+    # Spares Python its last search for garbage, which takes up to a second after large imports.
+    atexit.register(gc.freeze)
     try:
         app()
     except InputError as error:

@@ -1,6 +1,14 @@
 """What every report is made of: one self-contained page, plots and pictures."""
 
-from endocore.report.figures import COLOURS, GREY, drawing, figure_uri, picture_uri, save_figure
+from endocore.report.figures import (
+    COLOURS,
+    GREY,
+    drawing,
+    figure_uri,
+    loading_plots,
+    picture_uri,
+    save_figure,
+)
 from endocore.report.notebook import notebook_table
 from endocore.report.page import write_report
 from endocore.report.paper import latex_table, markdown_table
@@ -11,6 +19,7 @@ __all__ = [
     "drawing",
     "figure_uri",
     "latex_table",
+    "loading_plots",
     "markdown_table",
     "notebook_table",
     "picture_uri",

@@ -4,8 +4,10 @@ import base64
 import io
 import warnings
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +28,7 @@ _STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.titlelocation": "left",
     "axes.titlesize": 10,
+    "axes.titley": 1.0,  # or else each drawing measures every tick to place the title
     "font.size": 9,
     "grid.color": "#e6e9ed",
     "legend.frameon": False,
@@ -33,6 +36,15 @@ _STYLE: dict[Any, Any] = {
     "svg.hashsalt": "endocore",
     "text.parse_math": False,  # a user's `$` stays text
 }
+
+
+@contextmanager
+def loading_plots() -> Iterator[None]:
+    """Spend the second that matplotlib takes to load beside NumPy's work on large arrays."""
+    with ThreadPoolExecutor(1) as pool:
+        for module in ("figure", "backends.backend_svg", "backends.backend_pdf"):
+            pool.submit(import_module, f"matplotlib.{module}")
+        yield
 
 
 @contextmanager

@@ -27,8 +27,7 @@ class Replay:
     """
 
     def __init__(self, timeline: Timeline, predicted: pd.DataFrame) -> None:
-        self.timeline, self.truth = timeline, TrueBoxes(timeline)
-        self.boxes = PlacedBoxes.on(timeline, predicted)
+        self.timeline, self.boxes = timeline, PlacedBoxes.on(timeline, predicted)
         self.thresholds = self.boxes.thresholds
         first = np.flatnonzero(np.diff(self.boxes.positions, prepend=-1))
         self.positions = self.boxes.positions[first]
@@ -37,6 +36,7 @@ class Replay:
         self.state = timeline.state[self.positions]
         self.video_levels = self.levels * ~timeline.still[self.video]
         self.free = np.flatnonzero((self.state == FREE) & (self.video_levels > 0))
+        self.truth = TrueBoxes(timeline)
 
     def _by_filter(
         self, frames: Sequence[int], fps: float | None, rows: np.ndarray | slice

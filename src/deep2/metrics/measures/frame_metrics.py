@@ -47,7 +47,8 @@ class FrameScores:
         edges = [quantile_edges(np.flatnonzero(counts)) for counts in self.counts.values()]
         floors = np.unique(np.concatenate([[0, 1], *edges]))
         bin_of = np.repeat(
-            np.arange(len(floors)), np.diff(floors, append=len(replay.thresholds) + 1)
+            np.arange(len(floors), dtype=np.int16),
+            np.diff(floors, append=len(replay.thresholds) + 1),
         )
         histograms = []
         for state, totals in self.totals.items():

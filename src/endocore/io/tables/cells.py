@@ -53,9 +53,13 @@ def to_text(cells: pd.Series, escaped: bool = False) -> pd.Series:
         clean_text(v.decode(errors="replace") if isinstance(v, bytes) else str(v)) for v in whole
     ]
     texts = [*(map(unescape_formula, texts) if escaped else texts), ""]
-    if np.array([len(text) for text in texts])[codes].sum() > MAX_TEXT_BYTES:
+    lengths = np.array([len(text) for text in texts])
+    if lengths.max() * len(codes) > MAX_TEXT_BYTES and lengths[codes].sum() > MAX_TEXT_BYTES:
         raise BadCellsError(cells.iloc[:1], "starts more than the limit of 2 GiB of text. Split it")
-    return pd.Series(texts, dtype=str).take(codes).set_axis(cells.index)
+    cleaned = pd.Series(texts, dtype=str)
+    if cells.dtype == cleaned.dtype and texts[:-1] == distinct.tolist() and not cells.hasnans:
+        return cells
+    return cleaned.take(codes).set_axis(cells.index)
 
 
 def _keywords(cells: pd.Series) -> pd.Series:

@@ -6,7 +6,9 @@ import warnings
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
@@ -36,11 +38,25 @@ def _encoding(path: Path) -> str:
     return "utf-8" if found["encoding"] in (None, "ascii") else str(found["encoding"])
 
 
-def _line_counts(path: Path) -> list[int]:
-    """Lines in each MiB, so that a table past the limits is refused before it is parsed."""
+class _Survey(NamedTuple):
+    """Lines in each MiB, so that a table past the limits is refused before it is parsed.
+
+    A file without spaces or quotes is spared the slow steps that only those need.
+    """
+
+    lines: list[int]
+    has_spaces: bool
+    has_quotes: bool
+
+
+def _survey(path: Path) -> _Survey:
+    lines, has_spaces, has_quotes = [], False, False
     with path.open("rb") as file:
-        blocks = iter(partial(file.read, _HEAD_BYTES), b"")
-        return [block.count(b"\n") or block.count(b"\r") for block in blocks]
+        while block := file.read(_HEAD_BYTES):
+            breaks = np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n"))
+            lines.append(int(breaks) or block.count(b"\r"))
+            has_spaces, has_quotes = has_spaces or b" " in block, has_quotes or b'"' in block
+    return _Survey(lines, has_spaces, has_quotes)
 
 
 def _find_header(lines: Sequence[str], known: Columns) -> int:
@@ -54,7 +70,12 @@ def _find_header(lines: Sequence[str], known: Columns) -> int:
 
 
 def _cells(
-    path: Path, encoding: str, top: Sequence[str], separator: str, as_text: Mapping[str, bool]
+    path: Path,
+    encoding: str,
+    top: Sequence[str],
+    separator: str,
+    has_spaces: bool,
+    as_text: Mapping[str, bool],
 ) -> pd.DataFrame:
     """The rows below the lines `top`. `as_text` says for each column whether it stays unparsed."""
     with path.open(encoding=encoding) as file, warnings.catch_warnings():
@@ -74,7 +95,7 @@ def _cells(
             dtype={name: str for name in as_text if as_text[name]},
             keep_default_na=False,
             na_values=[""],
-            skipinitialspace=True,
+            skipinitialspace=has_spaces,
             skip_blank_lines=False,
             **_EXACT_FLOATS,
         )
@@ -100,8 +121,8 @@ def read_csv(path: Path, known: Columns, required: Columns) -> tuple[pd.DataFram
     # A name that wraps in its cell spans lines.
     records = csv.reader(lines[above:], delimiter=separator, skipinitialspace=True)
     header = next(records)
-    read = partial(_cells, path, encoding, lines[: above + records.line_num], separator)
-    counts = _line_counts(path)
+    counts, has_spaces, has_quotes = _survey(path)
+    read = partial(_cells, path, encoding, lines[: above + records.line_num], separator, has_spaces)
     if any(line.count(separator) > 2 * MAX_COLUMNS for line in lines) or not all(counts[:-1]):
         raise InputError(f"{path}: a row is past the limits of 1 MiB or 1,000 cells. Correct it.")
     # pandas would take a first row's cells beyond the names for an index, and shift every column.
@@ -124,7 +145,8 @@ def read_csv(path: Path, known: Columns, required: Columns) -> tuple[pd.DataFram
             f"{path}, row {surplus.idxmax()}: more cells than the header's {len(header)}. "
             f"Put quotes around values that contain {separator!r}."
         )
-    _refuse_swallowed_rows(path, rows[names], separator)
+    if has_quotes:
+        _refuse_swallowed_rows(path, rows[names], separator)
     return _without_blank_rows(rows[names]), separator
 
 
@@ -143,6 +165,8 @@ def _refuse_swallowed_rows(path: Path, rows: pd.DataFrame, separator: str) -> No
 
 
 def _without_blank_rows(rows: pd.DataFrame) -> pd.DataFrame:
+    if len(rows.columns) > 1 and not rows.iloc[:, 1].hasnans:
+        return rows
     lone = rows.iloc[:, 0][rows.iloc[:, 1:].isna().all(axis=1)]
     blank = lone.isna() | lone.astype(str).str.strip().isin(["", "```"])
     return rows.drop(lone.index[blank]) if blank.any() else rows
