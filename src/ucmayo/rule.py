@@ -38,12 +38,17 @@ class Share(StrEnum):
 
 
 class ScoreRule(Settings):
-    """Thresholds for grades 1, 2 and 3, and the least footage that can be graded."""
+    """The rule from frame grades to a video's score. JSON holds it as `rule`."""
 
     thresholds: tuple[Threshold, Threshold, Threshold] = PAPER_THRESHOLDS
+    """The shares of the informative frames that grades 1, 2 and 3 must reach."""
     share: Share = Share.CUMULATIVE
+    """`cumulative` counts worse frames towards a grade too, and the paper's `own` does not. If
+    `thresholds` are given without it, it is `own`."""
     min_informative_s: float = Field(30, ge=0)
+    """A video with fewer informative seconds is ungradable."""
     origin: Literal["paper", "given", "calibration"] = "paper"
+    """Where the thresholds came from."""
 
     @model_validator(mode="before")
     @classmethod
@@ -56,7 +61,8 @@ class ScoreRule(Settings):
         return self.origin != "paper"
 
     def score(self, counts: ArrayLike) -> np.ndarray:
-        """The highest grade whose share is at or above its threshold, else 0."""
+        """From the counts of grades 0 to 3: the highest grade whose share is at or above its
+        threshold, else 0."""
         return ((self.share.of(counts) >= self.thresholds) * GRADES[1:]).max(axis=-1)
 
     def with_other_share(self) -> "ScoreRule":

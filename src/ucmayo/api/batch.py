@@ -87,12 +87,11 @@ def score_videos(
     precision: str = "auto",
     ray: str | None = None,
 ) -> Scores:
-    """Score video files and folders. A file that cannot be read goes into `failures`.
+    """Score video files and folders, as `ucmayo score` does. The arguments are its options.
 
-    `join` names one procedure that all the files make up, in the order given. `grade_all` also
-    grades the rejected frames, which `compare` needs. Without `out`, a new folder is made.
-    With the same `out`, these videos join its tables, and the networks do not run again on what
-    they have finished.
+    A file that cannot be read goes into `failures`. Without `out`, a new folder is made under
+    `runs/ucmayo`. With the same `out`, these videos join its tables, and the networks do not run
+    again on what they have finished.
     """
     if not 0 < fps < math.inf:
         raise InputError(f"The sampling rate is {fps:g}. Give --fps a number above 0.")

@@ -24,12 +24,20 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Calibration(Fit):
+    """Fitted thresholds, and the agreement to expect of them on new videos."""
+
     stored_in: Path | None
-    replaced: ScoreRule | None  # the model's earlier calibration
-    earlier_card: Path | None  # where that is kept
+    """The model folder that now holds them, if any."""
+    replaced: ScoreRule | None
+    """The model's earlier calibration."""
+    earlier_card: Path | None
+    """The file in which that is kept."""
 
     @property
     def summary(self) -> dict[str, Any]:
+        """What `--json` prints: the keys of `rule`, `videos` (a count), `thresholds_by_share`,
+        `equally_good`, `not_fitted`, `agreement`, `folds`, `notes`, `synthetic`, `stored_in`,
+        `replaced` and `earlier_card`."""
         return super().summary | {
             "stored_in": self.stored_in,
             "replaced": self.replaced and self.replaced.model_dump(mode="json"),

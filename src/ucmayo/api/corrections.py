@@ -16,9 +16,9 @@ def collect_corrections(
 ) -> pd.DataFrame:
     """Write the table `out`, which a training config can list under `data`, and return it.
 
-    saved: files from the reports' "Save your grades", or folders of them.
-    frames: the frame table of those reports.
-    patients: any table with `video_id` and `patient_id`, such as the readers' or the visits.
+    - `saved`: files from the reports' "Save your grades", or folders of them.
+    - `frames`: the frame table of those reports.
+    - `patients`: any table with `video_id` and `patient_id`, such as the readers' or the visits.
     """
     out, table, origins = Path(out), read_frames(frames), read_origins(frames)
     corrections = read_corrections(list(map(Path, saved)), origins)

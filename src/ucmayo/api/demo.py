@@ -29,6 +29,8 @@ STEPS = 160
 
 @dataclass(frozen=True)
 class Demo:
+    """The demo's results, all synthetic. `blurred` is a video that must come out ungradable."""
+
     model: Path
     calibration: Calibration
     scores: Scores
@@ -56,7 +58,7 @@ def demo_config(labels: Path, out: Path) -> TrainConfig:
 
 
 def run_demo(out: str | Path | None = None) -> Demo:
-    """Train on stills, calibrate on some videos and evaluate on others."""
+    """Generate synthetic colitis, train on stills, calibrate on some videos and test on others."""
     out = new_folder(out, Path("runs/ucmayo-demo"))
     phantom = out / "phantom"
     logger.info("Generating synthetic stills and videos in %s.", phantom)

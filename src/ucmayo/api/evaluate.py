@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
 
 class Evaluation(Validation):
+    """Automatic video scores held against readers'."""
+
     def figure(self) -> "Figure":
         """The ROC curves."""
         return roc_figure(self)
@@ -39,6 +41,8 @@ class Evaluation(Validation):
 
 
 class Comparison(Ablation):
+    """The agreement with readers under each way of choosing frames."""
+
     def _repr_html_(self) -> str:
         table = comparison_table(self.arms)
         return notebook_table("Ablations", *table, self.notes, synthetic=self.synthetic)
@@ -55,7 +59,7 @@ def evaluate(
     min_informative_s: float | None = None,
     out: str | Path | None = None,
 ) -> Evaluation:
-    """Compare readers with a frame table's scores, or with a table of ready-made video scores."""
+    """Compare readers with a frame table's scores or with ready-made ones, as `ucmayo eval`."""
     if frames is not None and scores is None:
         replay = open_graded(frames, model)
         chosen = choose_rule(replay.scorer, thresholds, share, min_informative_s)
@@ -90,7 +94,7 @@ def compare(
     min_informative_s: float | None = None,
     out: str | Path | None = None,
 ) -> Comparison:
-    """Agreement without the informative filter and at lower sampling rates, under one rule."""
+    """Agreement without the informative filter and at lower sampling rates, as `ucmayo compare`."""
     replay = open_graded(frames, model)
     rule = choose_rule(replay.scorer, thresholds, share, min_informative_s)
     comparison = Comparison(**vars(ablate(replay, readers, rule, rates)))

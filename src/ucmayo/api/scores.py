@@ -26,18 +26,28 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Scores:
+    """The videos that one call scored."""
+
     videos: list[VideoScore]
+    """Each video's result."""
     frames: pd.DataFrame = field(repr=False)
+    """Their frame table."""
     rule: ScoreRule
     report: Path | None = None
-    failures: dict[str, str] = field(default_factory=dict)  # the cause, by video id
+    """The page to open, if any was written."""
+    failures: dict[str, str] = field(default_factory=dict)
+    """Why a video could not be scored, by its id."""
 
     @property
     def table(self) -> pd.DataFrame:
+        """A row for each video, as in `scores.csv`. The columns are those of `VideoScore`, with
+        `proportions` as `share_0` to `share_3`, `worst_minute_start_s`, `worst_minute_severity`,
+        and one for each of `items`."""
         return score_table(self.videos)
 
     @property
     def segments(self) -> pd.DataFrame:
+        """A row for each segment, as in `segment_scores.csv`."""
         return segment_table(self.videos)
 
     @property
@@ -80,7 +90,11 @@ def score_frames(
     segments: str | Path | None = None,
     out: str | Path | None = None,
 ) -> Scores:
-    """Score a stored frame table. With `out`, write `scores.csv` and reports without pictures."""
+    """Score a stored frame table without running a network, as `ucmayo score --frames` does.
+
+    With `out`, it writes `scores.csv` and reports without pictures. A table whose video has since
+    changed is refused; a video that is gone is no fault.
+    """
     replay = open_frames(frames, model)
     rule = choose_rule(replay.scorer, thresholds, share, min_informative_s)
     video_ids = set(replay.frames["video_id"])

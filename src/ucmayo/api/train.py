@@ -40,10 +40,17 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class TrainResult:
+    """A finished training run."""
+
     model: Path
+    """The model folder."""
     report: Path
+    """The page with the held-out figures."""
     findings: dict[str, Findings]
+    """For each network that was trained: `informative`, `mayo` or `videos`. `metrics.json` holds
+    the same."""
     synthetic: bool
+    """Whether any of it rests on generated pictures."""
 
     def figure(self, classifier: str = "mayo") -> "Figure":
         """The learning curve."""
@@ -110,8 +117,11 @@ def _run_videos(study: VideoStudy) -> Findings:
 def train(
     config: TrainConfig | str | Path, overrides: Sequence[str] = (), *, resume: bool = False
 ) -> TrainResult:
-    """Train the networks that a config names. `overrides` such as `folds=5` need a file, or the
-    name of a shipped config, such as `no-gpu`."""
+    """Train the networks that a config names, as `ucmayo train` does.
+
+    `config` is a file, a shipped config's name such as `no-gpu`, or a `TrainConfig`. With the first
+    two, `overrides` such as `folds=5` change keys.
+    """
     if not isinstance(config, TrainConfig) and not Path(config).is_file():
         config = {path.stem: path for path in SHIPPED.glob("*.yaml")}.get(str(config), config)
     is_papers = not isinstance(config, TrainConfig) and Path(config).name == "paper.yaml"

@@ -23,7 +23,10 @@ _FIGURES = {"rates": rates_figure, "differences": differences_figure, "changes":
 
 @dataclass(frozen=True)
 class Trial(Analysis):
+    """A trial's endoscopic results. Each `low` and `high` bounds a 95% interval."""
+
     report: Path | None
+    """The page to open, if any was written."""
 
     def figure(self, name: str = "rates") -> "Figure":
         """`rates`, `differences` or `changes`."""
@@ -45,11 +48,12 @@ def analyse_trial(
     model: str | Path | None = None,
     out: str | Path | None = None,
 ) -> Trial:
-    """Endoscopic improvement, remission and response by arm and visit, and the change in severity.
+    """Endoscopic improvement, remission and response by arm and visit, as `ucmayo trial`.
 
-    visits: a table of `video_id`, `patient_id`, `arm`, `visit`, [`site`, `mayo`].
-    scores: a `scores.csv`. Without it, the table's own `mayo` is analysed.
-    model: the one that wrote `scores`, by which patients whom it has met are known.
+    - `visits`: a table of `video_id`, `patient_id`, `arm` and `visit`, and optionally `site` and
+      `mayo`.
+    - `scores`: a `scores.csv`. Without it, the table's own `mayo` is analysed.
+    - `model`: the one that wrote `scores`, by which patients whom it has met are known.
     """
     analysis = analyse(scored_visits(visits, scores, model), str(baseline), str(control), visits)
     trial = Trial(**vars(analysis), report=None if out is None else Path(out) / "report.html")

@@ -72,7 +72,15 @@ def calibrate(
     out: OutOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Fit the three thresholds to readers' video scores."""
+    """Fit the three thresholds to readers' video scores.
+
+    Every triple of whole percentages is tried, and the one with the highest quadratic kappa is
+    stored in the model folder. Both kinds of share are cross-validated by patient, and --share says
+    which is stored.
+
+    A calibration that is replaced stays there as `model.earlier.json`, `model.earlier-2.json` and
+    so on. Copy one over `model.json` to restore it.
+    """
     from ucmayo.evaluation.calibration import METHODS
 
     result = ucmayo.calibrate(
@@ -97,7 +105,9 @@ def calibrate(
 def evaluate(
     readers: ReadersOption,
     frames: Annotated[Path | None, typer.Option(help="A frame table to score.")] = None,
-    scores: Annotated[Path | None, typer.Option(help="Or a table of video_id and mayo.")] = None,
+    scores: Annotated[
+        Path | None, typer.Option(help="In place of --frames: a table of video_id and mayo.")
+    ] = None,
     model: WriterOption = None,
     thresholds: ThresholdsOption = None,
     share: ShareOption = None,
@@ -105,7 +115,11 @@ def evaluate(
     out: OutOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Measure the agreement of automatic scores with readers."""
+    """Measure the agreement of automatic Mayo scores with readers.
+
+    Videos that are ungradable, or lack one of the two scores, are left out and listed. With --out,
+    it writes `report.html`, `metrics.json`, `paired_scores.csv` and `disagreements.csv`.
+    """
     result = ucmayo.evaluate(
         readers,
         frames=frames,
@@ -126,7 +140,8 @@ def compare(
     frames: FramesOption,
     readers: ReadersOption,
     rate: Annotated[
-        list[float] | None, typer.Option(help="Frames a second (30, 15, 5 and 1). Repeatable.")
+        list[float] | None,
+        typer.Option(help="Frames a second to test. Repeatable. Default: 30, 15, 5 and 1."),
     ] = None,
     model: WriterOption = None,
     thresholds: ThresholdsOption = None,
@@ -135,7 +150,11 @@ def compare(
     out: OutOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Measure agreement without the informative filter, and across sampling rates."""
+    """Measure agreement without the informative filter, and at lower sampling rates.
+
+    Make the table with `score --fps 30 --grade-all`. Each row of the result has the same thresholds
+    and the same videos: those that all rows can grade.
+    """
     from ucmayo.reports.parts import comparison_table
 
     result = ucmayo.compare(
@@ -162,7 +181,11 @@ def corrections(
     patients: Annotated[Path, typer.Option(help="Any table with video_id and patient_id.")],
     out: Annotated[Path, typer.Option(help="The table to write, such as corrected.csv.")],
 ) -> None:
-    """Turn the frame grades that readers saved on reports into training data."""
+    """Turn the frame grades that readers saved on reports into training data.
+
+    The table points at the recordings, which must stay where they were scored. Two files that
+    differ on a frame are refused.
+    """
     labels = ucmayo.collect_corrections(*saved, frames=frames, patients=patients, out=out)
     stdout.print(
         f"{out}: {len(labels)} frames of {labels['patient_id'].nunique()} patients. List it under "

@@ -16,21 +16,33 @@ ModelOption = Annotated[
     ),
 ]
 WriterOption = Annotated[
-    Path | None, typer.Option(help="The model that wrote the table, if not the default one.")
+    Path | None,
+    typer.Option(
+        help="The model that wrote the table, if not the default one. It gives the thresholds, "
+        "and knows the videos and patients that it has met. Any other model is refused."
+    ),
 ]
 OutOption = Annotated[Path | None, typer.Option(help="A folder for the report and its tables.")]
 ThresholdsOption = Annotated[
-    str | None, typer.Option(help="For grades 1, 2 and 3, such as 0.07,0.06,0.06.")
+    str | None,
+    typer.Option(
+        help="For grades 1, 2 and 3, as 0.07,0.06,0.06 or 7%,6%,6%. Default: the model's "
+        "calibrated ones, else these, which are the paper's."
+    ),
 ]
 ShareOption = Annotated[
     str | None,
     typer.Option(
         help="`cumulative`, where worse grades count too, or the paper's `own`. Default: the "
-        "model's, else cumulative; with --thresholds, own."
+        "model's, else cumulative. With --thresholds it is own, unless the model was "
+        "calibrated with --share."
     ),
 ]
 MinInformativeOption = Annotated[
-    float | None, typer.Option(help="Informative seconds below which a video is ungradable (30).")
+    float | None,
+    typer.Option(
+        help="Informative seconds below which a video is ungradable. Default: the model's, else 30."
+    ),
 ]
 
 

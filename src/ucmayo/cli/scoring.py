@@ -38,15 +38,31 @@ def score(
     frames: Annotated[Path | None, typer.Option(help="Score a stored frame table instead.")] = None,
     model: ModelOption = None,
     out: Annotated[
-        Path | None, typer.Option(help="For tables and reports. Videos get a new folder in runs/.")
+        Path | None,
+        typer.Option(
+            help="The folder for tables and reports. Without it, videos get a new one under "
+            "runs/ucmayo, and --frames writes nothing."
+        ),
     ] = None,
-    fps: Annotated[float | None, typer.Option(help="Frames to sample a second (1).")] = None,
+    fps: Annotated[
+        float | None,
+        typer.Option(
+            help="Frames to sample a second, by their timestamps and none twice. Default: 1."
+        ),
+    ] = None,
     join: Annotated[
-        str | None, typer.Option(help="Score the files, in order, as one procedure of this name.")
+        str | None,
+        typer.Option(
+            help="Score the files, in order, as one procedure of this name. Times run on across "
+            "them."
+        ),
     ] = None,
     exclude: Annotated[
         list[str] | None,
-        typer.Option(help="Leave out a range such as 1:30-2:10, or a table of ranges. Repeatable."),
+        typer.Option(
+            help="Leave out a range such as 1:30-2:10, up to but not including its end, or a table "
+            "of video_id, start_s and end_s. Repeatable."
+        ),
     ] = None,
     segments: Annotated[
         Path | None,
@@ -62,13 +78,28 @@ def score(
         bool, typer.Option("--any-light", help="Also grade frames that look unlike white light.")
     ] = False,
     crop: CropOption = None,
-    folder_fps: Annotated[float | None, typer.Option(help="The rate of a frame folder.")] = None,
+    folder_fps: Annotated[
+        float | None, typer.Option(help="Frames a second of a video that is a folder of pictures.")
+    ] = None,
     runtime: RuntimeOption = "auto",
     precision: PrecisionOption = "auto",
     ray: RayOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Give each video a Mayo score, a frame table and a report."""
+    """Give each video a Mayo score, a frame table and a report.
+
+    A file that cannot be read is named, the rest are scored, and the exit status is 1.
+
+    The folder gets `scores.csv`, `frames.csv` and `report.html` for all videos, `videos/ID/` for
+    each, `segment_scores.csv` if segments are marked, and provenance files with the videos' hashes,
+    the model and the rule. The hidden `.finished` keeps the networks' results and the reports'
+    pictures for a rerun.
+
+    A later call with the same --out adds new videos and replaces those scored again. Another file
+    under an id that is taken is refused. If the model, the rule or the release differs, or
+    `frames.csv` was edited, the old results move to `earlier` and the tables begin anew. If a
+    listed video has changed, they move too, but the other rows stay.
+    """
     options: dict[str, Any] = {
         "model": model,
         "out": out,

@@ -18,7 +18,10 @@ def export(
     out: Annotated[Path, typer.Option(help="Folder for an ONNX file of each network.")],
     model: ModelOption = None,
 ) -> None:
-    """Write the networks as ONNX, and check them against torch."""
+    """Write the networks as ONNX, and check them against torch.
+
+    The files are `informative.onnx`, and `mayo.onnx` or `video.onnx`.
+    """
     for written in ucmayo.export(out, model=model):
         stdout.print(str(written))
 

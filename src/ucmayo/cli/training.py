@@ -24,14 +24,23 @@ def init(folder: Annotated[Path, typer.Argument()] = Path("configs/ucmayo")) -> 
 @app.command()
 def train(
     config: Annotated[
-        Path, typer.Option(help="A YAML config, or a shipped one's name: no-gpu, video-scores.")
+        Path, typer.Option(help="A YAML file, or a shipped config's name, such as no-gpu.")
     ],
     overrides: Annotated[
         list[str] | None, typer.Argument(help="Keys to change, such as folds=5.")
     ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Continue the run in `out`.")] = False,
 ) -> None:
-    """Train a grader on graded stills or on videos' scores, or an informative-frame filter."""
+    """Train a grader on graded stills or on videos' scores, or an informative-frame filter.
+
+    The shipped configs are `no-gpu` (LIMUC on a processor), `recommended` (LIMUC on a GPU), `paper`
+    (the paper's recipe), `small-cpu` (a few hundred stills), `video-scores` and `uceis` (videos
+    with a reader's score each), and `filter` (the shipped filter).
+
+    A run writes `model/`, `report.html` and `metrics.json`. A folder for each network holds its
+    figures as CSV, and its held-out predictions: `out_of_fold.csv` for pictures; `predictions.csv`,
+    `scores.csv` and `frames.csv` for videos.
+    """
     from endocore.training.run_folder import is_main_process
     from ucmayo.reports.parts import findings_tables
 

@@ -16,7 +16,10 @@ app = typer.Typer()
 @app.command()
 def trial(
     visits: Annotated[
-        Path, typer.Argument(help="A table of video_id, patient_id, arm, visit, [site, mayo].")
+        Path,
+        typer.Argument(
+            help="A table of video_id, patient_id, arm and visit, and optionally site and mayo."
+        ),
     ],
     baseline: Annotated[str, typer.Option(help="The visit that changes are measured from.")],
     control: Annotated[str, typer.Option(help="The arm that the others are compared with.")],
@@ -27,7 +30,16 @@ def trial(
     out: OutOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Compare a trial's arms on endoscopic improvement, remission, response and severity."""
+    """Compare a trial's arms on endoscopic improvement, remission, response and severity.
+
+    With --out, it writes `report.html`, the figures as SVG and PDF, `tables.tex`, `tables.md`,
+    `trial.json` and a CSV file for each of its lists. Only `analysed_visits.csv` holds patient ids.
+
+    It refuses a patient in two arms, two rows for one visit, one video or its copy at two visits,
+    and scores from several models. It also refuses names that are probably one: patients `P1` and
+    `p1`, visits `W8` and `Week 8` that share no patient, or a small arm named nearly as a larger
+    one.
+    """
     from ucmayo.reports.trial_tables import captioned_tables
 
     result = ucmayo.analyse_trial(
@@ -49,7 +61,7 @@ def trial(
 def phantom_trial(
     folder: Annotated[Path, typer.Argument(help="A new folder.")],
     patients: Annotated[int, typer.Option(help="In the trial, and in its pilot study.")] = 16,
-    seconds: Annotated[int, typer.Option(help="The length of each video.")] = 60,
+    seconds: Annotated[int, typer.Option(help="The length of each video in seconds.")] = 60,
 ) -> None:
     """Generate a synthetic trial and its pilot study: videos, and their readers' workbooks."""
     stdout.print(*ucmayo.make_phantom_trial(folder, patients, seconds), sep="\n")

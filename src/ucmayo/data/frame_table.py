@@ -37,7 +37,11 @@ def pooled_items(frames: pd.DataFrame) -> list[str]:
 
 
 def read_frames(path: str | Path) -> pd.DataFrame:
-    """Read a frame table, in time order within each video and with every row's `step_s`."""
+    """Read a frame table, in time order within each video and with every row's `step_s`.
+
+    Where the table has no `step_s`, it is the mean spacing of the video's rows, leaving out gaps of
+    1.6 times the median or more.
+    """
     frames = read_table(
         path,
         required={"video_id": str, "time_s": float, "informative": bool},

@@ -1,8 +1,4 @@
-"""Labelled pictures in the layouts that users have, read into one table.
-
-Its columns are `path`, `time_s` (NaN for a still), `mayo` and `informative` (NaN if not stated),
-`patient_id`, `split` ("" where training may choose) and `synthetic`.
-"""
+"""Labelled pictures in the layouts that users have, read into one table."""
 
 import logging
 from collections.abc import Sequence
@@ -138,7 +134,11 @@ def _complete(source: Source) -> pd.DataFrame:
 
 
 def load_labels(*sources: Source | str | Path) -> pd.DataFrame:
-    """Read labelled pictures. A patient id means the same patient in every source."""
+    """Read labelled pictures as training does. A patient id means the same in every source.
+
+    The columns are `path`, `time_s` (NaN for a still), `mayo` and `informative` (NaN if not
+    stated), `patient_id`, `split` (empty where training may choose) and `synthetic`.
+    """
     checked: Sequence[Source] = [
         s if isinstance(s, Source) else Source(path=Path(s)) for s in sources
     ]

@@ -25,19 +25,28 @@ _RATE_TOLERANCE = 1.01
 
 @dataclass(frozen=True)
 class Arm:
+    """One way of choosing frames."""
+
     agreement: Agreement
-    kappa_change: Estimate  # from the table as it was scored, on the same patients
+    kappa_change: Estimate
+    """Its quadratic kappa less that of the table as scored, with a paired interval."""
 
 
 @dataclass(frozen=True)
 class Ablation:
     arms: dict[str, Arm]
-    rule: ScoreRule | None  # none where the scores came from attention
+    """By name, such as `As scored`, `No informative filter` and `5 a second`."""
+    rule: ScoreRule | None
+    """`None` where the scores came from attention."""
     notes: list[str]
+    """What was left out, and whatever else qualifies the figures."""
     synthetic: bool
+    """Whether any of it rests on generated pictures."""
 
     @property
     def summary(self) -> dict[str, Any]:
+        """What `--json` prints and `comparison.json` holds. Its `arms` is a list, each with the
+        name as `arm`, the keys of its agreement, and `kappa_change`."""
         arms = [
             {"arm": name} | arm.agreement.summary | flat_with_pairs(kappa_change=arm.kappa_change)
             for name, arm in self.arms.items()

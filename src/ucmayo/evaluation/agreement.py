@@ -49,15 +49,29 @@ def kappa(reference: ArrayLike, predicted: ArrayLike, weights: Weights = "quadra
 
 @dataclass(frozen=True)
 class Agreement:
+    """Two sets of Mayo scores, compared. Intervals are 95%, by patient.
+
+    JSON has `count`, `confusion`, and each estimate as `NAME`, `NAME_low`, `NAME_high` and the pair
+    `NAME_interval`.
+    """
+
     confusion: np.ndarray
+    """Counts by the reference's score (rows) and the other (columns)."""
     exact: Estimate
+    """The share with the same score."""
     within_one: Estimate
+    """The share that are at most one grade apart."""
     remission_accuracy: Estimate
+    """The share that agree on Mayo 0–1 against 2–3. Reports call it Improvement."""
     kappa_quadratic: Estimate
+    """Cohen's kappa with quadratic weights, on the fixed scale 0 to 3. It has no interval if every
+    resample gives the same value."""
     kappa_linear: Estimate
+    """Likewise with linear weights."""
 
     @property
     def count(self) -> int:
+        """The number of pairs."""
         return int(self.confusion.sum())
 
     @property
@@ -80,7 +94,7 @@ def _kappa_estimate(cells: np.ndarray, patients: np.ndarray, weights: Weights) -
 def measure_agreement(
     reference: ArrayLike, predicted: ArrayLike, patients: ArrayLike | None = None
 ) -> Agreement:
-    """Without `patients`, each pair of scores is taken to come from another patient."""
+    """Compare two lists of Mayo scores. Without `patients`, each pair counts as a patient."""
     reference, predicted = _grades(reference), _grades(predicted)
     patients = np.arange(len(reference)) if patients is None else np.asarray(patients)
     if not 0 < len(reference) == len(predicted) == len(patients):

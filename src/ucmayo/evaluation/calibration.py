@@ -29,14 +29,23 @@ METHODS = {
 
 @dataclass(frozen=True)
 class Fit:
-    rule: ScoreRule  # fitted on all the videos
-    agreement: dict[str, Agreement]  # by key of METHODS, never on videos that were fitted
+    rule: ScoreRule
+    """With the thresholds that were fitted on all the videos."""
+    agreement: dict[str, Agreement]
+    """With the readers: `own` and `cumulative` are cross-validated, `paper` has the paper's
+    thresholds, and `worst_frame` takes each video's highest grade."""
     searches: dict[Share, Search]
-    folds: pd.DataFrame  # the thresholds that each fold chose
-    videos: pd.DataFrame  # each video's fold and its score by each method
+    """The search for each kind of share."""
+    folds: pd.DataFrame
+    """The thresholds that each fold chose."""
+    videos: pd.DataFrame
+    """Each video's fold and its score by each method, as in `cross_validation.csv`."""
     notes: list[str]
+    """What was left out, and whatever else qualifies the figures."""
     synthetic: bool
-    card: ScorerCard | None  # the model's, with these thresholds
+    """Whether any of it rests on generated pictures."""
+    card: ScorerCard | None
+    """The model's card, with these thresholds."""
 
     @property
     def summary(self) -> dict[str, Any]:

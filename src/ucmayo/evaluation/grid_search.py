@@ -31,11 +31,23 @@ def _total_cost(passed: np.ndarray, cost: np.ndarray, steps: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Search:
+    """Every triple of thresholds, tried against the readers.
+
+    Of equally good triples, the one nearest their geometric mean wins, and then the lowest, so the
+    order of the videos never matters.
+    """
+
     grid: np.ndarray
-    kappas: np.ndarray  # quadratic kappa, indexed by the thresholds of grades 1, 2 and 3
+    """The values that each threshold may take."""
+    kappas: np.ndarray
+    """Quadratic kappa, indexed by the thresholds of grades 1, 2 and 3."""
     thresholds: tuple[float, float, float]
     ties: int
-    unfitted: tuple[int, ...]  # grades whose threshold the videos cannot settle
+    """How many triples are equally good."""
+    unfitted: tuple[int, ...]
+    """Grades whose threshold the videos cannot settle. It stays the model's or the paper's unless
+    readers gave that grade and a lower one, and as near to that as fits if no video then gets the
+    grade."""
 
     @property
     def profiles(self) -> list[np.ndarray]:

@@ -20,15 +20,26 @@ _EVIDENCE = (*SHARE_COLUMNS, "severity", "level", "worst_minute_start_s", "worst
 
 @dataclass(frozen=True)
 class Validation:
-    agreement: Agreement  # with the settled score
-    grades: list[dict[str, Estimate]]  # for Mayo 0 to 3
+    agreement: Agreement
+    """With the readers' settled score."""
+    grades: list[dict[str, Estimate]]
+    """For Mayo 0 to 3: `sensitivity`, `specificity` and `accuracy` against the other grades, and
+    `auc_at_or_above` for that grade or worse. The AUC ranks videos by `level`, else by their share
+    of such frames, else by their score."""
     between_readers: Agreement | None
+    """Of the first two readers, on the videos that both scored."""
     match_either: Estimate | None
+    """The share of those videos whose automatic score is one of the two readers'."""
     videos: pd.DataFrame
+    """A row for each video with both scores, as in `paired_scores.csv`."""
     left_out: dict[str, list[str]]
-    rule: ScoreRule | None  # none where the scores came ready-made, or from attention
+    """The ids of the other videos, by reason."""
+    rule: ScoreRule | None
+    """`None` where the scores came ready-made, or from attention."""
     notes: list[str]
+    """What was left out, and whatever else qualifies the figures."""
     synthetic: bool
+    """Whether any of it rests on generated pictures."""
 
     @property
     def agreements(self) -> dict[str, Agreement]:
@@ -43,6 +54,8 @@ class Validation:
 
     @property
     def summary(self) -> dict[str, Any]:
+        """What `--json` prints and `metrics.json` holds: the keys of `agreement`, the other fields
+        but `videos`, and `disagreements` as a list of `video_id`, `reader` and `mayo`."""
         return (
             self.agreement.summary
             | flat_with_pairs(match_either=self.match_either or Estimate())

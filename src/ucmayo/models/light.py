@@ -35,4 +35,6 @@ def learnt_tint(pictures: Iterable[np.ndarray]) -> float:
 
 
 def is_white_light(picture: np.ndarray, learnt: float = 0, synthetic: bool = False) -> bool:
+    """Colour alone cannot tell narrow-band light from a yellow white balance, and modes that stay
+    red pass as white light."""
     return tint(picture) <= max(learnt, _SYNTHETIC_LIMIT if synthetic else _REAL_LIMIT)

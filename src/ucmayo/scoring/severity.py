@@ -16,6 +16,8 @@ MINUTE_S = 60
 
 @dataclass(frozen=True)
 class Stretch:
+    """A span of a video, in seconds, with the mean grade of its informative frames."""
+
     start_s: float
     end_s: float
     mean_grade: float

@@ -23,7 +23,10 @@ Method = Literal["rule", "attention", "none"]
 
 @dataclass(frozen=True)
 class Segment:
-    """A part of the bowel, scored as a video is."""
+    """A part of the bowel, scored as a video is, from at least 10 informative seconds.
+
+    The fields mean what a video's do, and are the columns of `segment_scores.csv`.
+    """
 
     segment: str
     start_s: float
@@ -36,63 +39,104 @@ class Segment:
 
 @dataclass(frozen=True)
 class VideoScore:
-    """`mayo` is `None` if ungradable or ungraded. Left-out and frozen frames enter no figure."""
+    """One video's result. Left-out and frozen frames enter no figure but their own seconds.
+
+    `ucmayo score --json` prints a list of these, with the same names as keys. It leaves out
+    `is_ungradable`, `basis` and `margin`.
+    """
 
     video_id: str
+    """The file's name without its suffix; in a folder, its path inside that folder."""
     mayo: int | None
+    """The score from 0 to 3. `None` if the video is ungradable, or the model gives no Mayo
+    grades."""
     severity: float | None
+    """The mean expected grade of the informative frames, from 0 to 3, or their mean grade in a
+    table without probabilities. An ungradable video may have one, which `trial` does not use."""
     method: Method
-    has_grades: bool  # whether frames have a Mayo grade
-    items: dict[str, int]  # the scores of a model that learnt from video scores
-    level: float | None  # its Mayo score, or the sum of its items, before rounding
-    counts: tuple[int, ...]  # informative frames of each grade
+    """`rule` for thresholds, `attention` for a model that learnt from video scores, and `none`
+    without a grader."""
+    has_grades: bool
+    """Whether the frames have Mayo grades."""
+    items: dict[str, int]
+    """With `attention`: the score of each item of the scale, and of their sum."""
+    level: float | None
+    """With `attention`: the Mayo score, or the sum of the items, before rounding."""
+    counts: tuple[int, ...]
+    """The informative frames of grades 0 to 3. `null` in JSON unless `has_grades`."""
     frames: int
+    """The sampled frames that are neither left out nor frozen."""
     informative_frames: int
+    """Those of `frames` that can be graded."""
     informative_s: float
+    """`informative_frames` times the sampling step, to the nearest 0.01 s."""
     excluded_s: float
+    """Seconds in the ranges that were left out."""
     frozen_s: float
+    """Seconds that only repeated a picture, which was held for 0.9 s or more."""
     other_light_s: float
+    """Seconds that were clear, but not graded as they look unlike white light."""
     mayo_by_other_share: int | None
+    """The score under the same thresholds and the other kind of share."""
     frames_to_lower: int | None
+    """The fewest informative frames that would need another grade to lower the score."""
     frames_to_raise: int | None
+    """Likewise to raise it."""
     worst_stretch: Stretch | None
+    """The 10 s with the highest mean grade, among those that are at least half informative. It
+    never changes the score."""
     worst_minute: Stretch | None
+    """Likewise the 60 s with the highest severity, or all of a shorter video."""
     segments: tuple[Segment, ...]
+    """The segments that were marked."""
     rule: ScoreRule
+    """The rule that was applied. `null` in JSON with another method."""
     synthetic: bool
-    seen_in: str  # "training" or "calibration", if the model has met this video or patient
+    """Whether the model or the frame table rests on generated pictures."""
+    seen_in: str
+    """`training` or `calibration` if the model has met this video or its patient, else empty. A
+    video is known by its name or, with `frames.provenance.json`, by its content, so also when
+    renamed, scaled or encoded again. A patient is known by the frame table's `patient_id`; `eval`
+    and `trial` use their own tables' too."""
     model_id: str
+    """Names the model's networks."""
 
     @property
     def informative_fraction(self) -> float:
+        """`informative_frames` as a share of `frames`."""
         return self.informative_frames / max(self.frames, 1)
 
     @property
     def proportions(self) -> list[float]:
+        """`counts` as shares, or zeros if no frame is informative."""
         return [count / max(sum(self.counts), 1) for count in self.counts]
 
     @property
     def borderline(self) -> bool:
+        """Whether the own and the cumulative share give different scores."""
         return self.method == "rule" and self.mayo != self.mayo_by_other_share
 
     @property
     def calibrated(self) -> bool:
+        """Whether the thresholds are other than the paper's."""
         return self.method == "rule" and self.rule.calibrated
 
     @property
     def is_ungradable(self) -> bool:
+        """Whether too little footage was informative for a score."""
         return self.method != "none" and self.mayo is None and not self.items
 
     @property
     def activity(self) -> str:
-        """As trials name it: remission is Mayo 0, and improvement is reached from Mayo 1 down."""
+        """As trials name it: `remission` (Mayo 0), `improvement` (Mayo 1) or `active disease`.
+        Without a score it is `ungradable`, or `ungraded` if the model gives no Mayo grades."""
         if self.mayo is None:
             return "ungradable" if self.is_ungradable else "ungraded"
         return ACTIVITY[self.mayo]
 
     @property
     def state(self) -> str:
-        """As the paper names it, in which Mayo 1 is remission too."""
+        """`activity` in the paper's words, in which Mayo 1 is `remission` too."""
         is_quiet = self.mayo is not None and self.mayo < FIRST_ACTIVE_GRADE
         return "remission" if is_quiet else self.activity
 
@@ -139,6 +183,7 @@ class VideoScore:
 
     @property
     def summary(self) -> dict[str, Any]:
+        """What `--json` prints for this video."""
         head = ["video_id", "mayo", "severity", "activity", "state", "informative_fraction"]
         head += ["proportions", "borderline", "calibrated", "warnings"]
         values = {name: getattr(self, name) for name in head} | asdict(self)

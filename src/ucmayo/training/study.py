@@ -35,14 +35,25 @@ _CURVE_FOLDS = 5
 
 @dataclass(frozen=True)
 class Findings:
-    """Held-out results of one network. What the config did not ask for is `None`."""
+    """Held-out results of one network. What the config did not ask for is `None`.
 
-    held_out: pd.DataFrame  # the model itself, on the validation and test patients
+    Each table is also a CSV file in the network's folder. For pictures, the columns are `accuracy`,
+    `sensitivity`, `specificity`, `auc`, `f1`, `precision`, `average_precision` and the expected
+    `calibration_error` in ten bins. For grades, rates are means over the grades that occur, and
+    quadratic `kappa` is added. For videos, each `score` of the scale has `kappa` with its interval
+    by patient, `accuracy` and `within_one`.
+    """
+
+    held_out: pd.DataFrame
+    """The saved model, on the validation and test patients. For videos, all folds together too."""
     folds: pd.DataFrame | None = None
+    """A row for each fold; for pictures, then their mean and sample standard deviation."""
     learning_curve: pd.DataFrame | None = None
-    # Of grades: "val", "test" and all "folds" together.
+    """A row for each number of `training_pictures`."""
     agreement: dict[str, Agreement] = field(default_factory=dict)
-    on_degraded: bool = False  # whether made-up frames, not real labels, are among those judged
+    """Of Mayo grades, for `val`, `test` and all `folds` together."""
+    on_degraded: bool = False
+    """Whether made-up bad frames, and not only real labels, were judged."""
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:

@@ -19,18 +19,37 @@ OBSERVED, UNSEEN = "observed", "unseen"
 @dataclass(frozen=True)
 class Analysis:
     baseline: str
+    """The visit that changes are measured from."""
     control: str
-    measure: str  # of `changes`: "severity", or "mayo" where the scores have none
+    """The arm that the others are compared with."""
+    measure: str
+    """Of `changes`: `severity`, or `mayo` where the scores have none."""
     rates: pd.DataFrame
+    """`endpoint`, `visit`, `arm`, `patients`, `responders`, `rate`, `low` and `high`."""
     differences: pd.DataFrame
-    sensitivity: pd.DataFrame  # the differences again, for each `analysis` with fewer patients
+    """`endpoint`, `visit`, `arm`, `difference` (its rate less the control's, as a fraction), `low`,
+    `high`, `patients`, `responders`, `control_patients` and `control_responders`."""
+    sensitivity: pd.DataFrame
+    """The differences again, for each `analysis`: `observed` leaves out unknown outcomes, and
+    `unseen` the patients whom the model has met, if it has met some."""
     changes: pd.DataFrame
+    """`visit`, `arm`, `patients`, the means `baseline` and `change`, `adjusted_change` (at the mean
+    baseline of all arms) with `adjusted_low` and `adjusted_high`, and its `difference` from the
+    control's with `low` and `high`."""
     shifts: pd.DataFrame
-    completeness: pd.DataFrame  # videos by visit and arm
+    """Patients by `visit`, `arm` and `baseline_mayo`, in `to_0` to `to_3` and `to_none`."""
+    completeness: pd.DataFrame
+    """Videos by `visit` and `arm`: `expected`, `scored`, `ungradable` (listed, with no score),
+    `missing` (no row, no `video_id`, or not among the scores), and `ungradable_share` of those that
+    are not missing."""
     sites: pd.DataFrame
-    visits: pd.DataFrame  # each patient at each visit
+    """The same by `site`."""
+    visits: pd.DataFrame
+    """Each patient at each visit, as in `analysed_visits.csv`: the only table with patient ids."""
     notes: list[str]
+    """What was left out, and whatever else qualifies the figures."""
     synthetic: bool
+    """Whether any of it rests on generated pictures."""
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
@@ -40,6 +59,8 @@ class Analysis:
 
     @property
     def summary(self) -> dict[str, Any]:
+        """What `--json` prints and `trial.json` holds: these fields but `visits`, with each table
+        as a list of rows. A figure that the data cannot give is `null`."""
         lists = {
             name: table.astype(object).where(table.notna(), None).to_dict("records")
             for name, table in self.tables.items()
