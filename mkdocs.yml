@@ -66,7 +66,6 @@ nav:
       - phantom.md
   - "Guides: colitis":
       - colitis.md
-      - colitis-trial.md
       - colitis-reference.md
   - "Guides: both tools":
       - privacy.md

@@ -25,9 +25,9 @@ def ucmayo_json(*arguments):
     return json.loads(result.stdout)
 
 
-def guide_commands(first_heading, next_heading, page="colitis.md"):
+def guide_commands(first_heading, next_heading):
     """The arguments of each `ucmayo` line between two headings of the guide."""
-    guide = (Path(__file__).parents[2] / "docs" / page).read_text("utf-8")
+    guide = (Path(__file__).parents[2] / "docs/colitis.md").read_text("utf-8")
     text = guide[guide.index(f"## {first_heading}") : guide.index(f"## {next_heading}")]
     return [shlex.split(line) for line in re.findall(r"^ucmayo (.*)", text, re.MULTILINE)]
 

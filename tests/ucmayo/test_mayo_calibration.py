@@ -176,3 +176,10 @@ def test_calibrating_again_does_not_flatter_the_cross_validation(tmp_path):
     assert first.rule.score(counts[-1]) == 3
     kappas = [one.agreement["cumulative"].kappa_quadratic.value for one in (first, second)]
     assert kappas[0] == kappas[1] < 1
+
+
+def test_synthetic_videos_never_calibrate_a_real_model(tmp_path):
+    model = write_cards(tmp_path / "m")
+    found = calibrate(*noisy_study(synthetic=1), model=model, folds=2)
+    assert (found.stored_in, read_scorer(model).card.rule.calibrated) == (None, False)
+    assert "synthetic" in found.notes[-1]

@@ -25,7 +25,7 @@ def quickly(stored, *_, **__):
 def test_the_walk_leads_from_videos_and_workbooks_to_the_trials_report(monkeypatch):
     for module in (classifier, video_grader, features):
         monkeypatch.setattr(module, "start", quickly)
-    walk = guide_commands("From videos to the report", "The table of visits", "colitis-trial.md")
+    walk = guide_commands("From videos to the report", "In Python")
     smaller = [["--patients", 4, "--seconds", 4], SMALL, [], [], []]
     for command, options in zip(walk, smaller, strict=True):
         result = ucmayo(*command, *options)

@@ -97,6 +97,9 @@ def calibrate(
     before = choose_rule(scorer)
     rule = choose_rule(scorer, PAPER_THRESHOLDS, share or before.share, min_informative_s)
     fit = fit_thresholds(replay, readers, rule, folds, seed)
+    if scorer and fit.synthetic and not scorer.card.synthetic:
+        store = False
+        fit.notes.append("Thresholds from synthetic videos are never stored in a real model.")
     stored_in = scorer.folder if scorer and store else None
     if out is not None:
         with writing_result(out, inputs=[frames, readers]) as staging:
