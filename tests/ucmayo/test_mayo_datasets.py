@@ -43,6 +43,13 @@ def test_a_limuc_name_under_two_grades_is_two_pictures():
     assert rows(load_labels("limuc"), "mayo") == expected
 
 
+def test_one_of_limucs_folds_keeps_its_validation_patients():
+    for fold, patient, split in [(0, 1, "val"), (0, 2, "train"), (1, 1, "train"), (1, 2, "val")]:
+        touch(f"folds/fold_{fold}/{split}/Mayo 1/UC_patient_{patient}_1.bmp")
+    assert [split for _, split in rows(load_labels("folds/fold_0"), "split")] == ["val", ""]
+    assert load_labels("folds")["split"].tolist() == ["", ""]
+
+
 def test_hyperkvasir_needs_a_choice_for_grades_in_between():
     findings = "hk/labeled-images/lower-gi-tract/pathological-findings"
     touch(*(f"{findings}/ulcerative-colitis-grade-{g}/{g}.jpg" for g in ("0-1", "1", "1-2", "3")))

@@ -3,6 +3,7 @@
 import glob
 import logging
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Set
 from pathlib import Path
 from typing import Any
@@ -41,20 +42,24 @@ def _limuc(source: Source, pictures: list[Path]) -> Rows:
     A few names stand under two grades, so only name and grade together say which picture it is.
     """
     by_name: dict[tuple[str, str], dict[str, Any]] = {}
-    strays, all_test = [], _split_of(source.path.resolve().name) == "test"
+    splits: dict[tuple[str, str], set[str]] = defaultdict(set)
+    strays, root = [], _split_of(source.path.resolve().name)
     for path in pictures:
         name, grade = _LIMUC_FILE.fullmatch(path.stem), _GRADE_FOLDER.fullmatch(path.parent.name)
         if not (name and grade):
             strays.append(path.name)
             continue
         row = {"path": path, "mayo": int(grade[1]), "patient_id": f"limuc-{name[1]}"}
-        first = by_name.setdefault((path.stem, grade[1]), row)
+        by_name.setdefault(key := (path.stem, grade[1]), row)
         parts = path.relative_to(source.path).parts
-        if all_test or any(part.lower().startswith("test") for part in parts):
-            first["split"] = "test"
+        named = ("test" if part.lower().startswith("test") else _split_of(part) for part in parts)
+        splits[key] |= {root, *named} - {""}
     if strays:
         logger.warning("%s: left out, as not in LIMUC's layout: %s.", source.path, some_of(strays))
-    yield from by_name.values()
+    for key, row in by_name.items():
+        # Its authors' scripts write `fold_N/train` and `fold_N/val`. Over all folds, none is `val`.
+        split = "test" if "test" in splits[key] else "val" if splits[key] == {"val"} else ""
+        yield row | {"split": split}
 
 
 def _warn_of_unused(source: Source, names: Set[str], folders: Set[str]) -> None:
