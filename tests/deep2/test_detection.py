@@ -8,12 +8,15 @@ from support.flashes import write_flash
 
 import deep2
 from deep2.detectors.network import FrameScorer
+from deep2.models.boxes import anchors_by_level
+from deep2.models.spec import ModelSpec
 from deep2.operating_point import OperatingPoint
 from deep2.temporal import KofN
 from endocore.crop import find_crop
 from endocore.errors import InputError
 from endocore.preprocess import Letterbox
-from endocore.video import open_video, write_video
+from endocore.runtime import Runner
+from endocore.video import Crop, open_video, write_video
 
 
 @pytest.fixture(scope="module")
@@ -121,3 +124,24 @@ def test_memory_stays_finite_and_detection_lasts_over_25000_frames(
     assert all(0 < part.max() <= 6 for part in scorer.state)
     assert np.ptp(passes[-1]) > 0.5
     np.testing.assert_allclose(passes[-1], passes[1], atol=0.01)
+
+
+def test_a_repeated_picture_takes_no_second_pass_unless_the_model_remembers():
+    passes = []
+
+    def run(images, *state):
+        passes.append(images.max())
+        count = sum(map(len, anchors_by_level(spec)))
+        logits = np.full((1, count, 1), images.max() / 10, np.float32)
+        return [logits, np.zeros((1, count, 4), np.float32), *state]
+
+    squares = [np.full((32, 32, 3), level, np.uint8) for level in (1, 1, 1, 9, 9, 1)]
+    found = []
+    for memory, expected in [((), [1, 9, 1]), ((32,), [1, 1, 1, 9, 9, 1])]:
+        spec = ModelSpec(architecture="ssd", size=32, strides=(32,), memory_strides=memory)
+        scorer = FrameScorer(Runner(run, "test", "fp32"), spec, Letterbox(Crop(0, 0, 32, 32), 32))
+        passes.clear()
+        found.append([scorer.score_square(square).scores[0] for square in squares])
+        assert passes == expected
+    assert found[0] == found[1]
+    assert found[0][2] < found[0][3]

@@ -1,6 +1,7 @@
 """A model folder as a detector."""
 
 from collections.abc import Callable
+from concurrent.futures import Future
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,6 +23,8 @@ from endocore.video import Crop, Frame, Video
 if TYPE_CHECKING:
     from torch import nn
 
+Outputs = tuple[np.ndarray, np.ndarray]  # logits and offsets
+
 
 @cache
 def _anchors(spec: ModelSpec) -> np.ndarray:
@@ -38,18 +41,31 @@ class FrameScorer:
     def __init__(self, runner: Runner, spec: ModelSpec, letterbox: Letterbox) -> None:
         self.runner, self.anchors, self.letterbox = runner, _anchors(spec), letterbox
         self.spec, self.state = spec, empty_state(spec)
+        self._latest: tuple[bytes, Future[Outputs]] = b"", Future()
 
     def score(self, frame: Frame) -> Detections:
         return self.score_square(self.letterbox.apply(frame))
 
     def score_square(self, square: np.ndarray) -> Detections:
-        return self.boxes(self.run(square))
+        return self.boxes(self.run(square) if self.state else self._run_if_new(square))
 
-    def run(self, square: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _run_if_new(self, square: np.ndarray) -> Outputs:
+        """A frozen or doubled picture shares the pass of the one before, even one under way."""
+        pixels, (latest_pixels, outputs) = square.tobytes(), self._latest
+        if pixels != latest_pixels:
+            outputs = Future()
+            self._latest = pixels, outputs
+            try:
+                outputs.set_result(self.run(square))
+            except BaseException as error:  # raised below, here and in any lane that waits
+                outputs.set_exception(error)
+        return outputs.result()
+
+    def run(self, square: np.ndarray) -> Outputs:
         logits, offsets, *self.state = self.runner.run(square[None], *self.state)
         return logits[0], offsets[0]
 
-    def boxes(self, outputs: tuple[np.ndarray, np.ndarray]) -> Detections:
+    def boxes(self, outputs: Outputs) -> Detections:
         found = decode(*outputs, self.anchors, fuse=self.spec.fuse_boxes)
         boxes = self.letterbox.to_source(found.boxes)
         inside_picture = (boxes[:, 2:] - boxes[:, :2]).min(axis=1) >= 1

@@ -14,7 +14,7 @@ from endocore.video import Video
 MOST_HEIGHT = 540
 # So that captions are legible on a small recording.
 LEAST_SIDE = 480
-CRF, PRESET = 23, "superfast"
+CRF, PRESET = 23, "ultrafast"
 
 
 def overlay_view(video: Video) -> View:

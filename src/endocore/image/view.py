@@ -17,6 +17,7 @@ from endocore.image.covering.references import Neighbours, Past
 from endocore.image.covering.sample import sample_of, stretched
 from endocore.preprocess import Letterbox
 from endocore.video import Crop, Frame, Video
+from endocore.video.frame import quick_resize
 
 # Of the frame's width. Rectangles that differ by less are the same one.
 _CROP_NOISE = 0.02
@@ -96,7 +97,7 @@ class View(Letterbox):
             return np.zeros((*self.size[::-1], 3), np.uint8)
         field, bars = cover
         shown = (stretched(field, self.size) > 127).view(np.uint8)
-        picture = super().picture(frame)
+        picture = frame.region(self.crop, self.size, quick_resize)
         if bars.any():
             picture = _filled(picture, stretched(bars, self.size) > 0, shown)
         return cv2.copyTo(picture, shown)

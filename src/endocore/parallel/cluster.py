@@ -5,12 +5,11 @@ import os
 import secrets
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from ipaddress import ip_address
 from typing import Any, TypeVar
-from unittest import mock
 
 from endocore.errors import InputError
 from endocore.parallel.lanes import usable_cores
@@ -62,6 +61,12 @@ class Cluster:
                 ray.cancel(unwanted)
 
 
+def _environment(**settings: str) -> AbstractContextManager[object]:
+    from unittest import mock  # slow to import, and most runs have no cluster
+
+    return mock.patch.dict(os.environ, settings)
+
+
 def _start_local() -> None:
     import ray
 
@@ -71,7 +76,7 @@ def _start_local() -> None:
             f"{_MANY_MACHINES}=0 before importing it, or call `ray.init` yourself."
         )
     cores = usable_cores()
-    with mock.patch.dict(os.environ, OMP_NUM_THREADS="1"):  # workers inherit it
+    with _environment(OMP_NUM_THREADS="1"):  # workers inherit it
         # Even with the dashboard and usage statistics off, Ray starts the dashboard's process,
         # which asks cloud metadata addresses what machine this is. Given a port that cannot be
         # bound, it logs an error and goes on without that process.
@@ -93,7 +98,7 @@ def open_cluster(address: str | None, runtime: str = "auto") -> Iterator[Cluster
     if not find_spec("ray"):
         raise InputError("--ray needs Ray. Install the extra: pip install 'deep2-ucmayo[ray]'.")
     settings = _LOCAL_SETTINGS if address == "local" else {}
-    with mock.patch.dict(os.environ, settings, RAY_USAGE_STATS_ENABLED="0"):
+    with _environment(**settings, RAY_USAGE_STATS_ENABLED="0"):
         import ray
 
         joined_before = ray.is_initialized()

@@ -1,5 +1,6 @@
 """One frame, and the quick way from a decoder's planes to a small RGB picture."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 
@@ -13,6 +14,8 @@ from endocore.video.hdr import HLG, PQ, to_ordinary
 from endocore.video.rectangle import Crop
 
 MAX_PIXELS = 8192 * 8192
+
+Resize = Callable[[np.ndarray, tuple[int, int]], np.ndarray]
 
 _PLANAR_BITS = {
     f"{family}{chroma}p{suffix}": bits
@@ -35,16 +38,23 @@ def check_picture_size(size: tuple[int, int], source: object) -> None:
         )
 
 
-def resize(picture: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """An anti-aliased copy at (width, height).
-
-    OpenCV averages areas quickly only for exact halving, so all else is done by interpolation.
-    """
-    width, height = size
-    while picture.shape[1] > 2.5 * width and picture.shape[0] > 2.5 * height:
+def _halved(picture: np.ndarray, size: tuple[int, int], times: float) -> np.ndarray:
+    """Until it is at most `times` the size. OpenCV averages areas quickly only when it halves."""
+    while picture.shape[1] > times * size[0] and picture.shape[0] > times * size[1]:
         rows, columns = picture.shape[0] // 2, picture.shape[1] // 2
         even = picture[: 2 * rows, : 2 * columns]
         picture = cv2.resize(even, (columns, rows), interpolation=cv2.INTER_AREA)
+    return picture
+
+
+def quick_resize(picture: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """A copy at (width, height) for the eye, in a third of the time that `resize` can take."""
+    return cv2.resize(_halved(picture, size, 2), size, interpolation=cv2.INTER_LINEAR)
+
+
+def resize(picture: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """An anti-aliased copy at (width, height). Stored models depend on its exact values."""
+    (width, height), picture = size, _halved(picture, size, 2.5)
     if picture.shape[1] > 1.25 * width or picture.shape[0] > 1.25 * height:
         doubled = cv2.resize(picture, (2 * width, 2 * height), interpolation=cv2.INTER_LINEAR)
         return cv2.resize(doubled, size, interpolation=cv2.INTER_AREA)
@@ -107,20 +117,21 @@ class Frame:
         """The whole frame as displayed: a new RGB uint8 array."""
         if self._wide_colour:
             return self.region(Crop(0, 0, *self.size), self.size)
-        return self._cut(self._rgb(), (0, 0, *self.size), self.size)
+        return resize(self._cut(self._rgb(), (0, 0, *self.size)), self.size)
 
-    def region(self, crop: Crop, size: tuple[int, int]) -> np.ndarray:
+    def region(self, crop: Crop, size: tuple[int, int], scale: Resize = resize) -> np.ndarray:
         """`crop` of the displayed frame, scaled to (width, height): a new RGB uint8 array."""
         edges = (crop.x1, crop.y1, crop.x2, crop.y2)
         pixels, wide = self.pixels, self._wide_colour
         if isinstance(pixels, np.ndarray) or pixels.format.name not in _PLANAR_BITS:
-            rgb = self._cut(self._rgb("rgb48le" if wide else "rgb24"), edges, size)
+            rgb = scale(self._cut(self._rgb("rgb48le" if wide else "rgb24"), edges), size)
             return to_ordinary(rgb / np.float32(65535), *wide) if wide else rgb
         bits = _PLANAR_BITS[pixels.format.name]
         planes = []
         for plane in pixels.planes:
             rows = np.frombuffer(memoryview(plane), "u1" if bits == 8 else "<u2")
-            planes.append(self._cut(rows.reshape(plane.height, -1)[:, : plane.width], edges, size))
+            stored = rows.reshape(plane.height, -1)[:, : plane.width]
+            planes.append(scale(self._cut(stored, edges), size))
         yuv = cv2.merge(planes)
         full_range = pixels.color_range == ColorRange.JPEG or pixels.format.name.startswith("yuvj")
         is_untagged = wide and wide[1] and pixels.colorspace not in _LUMA_SHARES
@@ -156,12 +167,10 @@ class Frame:
             src_color_range=pixels.color_range,
         )
 
-    def _cut(
-        self, stored: np.ndarray, edges: tuple[int, int, int, int], size: tuple[int, int]
-    ) -> np.ndarray:
+    def _cut(self, stored: np.ndarray, edges: tuple[int, int, int, int]) -> np.ndarray:
         """Chroma planes, non-square pixels and a change of size all just stretch over the frame."""
         shown = self.orientation.apply(stored)
         across, down = shown.shape[1] / self.size[0], shown.shape[0] / self.size[1]
         left, top = int(edges[0] * across + 0.49), int(edges[1] * down + 0.49)
         right, bottom = int(edges[2] * across + 0.51), int(edges[3] * down + 0.51)
-        return resize(shown[top : max(bottom, top + 1), left : max(right, left + 1)], size)
+        return shown[top : max(bottom, top + 1), left : max(right, left + 1)]
