@@ -62,8 +62,6 @@ nav:
       - video.md
       - review.md
       - labelling.md
-      - annotators.md
-      - phantom.md
   - "Guides: colitis":
       - colitis.md
       - colitis-reference.md

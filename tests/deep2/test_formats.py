@@ -99,6 +99,16 @@ def test_real_colon_has_its_official_split_and_lesion_table(tmp_path):
     assert "is said to have 12 frames" in refusal(load_dataset, root)
 
 
+def test_real_colons_lesion_table_may_have_been_through_a_spreadsheet(tmp_path):
+    put(tmp_path / "video_info.csv", "unique_video_name,fps,num_frames\n001-001,25,1\n")
+    thing = "<unique_id>p</unique_id>" + bndbox((1, 1, 20, 20))
+    put(tmp_path / "001-001_annotations/001-001_0.xml", voc_xml([thing]))
+    header = "unique_object_id;unique_video_name;size [mm];Site;Histology Class\n"
+    put(tmp_path / "lesion_info.csv", header + "p;001-001;4,5 mm;sigma;AD\n")
+    described = load_dataset(tmp_path).polyps.loc[0, ["size_mm", "location", "histology"]]
+    assert described.tolist() == ["4.5", "sigma", "AD"]
+
+
 def test_sun_seg_keeps_training_polyps_out_of_the_test_split(tmp_path):
     clips = [
         "TrainDataset/GT/case1_1",
@@ -172,6 +182,8 @@ def test_masks_of_zeros_and_ones_and_sequences_as_patients(tmp_path):
     dataset = load_dataset(tmp_path)
     assert rows(dataset, "polyp_id", "x1", "x2")[:2] == [["1", 0, 20], ["2", 40, 60]]
     assert dataset.videos["patient_id"].nunique() == 2
+    put(tmp_path / "sequences.csv", "sequence,first_frame,last_frame\n1,11,20\n")
+    assert "no picture lies in any" in refusal(load_dataset, tmp_path)
 
 
 def test_a_sun_box_without_its_class_is_no_negative(tmp_path):

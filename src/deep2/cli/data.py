@@ -40,7 +40,11 @@ def check(
     json: JsonOption = False,
     **shared: Any,
 ) -> None:
-    """List every problem of a dataset, or else count what it holds."""
+    """List every problem of a dataset, or else count what it holds.
+
+    Beyond the checks of every command, it requires each file that has a path, and looks for copies
+    in two splits. It does not decode every frame.
+    """
     from deep2.api.data import check_dataset
 
     result = check_dataset(dataset, **shared)
@@ -62,7 +66,12 @@ def split(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Redraw existing splits.")] = False,
     labels: LabelsOption = None,
 ) -> None:
-    """Fill in the `split` column of videos.csv, patient by patient."""
+    """Fill in the `split` column of videos.csv, patient by patient.
+
+    Patients with and without polyps are shared out alike, and those who share a copy go into one
+    split. Patients who have a split keep it, unless you give --overwrite. Each earlier table is
+    kept, as videos.before-split.csv, videos.before-split-2.csv and so on.
+    """
     from deep2.data import split_dataset
 
     _print_counts(split_dataset(dataset, val, test, seed, overwrite, labels))
@@ -92,7 +101,21 @@ def convert(
     vid_stride: VidStrideOption = None,
     **shared: Any,
 ) -> None:
-    """Write a dataset for a labelling tool or a trainer, or in the native format."""
+    """Write a dataset for a labelling tool or a trainer, or in the native format.
+
+    A silent, upright H.264 MP4 with square pixels and a steady rate is copied for a labelling tool.
+    Any other video is encoded as one, frame for frame, since the tool would count or stretch it
+    differently. A track ends at each gap, so no tool fills in a box that nobody drew.
+
+    COCO and YOLO leave out frames that are ignored or show a polyp without its box, since a trainer
+    would take them as polyp-free. YOLO also leaves out those between two appearances of a polyp,
+    unless they are hard negatives. Left-out frames with a box go into images/unannotated. Without
+    splits, about a fifth of the patients become YOLO's val.
+
+    A .json file for --out is the COCO file alone, which keeps patients and splits. With
+    --predictions, the boxes that alert at the point that detect used, else at the model's, become
+    findings. --threshold, --k and --n set another point.
+    """
     from deep2.api.convert import convert_dataset
     from deep2.data.exports.whole_frames import WHOLE_FRAMES
 

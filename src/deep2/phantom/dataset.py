@@ -38,6 +38,13 @@ def make_phantom(
     `options` are the fields of `PhantomSettings`: `seed`, `seconds`, `fps`, `size` (width, height),
     `blur` and `occlusion` (shares of the time) and `mimics_per_minute`. A video depends only on
     these, its split and its number. `workers` processes render; the default is one for each core.
+
+    Polyps are domes of 5-18 mm that come out from behind a fold for a median of about 3 s. A box
+    encloses their visible part, whatever blurs or drifts over it. Mimics are bulging folds, coated
+    stool and cloudy bubbles. The last digit of a video's number decides some content: 4 and 9 have
+    no polyp, 0 has one in view for over 30 s (if `seconds` is 47 or more), 1 for a single frame,
+    and 2 and 7 one that is lost and found again. `endoscopist_detected` is made up: a 9 mm polyp in
+    view for 1.5 s is noticed half of the time.
     """
     folder = Path(folder)
     settings = parse_settings(PhantomSettings, options, "phantom")

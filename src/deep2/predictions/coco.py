@@ -1,4 +1,9 @@
-"""COCO results: a list of boxes as x, y, width and height, each with an image id."""
+"""COCO results: a list of entries with `image_id`, `bbox` (x, y, width, height) and `score`.
+
+Give as the dataset the one COCO file whose image ids they use; it also names each `category_id`.
+Pictures' names work too, as ids (7 is `0007.png`) or under `file_name`. Where ids could be either,
+choose the format `coco-ids` or `coco-names`.
+"""
 
 from pathlib import Path, PureWindowsPath
 from typing import Any

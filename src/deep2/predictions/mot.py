@@ -1,4 +1,8 @@
-"""MOT detections or results: `<video>.txt` or `<video>/det/det.txt`, counting from 1."""
+"""MOT detections or results. Give a folder with `VIDEO.txt` or `VIDEO/det/det.txt` for each video.
+
+Frames and pixels count from 1. The eighth of nine columns is a class. If all scores are -1 or
+missing, every box counts at any threshold.
+"""
 
 from pathlib import Path
 

@@ -1,4 +1,9 @@
-"""Predictions as a CSV or Parquet table, with their provenance in a JSON file beside it."""
+"""A CSV or Parquet table with `video_id`, `frame`, `x1`, `y1`, `x2`, `y2` and `score`.
+
+Frames count from 0, and boxes are in pixels of the full frame as it is shown. A class may stand
+under `label`, `class`, `class_name`, `category`, `class_id` or `category_id`. `deep2 predict`
+writes the table's provenance into a JSON file beside it.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace

@@ -1,6 +1,13 @@
-"""Ultralytics' text files: one a picture or frame, with rows `class cx cy w h score [track]`.
+"""The folder of text files that Ultralytics writes with `save_txt=True save_conf=True`.
 
-A model that segments or turns its boxes writes a polygon's points in place of the box.
+- A row is `class cx cy w h score`, perhaps with a track id, or has a polygon in place of the box.
+  Poses are refused. Rows that a rerun appended again count once.
+- `VIDEO_n.txt` is frame n - 1, and other files are named after pictures. Where names repeat, use a
+  folder for each video id. A YOLO dataset names the class numbers.
+- With `--vid-stride`, file n is frame n x stride - 1. Between two frames that both have boxes, the
+  boxes are held at the lower score. In `compare`, the stride holds for all such folders.
+- Without that option, files that fit the annotations clearly better at some stride are refused.
+  This check cannot see every stride, as on polyp-free videos.
 """
 
 import re

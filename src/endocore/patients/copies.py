@@ -1,4 +1,8 @@
-"""Which stills and videos are copies of each other, or of what a model was trained on."""
+"""Which stills and videos are copies of each other, or of what a model was trained on.
+
+Videos must have the same length and be alike in half of their places. A still is a copy of a frame
+folder only if it has the bytes of one of its frames. docs/datasets.md has the measured distances.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence

@@ -2,7 +2,8 @@
 
 A picture's hash is the signs of 400 cosine coefficients of its texture, taken at 64x64 pixels.
 Model cards store these, so the recipe must not change without a new prefix. For the same reason it
-does not rely on the search for the endoscope's picture.
+does not rely on the search for the endoscope's picture. The patterns are about a twentieth of the
+frame wide or more, so neither text nor a face can be read back.
 """
 
 import hashlib

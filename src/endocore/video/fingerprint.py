@@ -1,4 +1,7 @@
-"""Hashes of whole recordings, remembered so that each is read for its hash only once."""
+"""Hashes of whole recordings, remembered so that each is read for its hash only once.
+
+They are kept under `fingerprints/` in `$ENDOCORE_CACHE`, by default in the user's cache folder.
+"""
 
 import time
 from collections.abc import Sequence

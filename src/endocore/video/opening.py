@@ -21,7 +21,25 @@ logger = logging.getLogger(__name__)
 def open_video(path: str | Path, fps: float | None = None) -> Video:
     """Open a video file, a DICOM file, a folder of frames or a still.
 
-    `fps` gives a folder its frame rate. A video file's own timestamps always win.
+    `fps` gives a folder its frame rate. A video file's own timestamps always win. The result
+    has `frames()`, `frames_at(indices)`, `sample(per_second)`, `frame_count()`, `frame_edges()`,
+    `fingerprint()`, `size` (as shown) and `stored_size` (before stretching and turning).
+
+    - Containers are MP4, MOV, MKV, WebM, AVI, MPEG-TS, MPEG-1/2, WMV, FLV, MXF, DV, Ogg, NUT and
+      Y4M. The largest video stream is read. Playlists and URLs are refused, whatever their name.
+    - Stills are JPEG, PNG, BMP, TIFF or WebP, of up to 8192 x 8192 pixels. They become 8-bit RGB,
+      with transparency over black.
+    - The header's frame count is ignored. Frames that an edit list hides, or that precede the first
+      keyframe, are not counted. After a change of size, frames are stretched to the first size.
+    - The file's tags decide its colours, and untagged video is BT.601. HDR becomes BT.709 by a
+      fixed curve, with white at 203 nits.
+    - An incomplete last picture is replaced by the frame before it, with a note. In a container
+      that does not show it is whole, such as MPEG-TS, it looks like a partial copy and is refused.
+    - DICOM may hold MPEG-2, H.264 or HEVC, or frames that are uncompressed, RLE, baseline JPEG or
+      JPEG 2000. Lossless JPEG and JPEG-LS need a pydicom plugin. Such frames are timed by Frame
+      Time Vector, Frame Time, Cine Rate or Recommended Display Frame Rate, in that order, or else
+      by `fps`. Grey is scaled to 8 bits without a window. Folders are searched for `.dcm` and
+      `.dicom` files.
     """
     path = Path(path)
     if path.is_dir():

@@ -170,6 +170,13 @@ def merge_annotations(
 
     The first call writes `out`/disagreements.csv for a third reader to fill in. The next reads it,
     or `decisions` if given, and writes the merged dataset into `out`.
+
+    Polyps are matched one to one within each video, so that the readers mark the same place (IoU
+    0.2) in as many frames as possible. Sparse boxes are interpolated. Footage that either reader
+    left unannotated is not compared, and stays ignored. A pair that agrees is in view wherever
+    either reader says so, with their mean box where each drew one, else A's, else B's. Polyps keep
+    A's ids, and videos A's splits and patients. Both readers' hard negatives are kept where they
+    are still polyp-free.
     """
     out, inputs = Path(out), [*a.files(), *b.files(), decisions or ""]
     check_result(out, table_names(out), inputs)

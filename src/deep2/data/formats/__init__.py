@@ -1,6 +1,8 @@
 """One module per annotation format, each with `recognises(path)` and `read(path) -> Draft`.
 
-To add a format, write its module here and put its name into `TIERS`.
+To add a format, write its module here and put its name into `TIERS`. `read` hands videos and
+boxes to a `Collector`; checks, classes and linking follow by themselves. `polyp_free.py` is the
+shortest example. The module's docstring becomes its entry in the manual's reference.
 """
 
 # The first tier with a match decides, since a public set also looks like the general format that it

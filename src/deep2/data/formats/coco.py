@@ -1,4 +1,16 @@
-"""COCO, whose images are stills, and COCO-VID, whose images are frames of videos."""
+"""COCO, whose images are stills, and COCO-VID, whose images are frames. Give a file or its folder.
+
+- A listed image without a box is polyp-free. A file that lists none, such as REAL-Colon's default
+  export, cannot show false alarms. That export's procedures count as patients.
+- The name of the file or its folder gives the split, as in CVAT's and Roboflow's exports.
+- An empty `bbox` comes from the polygon or the mask. Objects marked `iscrowd` or `ignore` are
+  dropped, except CVAT's brush masks. CVAT's `rotation` is applied.
+- Where no path leads to a picture, pictures are looked for by name in `images`.
+- In videos, a polyp is an `instance_id` or `track_id`, and boxes without one are linked. The frame
+  rate is that of the video file, else its `fps`, else `--fps`.
+- `frame_id` counts from 1 if that is the file's lowest, unless a video ends one short of its stated
+  length or `deep2` wrote the file. `"first_frame_id": 0` or `1` under `info` settles it.
+"""
 
 import re
 from collections import Counter, defaultdict

@@ -1,4 +1,18 @@
-"""CVAT's XML: exports of a job, task or project, for video or for images, also zipped."""
+"""CVAT's XML, for video or for images. Give a file, a zip file, or a folder of them.
+
+Videos are looked for by name, beside the export and one folder further in. Without them, give
+`--fps`. Subsets become splits.
+
+- A polyp is a `polyp_id` attribute, else a group within one job, else a track. Single shapes last
+  one frame and are linked.
+- A track that ends with its job is joined to one of its label that starts the next job in the same
+  place (IoU 0.3).
+- `outside` ends a stretch and is no box. A file of keyframes only is interpolated, and its open
+  tracks run to the last frame.
+- Deleted frames are ignored, but the export for video shows a deletion only inside a track.
+- With a frame step, skipped frames are interpolated within a track and ignored elsewhere.
+- Lines and points are refused under a polyp's label, and left out under another.
+"""
 
 import zipfile
 from pathlib import Path

@@ -1,4 +1,8 @@
-"""CVC-VideoClinicDB: a numbered folder per video, with its frames and masks."""
+"""CVC-VideoClinicDB. Give the folder of numbered videos, and `--fps`.
+
+Each video's folder holds its frames, and masks whose names end in `_mask` or `_polyp`, or else the
+folders `images` and `masks`. A video counts as one polyp. There are no splits.
+"""
 
 from pathlib import Path
 

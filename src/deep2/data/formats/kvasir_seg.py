@@ -1,4 +1,8 @@
-"""Kvasir-SEG, also as HyperKvasir's segmented images: stills with boxes in one JSON file."""
+"""Kvasir-SEG (Jha et al., 2020). Give the folder with `images` and `kavsir_bboxes.json`.
+
+HyperKvasir's segmented images, with `bounding-boxes.json`, are read alike. Each box is a polyp. The
+stills have no patients and no splits.
+"""
 
 from pathlib import Path
 

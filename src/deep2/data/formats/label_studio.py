@@ -1,4 +1,13 @@
-"""Label Studio's JSON: boxes in percent, and keyframes numbered on the player's own clock."""
+"""Label Studio's JSON. Give the export, with its videos beside it or its pictures in `images`.
+
+- Each region is a polyp. In pictures it may be a rectangle, a polygon or an ellipse. Export brush
+  strokes as "Brush labels to COCO".
+- A task that nobody submitted is ignored. Of several annotations, mark one as ground truth.
+- Frames count on the labelling page's clock, and are placed by time where that is not the video's.
+  A disabled keyframe is still a box.
+- Frames that only the timeline marks as showing a polyp are ignored. Such a stretch without any box
+  is refused.
+"""
 
 import re
 from collections.abc import Iterator

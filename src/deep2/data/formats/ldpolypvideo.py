@@ -1,4 +1,9 @@
-"""LDPolypVideo: frame folders, and a text file a frame that starts with its number of boxes."""
+"""LDPolypVideo (Ma et al., 2021). Give the root, `TrainValid` or `Test`, and `--fps`.
+
+Each frame has a text file that starts with its number of boxes. A frame whose count does not match
+its rows is ignored. The set has no polyp ids, so boxes are linked. `TrainValid` is `train`. Read
+the separate videos without polyps as `polyp-free`.
+"""
 
 from pathlib import Path
 

@@ -1,4 +1,26 @@
-"""A folder of stills beside a folder of masks, such as CVC-ClinicDB."""
+"""Stills with masks. Give the folder with `images` and `masks`, or CVC-ClinicDB's root.
+
+A mask has its picture's name, perhaps with `_mask`, `_gt`, `_seg` or `_label`. It is read as flat
+colours, whatever its bit depth, palette or compression. Colours within 32 of 255 levels are one,
+unless a lossless mask numbers its objects 1, 2, 3. Every set with masks is read by these rules:
+
+- **Background** is the colour that fills all four corners in most masks of the set. In a tie it is
+  that of the blank masks if those are most, or else the darkest. So inverted masks and colour maps
+  are read. Mostly black masks in a frame of another colour are refused, since it may be a border.
+- **Ignored** are Pascal VOC's outline colour, and 255 in a set that has it beside objects numbered
+  1 to 4. A mask with no object is ignored if such pixels reach its middle half.
+- **Objects** are all other colours. Each 8-connected region of one colour and 50 pixels or more is
+  a polyp. Soft edges are cut halfway to the background.
+- Transparency counts as black. Where that leaves nothing, what is opaque is the object.
+- A mask of one colour is polyp-free, unless that colour is not black and marks objects elsewhere.
+- A photograph or a heat map is refused.
+
+In this format, `--label "value 255"` or `--label "colour ff0000"` names the polyps' colour, and
+overrules the first two rules.
+
+CVC-ClinicDB's 29 sequences count as patients. Other sets of numbered pictures may have a
+`sequences.csv` with the columns `sequence`, `first_frame` and `last_frame`.
+"""
 
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -37,12 +59,18 @@ def _sequences(path: Path, stems: set[str]) -> dict[str, str]:
     if not (file := find_table(path, "sequences")):
         return {}
     table = read_table(file, {"sequence": str, "first_frame": int, "last_frame": int})
-    return {
+    patients = {
         stem: f"{path.resolve().name}-{row.sequence}"
         for row in table.itertuples()
         for stem in stems
         if stem.isdecimal() and row.first_frame <= int(stem) <= row.last_frame
     }
+    if not patients:
+        raise InputError(
+            f"{file}: no picture lies in any of its sequences, so neighbours could end up in two "
+            "splits. Name the pictures by number, as in 17.png, or remove this file."
+        )
+    return patients
 
 
 def read(path: Path, labels: Sequence[str] = ()) -> Draft:

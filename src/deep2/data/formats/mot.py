@@ -1,4 +1,10 @@
-"""MOTChallenge: a folder per sequence. Frames and pixels count from 1."""
+"""MOTChallenge. Give a sequence, which is a folder with `gt/gt.txt`, or a folder of them.
+
+Frames and pixels count from 1. In CVAT's variant, which has `gt/labels.txt`, pixels count from 0.
+Column 2 is the polyp, and a 0 in column 7 drops the box. Column 8 is a class, except in MOT15's
+rows of ten columns. The frame rate is that of a video file named like the sequence, else that in
+`seqinfo.ini`, else `--fps`. The folder above a sequence gives its split.
+"""
 
 import configparser
 from collections.abc import Mapping

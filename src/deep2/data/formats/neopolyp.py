@@ -1,4 +1,8 @@
-"""BKAI-IGH NeoPolyp: stills whose masks are red for neoplastic polyps and green for the others."""
+"""BKAI-IGH NeoPolyp (Ngoc Lan et al., 2021). Give the folder with `train` and `train_gt`.
+
+Each region of a mask is a polyp: red is `neoplastic`, green is `non-neoplastic`, and yellow is one
+of undecided kind. All count. The stills have no patients and no splits.
+"""
 
 from pathlib import Path
 

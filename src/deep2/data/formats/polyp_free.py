@@ -1,4 +1,7 @@
-"""Stills and video files that the user declares free of polyps."""
+"""Stills and video files that show no polyp. Give one, or a folder of them.
+
+This format must be named, because pictures without annotation are unknown, not empty.
+"""
 
 from pathlib import Path
 

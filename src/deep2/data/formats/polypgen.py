@@ -1,4 +1,9 @@
-"""PolypGen: stills by centre and sequences. Truth comes from masks, never from folder names."""
+"""PolypGen (Ali et al., 2023): stills by centre, and sequences. Give the root, and `--fps`.
+
+Boxes come from the masks, so an empty frame of a "positive" sequence is polyp-free. A sequence
+counts as one polyp and one patient. Its frames are subsampled, so durations mean little. Centre 6
+and sequences 16-23 are `test`, negative-only sequences are in no split, and the rest is `train`.
+"""
 
 from pathlib import Path
 

@@ -1,4 +1,11 @@
-"""REAL-Colon: whole procedures as frame folders, with an XML file a frame and two tables."""
+"""REAL-Colon (Biffi et al., 2024). Give the folder with `video_info.csv`.
+
+Videos whose annotations are there are read, with or without their frames. A polyp is a `unique_id`.
+`lesion_info.csv` gives its `size_mm`, `histology` and `location`. The split is the official one:
+videos 1-10 of each cohort are `train`, 11-12 `val` and 13-15 `test`.
+
+The whole set has 2.7 million XML files, so convert it once with `deep2 data convert`.
+"""
 
 import re
 from pathlib import Path
@@ -6,8 +13,10 @@ from typing import Any
 
 import pandas as pd
 
+from deep2.data.dataset import POLYP_KEY
 from deep2.data.reading.draft import Collector, Draft
 from deep2.data.reading.folders import files_in, last_number, unpacked
+from deep2.data.reading.name_variants import with_one_spelling
 from deep2.data.reading.shapes import voc_boxes, voc_size
 from endocore.errors import InputError
 from endocore.io.tables import read_table
@@ -50,7 +59,9 @@ def _add_video(found: Collector, path: Path, row: dict[str, Any]) -> bool:
 
 def _lesions(file: Path, video_ids: pd.Series) -> pd.DataFrame:
     keys = {"unique_object_id": str, "unique_video_name": str}
-    lesions = read_table(file, keys, {"size [mm]": str}).rename(columns=_LESION_COLUMNS)
+    described = dict.fromkeys(_LESION_COLUMNS.keys() - keys.keys(), str)
+    lesions = read_table(file, keys, described).rename(columns=_LESION_COLUMNS)
+    lesions = with_one_spelling(lesions, lesions.columns.difference(POLYP_KEY))
     lesions = lesions[lesions["video_id"].isin(video_ids)]
     return lesions.assign(first_frame=float("nan"), last_frame=float("nan"))
 

@@ -1,4 +1,10 @@
-"""The SUN database: a folder of frames per case, and a text file of boxes per positive case."""
+"""The SUN database (Misawa et al., 2021). Give the folder that holds the `sundatabase_*` parts, or
+`SUN-Positive` and `SUN-Negative`.
+
+Each case is one video of one polyp at 30 frames a second, and counts as a patient. The k-of-n
+filter runs across its cuts. Frames are ordered by the three numbers in their names. Boxes of class
+1 are not polyps. Negative cases are named `negative-case1` and so on. There are no splits.
+"""
 
 import re
 from collections.abc import Iterable

@@ -1,6 +1,9 @@
-"""SUN-SEG: SUN's positive cases cut into clips, with masks.
+"""SUN-SEG (Ji et al., 2022): SUN's positive cases with masks. Give the root, or one subset.
 
-Its JSON boxes are left aside, since the order of their numbers is disputed.
+Boxes come from the masks, since the order of the numbers in its JSON is disputed. The clips of one
+case form one video, such as `case1`, at 30 frames a second. `TrainDataset` is `train`, and unseen
+cases are `test`. "Seen" clips show training polyps, so they form `case1-seen` in no split. To score
+them, give a `Seen` folder.
 """
 
 from collections import defaultdict

@@ -1,4 +1,13 @@
-"""Pascal VOC."""
+"""Pascal VOC: an XML file for each picture.
+
+Give the folder with `Annotations`, or Roboflow's, which has `train`, `valid` and `test`.
+
+- Corners are edges counted from 0, as most polyp sets write them. Roboflow's count from 1.
+- The lists in `ImageSets/Main` give the splits. What is only in `trainval` is `train`.
+- A picture without an XML file is ignored. Objects marked `difficult` are dropped.
+- A subfolder of `Annotations` is a video, as in ImageNet-VID, unless its pictures are listed one by
+  one. There a polyp is a `trackid`, boxes without one are linked, and `--fps` gives the rate.
+"""
 
 from pathlib import Path, PurePosixPath
 from xml.etree.ElementTree import Element

@@ -1,4 +1,7 @@
-"""Pascal VOC as first defined: corners are pixels counted from 1, both included."""
+"""Pascal VOC as first defined: corners are pixels counted from 1, both included.
+
+The files look the same as those of `voc`, so this format must be named.
+"""
 
 from pathlib import Path
 

@@ -1,4 +1,15 @@
-"""YOLO as Ultralytics lays it out: stills, each with a text file of normalised boxes."""
+"""YOLO: stills, each with a text file of boxes or polygons as shares of the picture.
+
+Give `data.yaml`, a folder with `images` and `labels`, or one with a file of class names.
+
+- Names come from `data.yaml`, Label Studio's `notes.json`, `classes.txt`, `obj.names` or
+  `_darknet.labels`. Without these, classes are their numbers.
+- Splits come from `data.yaml`, else from the folders' names. A split whose folder is absent is left
+  out with a note. Roboflow's splits are found beside its `data.yaml`, even after a move.
+- A picture without a label file is polyp-free, but a split without any is refused. Label Studio
+  writes a file for every task, so there such a picture is ignored.
+- Track ids and keypoints are passed over. `download` is never read.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path

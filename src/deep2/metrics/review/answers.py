@@ -35,13 +35,15 @@ class Counted:
 def _classes(path: Path, review: ReviewRecord) -> pd.Series:
     """The class of each alarm, in the review's order. An alarm with no answer is not "nothing"."""
     table = read_table(path, {"review": str, "alarm": int}, {"class": str})
+    if "class" not in table:
+        raise InputError(f"{path}: no column `class`. Restore it.")
     if (table["review"] != review.key).any():
         raise InputError(f"{path}: answers another review. Give the folder that it belongs to.")
     numbers = pd.RangeIndex(1, len(review.alarms) + 1)
     odd = table["alarm"][table["alarm"].duplicated() | ~table["alarm"].isin(numbers)]
     if len(odd):
         raise InputError(f"{path}: alarm {some_of(odd)} is repeated or unknown. Save it again.")
-    written = table.set_index("alarm").reindex(index=numbers, columns=["class"])["class"].fillna("")
+    written = table.set_index("alarm").reindex(numbers)["class"].fillna("")
     classes = written.astype(str).str.lower().str.replace(r"[\s_-]+", " ", regex=True)
     if len(blank := numbers[classes == ""]):
         raise InputError(
