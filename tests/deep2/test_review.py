@@ -136,6 +136,9 @@ def test_procedures_without_predictions_are_listed_and_rates_marked_synthetic(tm
     (tmp_path / "none.csv").write_text("review,alarm,class\n")
     read_review(tmp_path, tmp_path / "none.csv")
     assert pd.read_csv(tmp_path / "findings-none/rates.csv")["synthetic"].all()
+    (tmp_path / "none.csv").write_text("review,alarm\n")
+    with pytest.raises(InputError, match="no column `class`"):
+        read_review(tmp_path, tmp_path / "none.csv")
 
 
 def test_answers_become_hard_negatives_polyps_and_unknown_frames(tmp_path):
