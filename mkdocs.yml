@@ -14,6 +14,7 @@ theme:
   font: false
   palette: {primary: blue grey}
   features: [content.code.copy, navigation.footer, navigation.sections]
+extra_css: [stylesheets/manual.css]
 extra:
   generator: false
   polyfills: [javascripts/iframe-worker.js]
@@ -28,14 +29,12 @@ plugins:
           options:
             allow_inspection: false
             docstring_style: null
-            filters: ["!^_", "^__call__$", "!^model_config$"]
             heading_level: 3
             members_order: source
-            merge_init_into_class: true
-            separate_signature: true
             show_bases: false
             show_if_no_docstring: true
             show_labels: false
+            show_root_full_path: false
             show_root_heading: true
             show_signature_annotations: true
             show_source: false
@@ -49,6 +48,9 @@ markdown_extensions:
 
 nav:
   - Home: index.md
+  - Tutorials:
+      - tutorial-deep2.md
+      - tutorial-ucmayo.md
   - "Guides: polyp detection":
       - detecting.md
       - evaluation.md
@@ -70,6 +72,7 @@ nav:
       - config.md
       - python.md
   - Reference:
+      - glossary.md
       - metrics.md
       - reference/deep2.md
       - reference/ucmayo.md

@@ -1,4 +1,4 @@
-"""The public names, each followed by the classes that it returns. mkdocstrings renders them."""
+"""The public names, and the types that they take and return. mkdocstrings renders them."""
 
 import re
 from collections.abc import Iterator
@@ -39,23 +39,34 @@ def _public_names(tool: str) -> dict[str, str]:
     return dict(sorted(names.items(), key=lambda item: (not item[0].islower(), item[0])))
 
 
-def _results(found: griffe.Object, modules: griffe.ModulesCollection) -> Iterator[griffe.Object]:
-    """Our classes that a function returns, or that a class's fields and calls hold."""
-    members = [found] if found.is_function else found.members.values()
-    for member in members:
-        hidden = member.name.startswith("_") and member.name != "__call__"
-        annotation = None if hidden else getattr(member, "annotation", None)
+def _annotations(found: griffe.Object) -> Iterator[object]:
+    if found.is_class:
+        for name, member in found.members.items():
+            if not name.startswith("_") or name == "__call__":
+                yield member.annotation
+    elif found.is_function:
+        yield from [found.returns, *(parameter.annotation for parameter in found.parameters)]
+
+
+def _types_of(found: griffe.Object) -> Iterator[griffe.Object]:
+    """Our classes and aliases in a function's signature, or in what a class's members give."""
+    modules = found.modules_collection
+    for annotation in _annotations(found):
         for part in annotation.iterate(flat=True) if isinstance(annotation, griffe.Expr) else ():
-            with suppress(KeyError):  # Another library's class.
-                if isinstance(part, griffe.ExprName) and modules[part.canonical_path].is_class:
+            with suppress(KeyError):  # Another library's type.
+                if isinstance(part, griffe.ExprName) and not modules[part.canonical_path].is_module:
                     yield modules[modules[part.canonical_path].canonical_path]
 
 
-def _entry(heading: str, found: griffe.Object) -> str:
-    options = {"heading": heading, "toc_label": heading.rpartition(".")[2]}
+def _entry(heading: str, found: griffe.Object, made_by_users: bool) -> str:
     if found.name == "TrainConfig":
         keys = f"config.md#{found.package.name}"
         return f"### {heading}\n\nA config as an object, with [the same keys]({keys}) as the file."
+    options = {"heading": heading, "toc_label": found.name, "separate_signature": True}
+    if found.is_class:
+        options["separate_signature"] = False
+        options["show_attribute_values"] = any("Settings" in str(base) for base in found.bases)
+        options["filters"] = ["!^_", "^__call__$", *["^__init__$"] * made_by_users]
     return f"::: {found.path}\n    options: {options}"
 
 
@@ -70,18 +81,17 @@ def python_page() -> str:
     listed = {modules[path].canonical_path for names in groups.values() for path in names.values()}
     parts = ["# Python API", "[Using Python](../python.md) is the introduction to these names."]
     for title, names in groups.items():
-        parts.append(f"## {title}")
         named = {name: modules[modules[path].canonical_path] for name, path in names.items()}
-        parts += [_entry(name, found) for name, found in named.items()]
-        results = []
+        parts += [f"## {title}", *(_entry(name, found, True) for name, found in named.items())]
+        types = []
         waiting = [found for found in named.values() if found.name != "TrainConfig"]
         while waiting:
-            for result in _results(waiting.pop(), modules):
-                if result.path not in listed:
-                    listed.add(result.path)
-                    results.append(result)
-                    waiting.append(result)
-        if results:
-            parts.append(f"## {title}: results")
-            parts += [_entry(each.name, each) for each in sorted(results, key=lambda r: r.name)]
+            for found in _types_of(waiting.pop()):
+                if found.path not in listed:
+                    listed.add(found.path)
+                    types.append(found)
+                    waiting.append(found)
+        if types:
+            parts.append(f"## {title}: results and argument types")
+            parts += [_entry(t.name, t, False) for t in sorted(types, key=lambda t: t.name)]
     return "\n\n".join(parts)
