@@ -29,7 +29,9 @@ plugins:
           options:
             allow_inspection: false
             docstring_style: null
+            extensions: [scripts/manual/docstring_lists.py]
             heading_level: 3
+            inherited_members: true
             members_order: source
             show_bases: false
             show_if_no_docstring: true

@@ -16,14 +16,14 @@ from support.browser import chromium
 from support.tutorials import DOCS, follow
 
 WIDTH, TALLER_THAN_ANY_REPORT = 1000, 12_000
-MARGIN = 12
+ABOVE, BELOW = 12, 4
 
 
 def photograph(browser: ChromiumDriver, name: str, first: str, last: str) -> None:
     """The page from the top of one element to the bottom of another, each given by its XPath."""
-    top = browser.find_element("xpath", first).rect["y"] - MARGIN
+    top = browser.find_element("xpath", first).rect["y"] - ABOVE
     end = browser.find_element("xpath", last).rect
-    height = end["y"] + end["height"] + MARGIN - top
+    height = end["y"] + end["height"] + BELOW - top
     clip = {"x": 0, "y": top, "width": WIDTH, "height": height, "scale": 0.9}
     shot = browser.execute_cdp_cmd("Page.captureScreenshot", {"clip": clip})
     picture = Image.open(BytesIO(b64decode(shot["data"]))).convert("RGB")

@@ -41,7 +41,7 @@ def _public_names(tool: str) -> dict[str, str]:
 
 def _annotations(found: griffe.Object) -> Iterator[object]:
     if found.is_class:
-        for name, member in found.members.items():
+        for name, member in found.all_members.items():
             if not name.startswith("_") or name == "__call__":
                 yield member.annotation
     elif found.is_function:
@@ -66,7 +66,8 @@ def _entry(heading: str, found: griffe.Object, made_by_users: bool) -> str:
     if found.is_class:
         options["separate_signature"] = False
         options["show_attribute_values"] = any("Settings" in str(base) for base in found.bases)
-        options["filters"] = ["!^_", "^__call__$", *["^__init__$"] * made_by_users]
+        is_built = made_by_users and "dataclass" not in found.labels
+        options["filters"] = ["!^_", "!^model_config$", "^__call__$", *["^__init__$"] * is_built]
     return f"::: {found.path}\n    options: {options}"
 
 
