@@ -30,6 +30,11 @@ BUILDING_BLOCKS = (
     "endocore.image.effects.motion_blur",
     "endocore.image.effects.defocus",
 )
+# Machinery that results hold, and that users never touch.
+INTERNAL = re.compile(
+    r"\b(Replay|Events|Matching|Resampled|Runner|Scorer|FrameClassifier|VideoGrader"
+    r"|Neighbours|Orientation|Past)\b"
+)
 
 
 def _public_names(tool: str) -> dict[str, str]:
@@ -39,11 +44,18 @@ def _public_names(tool: str) -> dict[str, str]:
     return dict(sorted(names.items(), key=lambda item: (not item[0].islower(), item[0])))
 
 
+def _members(found: griffe.Object) -> dict[str, griffe.Object]:
+    return {
+        name: member
+        for name, member in found.all_members.items()
+        if (name == "__call__" or not name.startswith(("_", "model_config")))
+        and not INTERNAL.search(str(member.annotation))
+    }
+
+
 def _annotations(found: griffe.Object) -> Iterator[object]:
     if found.is_class:
-        for name, member in found.all_members.items():
-            if not name.startswith("_") or name == "__call__":
-                yield member.annotation
+        yield from (member.annotation for member in _members(found).values())
     elif found.is_function:
         yield from [found.returns, *(parameter.annotation for parameter in found.parameters)]
 
@@ -67,7 +79,8 @@ def _entry(heading: str, found: griffe.Object, made_by_users: bool) -> str:
         options["separate_signature"] = False
         options["show_attribute_values"] = any("Settings" in str(base) for base in found.bases)
         is_built = made_by_users and "dataclass" not in found.labels
-        options["filters"] = ["!^_", "!^model_config$", "^__call__$", *["^__init__$"] * is_built]
+        shown = [*_members(found), *["__init__"] * is_built]
+        options["filters"] = [f"^({'|'.join(shown)})$"]
     return f"::: {found.path}\n    options: {options}"
 
 
@@ -93,6 +106,6 @@ def python_page() -> str:
                     types.append(found)
                     waiting.append(found)
         if types:
-            parts.append(f"## {title}: results and argument types")
+            parts.append(f"## {title}: results and types {{#{title.split()[0].lower()}-results}}")
             parts += [_entry(t.name, t, False) for t in sorted(types, key=lambda t: t.name)]
     return "\n\n".join(parts)

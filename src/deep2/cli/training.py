@@ -21,7 +21,9 @@ ResumeOption = Annotated[
 
 
 @app.command()
-def init(folder: Annotated[Path, typer.Argument()] = Path("configs/deep2")) -> None:
+def init(
+    folder: Annotated[Path, typer.Argument(help="Where to put them.")] = Path("configs/deep2"),
+) -> None:
     """Copy the shipped training configs into a folder, and keep data out of git."""
     from endocore.project import copy_configs
 

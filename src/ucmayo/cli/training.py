@@ -14,7 +14,9 @@ app = typer.Typer()
 
 
 @app.command()
-def init(folder: Annotated[Path, typer.Argument()] = Path("configs/ucmayo")) -> None:
+def init(
+    folder: Annotated[Path, typer.Argument(help="Where to put them.")] = Path("configs/ucmayo"),
+) -> None:
     """Copy the shipped training configs into a folder, and keep patient data out of git."""
     from endocore.project import copy_configs
 
