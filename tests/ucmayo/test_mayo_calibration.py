@@ -183,3 +183,17 @@ def test_synthetic_videos_never_calibrate_a_real_model(tmp_path):
     found = calibrate(*noisy_study(synthetic=1), model=model, folds=2)
     assert (found.stored_in, read_scorer(model).card.rule.calibrated) == (None, False)
     assert "synthetic" in found.notes[-1]
+
+
+def test_patients_come_from_whichever_table_names_them():
+    grades, patients = [0, 0, 2, 2], ["p0", "p0", "p1", "p1"]
+    videos = {f"v{index}": [grade] for index, grade in enumerate(grades)}
+    frames = write_frames("f.csv", videos, patient_id=patients, step_s=30)
+    readers = write_scores("r.csv", grades, patient_id=["p0", "", "", ""])
+    folds = calibrate(frames, readers, folds=2).videos.groupby("patient_id")["fold"]
+    assert folds.nunique().to_dict() == {"p0": 1, "p1": 1}
+    scores = write_scores("s.csv", grades, patient_id=patients)
+    for automatic in ({"frames": frames}, {"scores": scores}):
+        assert evaluate(readers, **automatic).videos["patient_id"].tolist() == patients
+    with pytest.raises(InputError, match="more than one `patient_id` for v2, v3"):
+        evaluate(write_scores("r.csv", grades, patient_id="p0"), frames=frames)

@@ -93,6 +93,15 @@ def test_a_test_folder_never_trains_wherever_it_lies(source, name):
     assert load_labels(source)[["mayo", "split"]].to_numpy().tolist() == [[1, "test"]]
 
 
+def test_a_visit_is_never_taken_for_the_patient():
+    touch("d/train/w0/p1/Mayo 1/a.png", "d/test/w8/p1/Mayo 1/b.png")
+    causes = {None: "`patient_level: 2` for `p1`", 2: "more than one split", 3: "no folder at"}
+    for level, cause in causes.items():
+        with pytest.raises(InputError, match=cause):
+            load_labels(Source(path="d", patient_level=level))
+    assert load_labels(Source(path="d/test", patient_level=2))["patient_id"].tolist() == ["p1"]
+
+
 def test_numbered_patients_are_never_taken_for_grades():
     touch("d/1/2/a.png", "d/2/0/b.png")
     with pytest.raises(InputError, match="two levels"):
@@ -142,6 +151,8 @@ def test_a_table_of_stills_and_video_times():
         ("path,mayo,patient_id,split\na.png,1,P1,train\nb.png,1,p1,test\n", "`P1` and `p1`"),
         ("path,mayo,patient_id\na.png,1,0042\nb.png,1,42\n", "`0042` and `42`"),
         ("path,mayo,subset\na.png,1,train\nb.png,1,test\n", "Rename `subset` to `split`"),
+        ("path,mayo,patient_id\na.png,1,n/a\nb.png,1,n/a\n", "one patient or many"),
+        ("path,mayo,crop\na.png,1,left\n", "no rectangle"),
         ("path,mayo\n", "no labelled pictures"),
     ],
 )

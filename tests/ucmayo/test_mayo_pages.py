@@ -21,6 +21,7 @@ from ucmayo import (
 from ucmayo.data.corrections import recording_key
 from ucmayo.data.origins import read_origins
 from ucmayo.data.phantom import colitis_wall
+from ucmayo.data.pictures import decode, load_pictures
 
 SAVED = "video_id,recording,part,frame,mayo,informative\n"
 
@@ -85,6 +86,15 @@ def test_the_footage_plays_from_the_timeline_and_corrections_become_labels(grade
         [7, 2, 1, "p7"],
         [8, 1, 1, "p7"],
     ]
+
+
+def test_corrected_frames_train_with_the_crop_that_they_were_scored_with(graded):
+    score_videos(record("v0.mp4", [1]), out="out", crop="60,8,150,38")
+    key = recording_key([read_origins("out/frames.csv")["v0"][0].fingerprint])
+    Path("saved.csv").write_text(f"{SAVED}v0,{key},0,0,2,1\n")
+    patients = write_scores("r.csv", [1], patient_id="p7")
+    collect_corrections("saved.csv", frames="out/frames.csv", patients=patients, out="c.csv")
+    assert decode(load_pictures(load_labels("c.csv"), 30)["png"][0]).shape == (10, 30, 3)
 
 
 def test_corrections_and_visits_that_do_not_fit_their_videos_are_refused(graded):

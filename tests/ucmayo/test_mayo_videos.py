@@ -113,7 +113,7 @@ def test_a_rerun_replays_what_is_finished_unless_video_crop_or_code_changed(grad
     with pytest.raises(InputError, match=r"a\.mp4 has changed"):
         score_frames("out/frames.csv")
     assert score_videos("a.mp4", out="out").videos[0].mayo == 1
-    assert pd.read_csv("out/earlier/scores.csv")["mayo"].tolist() == [3]
+    assert pd.read_csv("out/earlier/scores.csv")["mayo"].tolist() == [0]
 
 
 def test_batches_add_to_their_tables_and_lose_no_video(graded):
@@ -139,6 +139,29 @@ def test_batches_add_to_their_tables_and_lose_no_video(graded):
     assert not Path("out/earlier").exists()
     score_videos("c.mp4", out="out", share="own")
     assert (rows(), rows("out/earlier")) == ({"c": 3}, {"a": 1, "b": 1, "c": 3})
+
+
+@pytest.mark.parametrize("option", [{"fps": 2}, {"any_light": True}])
+def test_one_table_never_mixes_ways_of_choosing_frames(graded, option):
+    score_videos(record("a.mp4", [1]), out="out")
+    score_videos(record("b.mp4", [1]), out="out", **option)
+    assert pd.read_csv("out/scores.csv")["video_id"].tolist() == ["b"]
+    assert pd.read_csv("out/earlier/scores.csv")["video_id"].tolist() == ["a"]
+
+
+def test_ranges_stay_left_out_until_they_are_taken_back(graded):
+    def excluded_s(**options):
+        return score_videos("a.mp4", out="out", **options).videos[0].excluded_s
+
+    record("a.mp4", [0, 3, 3, 0])
+    assert excluded_s(exclude="1-3") == 2
+    Path("out/exclusions.provenance.json").unlink()  # as version 0.1 left the folder
+    score_videos(record("b.mp4", [1]), out="out", share="own")
+    assert excluded_s(fps=2) == 2
+    Path("ranges.csv").write_text("video_id,start_s,end_s\nb,0,1\n")
+    with pytest.raises(InputError, match="left out of a, which this --exclude does not name"):
+        excluded_s(exclude="ranges.csv")
+    assert [excluded_s(exclude="none"), excluded_s()] == [0, 0]
 
 
 def test_a_folder_without_records_is_set_aside(graded):

@@ -5,8 +5,9 @@ from endocore.patients.ids import (
     check_patient_column,
     folded,
     hashed_patients,
-    look_alike_ids,
+    is_placeholder,
     patient_key,
+    unclear_ids,
 )
 from endocore.patients.splits import (
     SPLITS,
@@ -22,10 +23,11 @@ __all__ = [
     "check_split_column",
     "folded",
     "hashed_patients",
-    "look_alike_ids",
+    "is_placeholder",
     "patient_folds",
     "patient_key",
     "patients_across_splits",
     "split_in",
     "split_name",
+    "unclear_ids",
 ]

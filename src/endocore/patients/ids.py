@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -13,6 +13,10 @@ from endocore.io.files import key_of
 
 # A spreadsheet drops the zeros before a number, and pandas adds one after it.
 _WHOLE_NUMBER = re.compile(r"0*([0-9]+)(?:[.,]0+)?")
+_PLACEHOLDER = re.compile(
+    r"[\W_]+|[#<(\[]?(?:n[./]? ?a|nan|null|none|nil|unk|unknown|missing|tbd|anon|anonymous"
+    r"|anonymi[sz]ed|no[ _-]?id|not[ _-]?(?:available|applicable|given|known|recorded))[>)\]]?"
+)
 _PATIENT_COLUMN = r"(?i)(patient|subject|participant)[ _-]?(id|no\.?|nr|number|code)?|p(at)?_?id"
 
 
@@ -27,15 +31,26 @@ def patient_key(patient_id: str) -> str:
     return number[1] if (number := _WHOLE_NUMBER.fullmatch(text)) else text
 
 
+def is_placeholder(patient_id: str) -> bool:
+    """Whether it is what people and programs write for no id, such as `NA`, `-` or `unknown`."""
+    return bool(_PLACEHOLDER.fullmatch(folded(patient_id) or patient_id))
+
+
 def hashed_patients(patient_ids: Iterable[str]) -> tuple[str, ...]:
     """Each id as a card holds it, since model folders get shared."""
     return tuple(key_of("patient", patient_key(patient_id))[:16] for patient_id in patient_ids)
 
 
-def look_alike_ids(source: str | Path, patient_ids: Iterable[str]) -> Iterator[str]:
-    """A message if one patient seems to be written in two ways, and so would count as two."""
-    spellings = defaultdict(list)
-    for patient_id in dict.fromkeys(patient_ids):
+def unclear_ids(source: str | Path, patient_ids: Iterable[str]) -> Iterator[str]:
+    """A message if many patients may count as one, or one as two. Give an id for each file."""
+    spellings, counts = defaultdict(list), Counter(patient_ids)
+    # `NA` may as well be initials. On one file alone, both readings give the same patients.
+    if shared := [f"`{one}`" for one, count in counts.items() if count > 1 and is_placeholder(one)]:
+        yield (
+            f"{source}: several files have the `patient_id` {some_of(shared, 3)}, which may be one "
+            "patient or many. Give each patient a real id, or none to count each file as a patient."
+        )
+    for patient_id in counts:
         spellings[patient_key(patient_id)].append(f"`{patient_id}`")
     if alike := [" and ".join(ids) for key, ids in spellings.items() if key and len(ids) > 1]:
         yield (

@@ -1,7 +1,7 @@
 """`score_videos`: from recordings to scores, frame tables and reports, a procedure at a time."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -20,6 +20,7 @@ from endocore.video import Crop, CropLike, parse_crop
 from ucmayo.api.scores import Scores
 from ucmayo.api.scores_folder import FINISHED, Scored, ScoresFolder
 from ucmayo.data.exclusions import Exclusions, listed, mark_excluded, read_exclusions
+from ucmayo.data.kept_exclusions import LeftOut, ranges_for, still_left_out
 from ucmayo.data.origins import Origin
 from ucmayo.data.recordings import find_procedures, open_part
 from ucmayo.data.segments import mark_segments, read_segments
@@ -40,6 +41,7 @@ class Batch:
     grader: Grader
     rule: ScoreRule
     exclusions: pd.DataFrame
+    left_out: Mapping[str, LeftOut]
     segments: pd.DataFrame
     finished: Path
     pages: Path
@@ -58,14 +60,16 @@ class Batch:
             footage = Footage(parts)
             grade = partial(self.grader.grade, video_id, fps=self.fps, grade_all=self.grade_all)
             kept = keep_table(self.finished / f"{key}.parquet", partial(footage.during, grade))
-            frames = mark_excluded(pd.read_parquet(kept), self.exclusions)
-            frames = mark_segments(frames, self.segments)
             origins = [Origin.of(part.video) for part in parts]
+            earlier = self.left_out.get(video_id)
+            ranges, left_out = ranges_for(video_id, origins, self.exclusions, earlier)
+            frames = mark_excluded(pd.read_parquet(kept), ranges)
+            frames = mark_segments(frames, self.segments)
             (score,) = Replay(frames, self.grader.scorer, {video_id: origins}).scores(self.rule)
             write_video_report(self.pages, score, frames, footage)
         except InputError as error:
             return error
-        return score, Scored(frames.drop(columns=PICTURE), origins, self.pages)
+        return score, Scored(frames.drop(columns=PICTURE), origins, self.pages, left_out)
 
 
 def score_videos(
@@ -101,14 +105,26 @@ def score_videos(
     grader = load_scorer(model, runtime=runtime, precision=precision, any_light=any_light)
     rule = choose_rule(grader.scorer, thresholds, share, min_informative_s)
     inputs = [*listed(exclude), segments or ""]
-    folder = ScoresFolder(Path(out or new_folder(None, DEFAULT_OUT)), grader.scorer, rule, inputs)
+    path = Path(out or new_folder(None, DEFAULT_OUT))
+    folder = ScoresFolder(path, grader.scorer, rule, inputs, fps, any_light)
     folder.check(procedures)
+    left_out = still_left_out(folder.frames, procedures, exclude, ranges)
     start = Path.cwd() if ray else Path()  # a cluster's workers start in another folder
     finished = start / folder.path / FINISHED
     finished.mkdir(0o700, parents=True, exist_ok=True)
     with TemporaryDirectory(dir=finished) as pages:
         batch = Batch(
-            grader, rule, ranges, marks, finished, Path(pages), fps, folder_fps, given, grade_all
+            grader,
+            rule,
+            ranges,
+            left_out,
+            marks,
+            finished,
+            Path(pages),
+            fps,
+            folder_fps,
+            given,
+            grade_all,
         )
         jobs = [
             partial(batch.score, n, [start / p for p in paths]) for n, paths in procedures.items()

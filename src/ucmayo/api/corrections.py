@@ -27,7 +27,7 @@ def collect_corrections(
     labels = labels.assign(
         path=[path_from(out.parent, path) for path in labels["path"]],
         patient_id=labels["video_id"].map(read_patients(patients, labels["video_id"])),
-    )[["path", "time_s", "mayo", "informative", "patient_id", "synthetic"]]
+    )[["path", "time_s", "mayo", "informative", "patient_id", "synthetic", "crop"]]
     labels = labels.astype({"informative": int, "synthetic": int})
     with writing_result(out.parent, [out.name], [*saved, frames, patients]) as staging:
         write_table(staging / out.name, labels)

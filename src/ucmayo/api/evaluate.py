@@ -64,15 +64,16 @@ def evaluate(
         replay = open_graded(frames, model)
         chosen = choose_rule(replay.scorer, thresholds, share, min_informative_s)
         table, scorer = score_table(replay.scores(chosen)), replay.scorer
-        rule = None if is_pooled(replay.frames) else chosen
+        rule, automatic = None if is_pooled(replay.frames) else chosen, replay.frames
     elif frames is not None or scores is None:
         raise InputError("Give the automatic results with either --frames or --scores.")
     elif (thresholds, share, min_informative_s) != (None, None, None):
         raise InputError(f"{scores}: ready-made scores take no rule. Use --frames for that.")
     else:
         table, rule = read_scores(scores), None
-        scorer = model_behind(table, scores, model)
-    evaluation = Evaluation(**vars(validate(pair_with_readers(table, readers, scorer), rule)))
+        scorer, automatic = model_behind(table, scores, model), table
+    paired = pair_with_readers(table, readers, scorer, automatic)
+    evaluation = Evaluation(**vars(validate(paired, rule)))
     if out is not None:
         with writing_result(out, inputs=[readers, frames or "", scores or ""]) as staging:
             write_json(staging / "metrics.json", evaluation.summary)

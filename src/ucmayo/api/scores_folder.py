@@ -16,6 +16,7 @@ from endocore.io.outputs import check_result, writing_result
 from endocore.io.tables import write_table
 from ucmayo.api.scores import write_scores
 from ucmayo.data.frame_table import for_storage, read_frames
+from ucmayo.data.kept_exclusions import LeftOut, read_left_out, write_left_out
 from ucmayo.data.origins import Origin, read_origins, write_origins
 from ucmayo.models.scorer import Scorer
 from ucmayo.reports.score import video_folder, write_video_report
@@ -33,6 +34,7 @@ class Scored:
     frames: pd.DataFrame
     origins: Sequence[Origin]
     pages: Path
+    left_out: LeftOut | None = None  # given for those that were just scored
 
 
 def _contents(origins: Sequence[Origin]) -> list[str]:
@@ -56,6 +58,12 @@ class ScoresFolder:
     scorer: Scorer
     rule: ScoreRule
     inputs: Sequence[str | Path]
+    fps: float
+    any_light: bool
+
+    @property
+    def frames(self) -> Path:
+        return self.path / _FRAMES
 
     def check(self, video_ids: Iterable[str]) -> None:
         pages = [video_folder(Path(), name).as_posix() for name in video_ids]
@@ -67,6 +75,8 @@ class ScoresFolder:
         return {
             "model_id": self.scorer.card.model_id,
             "rule": self.rule.model_dump(mode="json"),
+            "fps": self.fps,
+            "any_light": self.any_light,
             "release": version("deep2-ucmayo"),
             "sha256": {name: file_digest(folder / name) for name in (_FRAMES, "report.html")},
         }
@@ -75,10 +85,7 @@ class ScoresFolder:
         """The folder's videos, if they were scored alike and their table is as it was written."""
         with suppress(InputError, FileNotFoundError):
             if read_json(self.path / _SETTINGS) == self._settings(self.path):
-                frames, origins = (
-                    read_frames(self.path / _FRAMES),
-                    read_origins(self.path / _FRAMES),
-                )
+                frames, origins = read_frames(self.frames), read_origins(self.frames)
                 if set(origins) == set(frames["video_id"]):
                     by_video = frames.groupby("video_id", sort=False)
                     return {
@@ -104,6 +111,9 @@ class ScoresFolder:
                 shutil.copyfile(page, staging / inside / page.name)
             else:
                 write_video_report(staging, score, video.frames)
+        # Ranges outlive the tables, which begin anew after a calibration, for one.
+        latest = {name: one.left_out for name, one in videos.items() if one.left_out}
+        write_left_out(staging, read_left_out(self.frames) | latest)
         page = write_scores(staging, scores, failures)
         write_json(staging / _SETTINGS, self._settings(staging))
         return self.path / page
@@ -111,8 +121,8 @@ class ScoresFolder:
     def add(self, new: Mapping[str, Scored], failures: dict[str, str]) -> Path | None:
         """Join `new` to the tables and return the page to open. Refused ones go into `failures`.
 
-        Tables that would lose a row move aside first: those of another model or rule, and those
-        with a video that has since changed.
+        Tables that would lose a row move aside first: those that were scored in another way, and
+        those with a video that has since changed.
         """
         with FileLock(self.path / FINISHED / "lock"):
             earlier = self._earlier()

@@ -66,20 +66,22 @@ class TrainResult:
         return "".join(notebook_table(*table, synthetic=self.synthetic) for table in tables)
 
 
-def _plan(config: TrainConfig, by_content: bool) -> list[Study]:
+def _plan(config: TrainConfig, is_older_run: bool) -> list[Study]:
     """Read and check everything, so that no fault in the second classifier waits for the first."""
     recipes = {name: recipe for name, recipe in config.recipes.items() if not recipe.reuse}
     if not recipes:
         return []
     if threads := max(recipe.train.threads or 0 for recipe in recipes.values()):
         cv2.setNumThreads(threads)
-    labels = load_labels(*config.data)
+    # Version 0.1 took the first folder for the patient's.
+    older = {"patient_level": 1} if is_older_run else {}
+    labels = load_labels(*(source.model_copy(update=older) for source in config.data))
     frozen = {"mayo": FrozenBackbone(config.frozen_mayo)} if config.frozen_mayo else {}
     for name in recipes.keys() - frozen.keys():
         build_network(recipes[name], len(CLASSES[name]))
     sizes = {recipe.size for recipe in recipes.values()}
     pictures = {size: load_pictures(labels, size) for size in sizes}
-    originals = find_copies(labels) if by_content else {}
+    originals = {} if is_older_run else find_copies(labels)
     pictures = {size: without_copies(read, originals) for size, read in pictures.items()}
     studies = [
         Study(name, recipe, make_examples(pictures[recipe.size], recipe), config, frozen.get(name))
@@ -140,7 +142,7 @@ def train(
     cards = {name: read_card(folder, ClassifierCard) for name, folder in reused.items()}
     if (config.frozen_mayo or config.videos) and os.environ.get("WORLD_SIZE", "1") != "1":
         raise InputError("A head on frozen features trains in one process. Run without torchrun.")
-    of_videos, studies = _plan_videos(config), _plan(config, by_content=not is_older_run)
+    of_videos, studies = _plan_videos(config), _plan(config, is_older_run)
     data_key = key_of(
         [card.weights_sha256 for card in cards.values()],
         [

@@ -61,7 +61,8 @@ def score(
         list[str] | None,
         typer.Option(
             help="Leave out a range such as 1:30-2:10, up to but not including its end, or a table "
-            "of video_id, start_s and end_s. Repeatable."
+            "of video_id, start_s and end_s. Repeatable. The --out folder remembers each "
+            "recording's ranges until you give it others, or `none`."
         ),
     ] = None,
     segments: Annotated[
@@ -96,9 +97,9 @@ def score(
     pictures for a rerun.
 
     A later call with the same --out adds new videos and replaces those scored again. Another file
-    under an id that is taken is refused. If the model, the rule or the release differs, or
-    `frames.csv` was edited, the old results move to `earlier` and the tables begin anew. If a
-    listed video has changed, they move too, but the other rows stay.
+    under an id that is taken is refused. If the model, the rule, --fps, --any-light or the release
+    differs, or `frames.csv` was edited, the old results move to `earlier` and the tables begin
+    anew. If a listed video has changed, they move too, but the other rows stay.
     """
     options: dict[str, Any] = {
         "model": model,

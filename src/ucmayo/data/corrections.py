@@ -8,7 +8,7 @@ import pandas as pd
 from endocore.errors import InputError, some_of
 from endocore.io.files import key_of
 from endocore.io.tables import read_table
-from endocore.patients import look_alike_ids
+from endocore.patients import is_placeholder, unclear_ids
 from ucmayo.data.origins import Origins
 from ucmayo.data.video_ids import unknown_ids
 from ucmayo.rule import check_grades
@@ -57,11 +57,12 @@ def read_patients(path: str | Path, video_ids: Iterable[str]) -> pd.Series:
     """The patient of each video, from any table with both columns."""
     columns = {"video_id": str, "patient_id": str}
     table = read_table(path, columns, others=False, may_be_empty=columns).drop_duplicates()
-    for fault in look_alike_ids(path, table["patient_id"]):
+    for fault in unclear_ids(path, table["patient_id"]):
         raise InputError(fault)
     wanted = set(video_ids)
     unknown_ids(path, table["video_id"], wanted)
-    table = table[table["video_id"].isin(wanted) & (table["patient_id"] != "")]
+    named = [one != "" and not is_placeholder(one) for one in table["patient_id"]]
+    table = table[table["video_id"].isin(wanted) & pd.Series(named, table.index, bool)]
     counts = table["video_id"].value_counts().reindex(sorted(wanted), fill_value=0)
     if len(unclear := counts.index[counts != 1]):
         raise InputError(f"{path}: give {some_of(unclear)} exactly one `patient_id`.")
@@ -69,7 +70,7 @@ def read_patients(path: str | Path, video_ids: Iterable[str]) -> pd.Series:
 
 
 def as_labels(saved: pd.DataFrame, frames: pd.DataFrame, origins: Origins) -> pd.DataFrame:
-    """With each frame's file, and its time in that file."""
+    """With each frame's file, its time in that file, and the crop that was given."""
     starts = frames.groupby(["video_id", "part"])["time_s"].transform("min")
     timed = frames[[*_PLACE, "synthetic"]].assign(time_s=(frames["time_s"] - starts).round(6))
     labels = saved.merge(timed, how="left", on=_PLACE)
@@ -79,10 +80,11 @@ def as_labels(saved: pd.DataFrame, frames: pd.DataFrame, origins: Origins) -> pd
             f"{first.file}: frame {first.frame} of {first.video_id} is not in the frame table. "
             "Give the table that was scored at the report's --fps."
         )
-    files = [origins[name][part].path for name, part in labels[["video_id", "part"]].to_numpy()]
+    parts = [origins[name][part] for name, part in labels[["video_id", "part"]].to_numpy()]
+    files, crops = [part.path for part in parts], [part.crop for part in parts]
     if absent := sorted({file for file in files if not file.is_file()}):
         raise InputError(
             f"{some_of(absent)}: no such video file, and training reads the frames from it. If it "
             "has moved, score it again from its new place."
         )
-    return labels.assign(path=files).sort_values(_PLACE, ignore_index=True)
+    return labels.assign(path=files, crop=crops).sort_values(_PLACE, ignore_index=True)

@@ -13,6 +13,7 @@ from ucmayo.data.time_ranges import RANGE_COLUMNS, check_order, read_ranges, row
 
 Exclusions = str | Path | Sequence[str | Path]
 
+NOTHING = "none"
 _TIME = r"((?:\d+:){0,2}\d+(?:\.\d+)?)"
 _RANGE = re.compile(rf"\s*{_TIME}\s*[-–]\s*{_TIME}\s*")
 
@@ -44,7 +45,7 @@ def listed(items: Exclusions) -> Sequence[str | Path]:
 
 def read_exclusions(items: Exclusions, video_ids: Collection[str]) -> pd.DataFrame:
     """Time ranges to leave out, each item a table of them or one range such as `1:30-2:10`."""
-    tables = [_read_exclusion(item, video_ids) for item in listed(items)]
+    tables = [_read_exclusion(item, video_ids) for item in listed(items) if item != NOTHING]
     return pd.concat(tables) if tables else pd.DataFrame(columns=[*RANGE_COLUMNS])
 
 

@@ -13,11 +13,11 @@ from endocore.patients import (
     SPLITS,
     check_patient_column,
     check_split_column,
-    look_alike_ids,
     patients_across_splits,
     split_name,
+    unclear_ids,
 )
-from endocore.video import IMAGE_SUFFIXES
+from endocore.video import IMAGE_SUFFIXES, parse_crop
 from ucmayo.data.picture_folders import READERS, layout_of, pictures_under
 from ucmayo.data.source import Source
 from ucmayo.rule import check_grades
@@ -31,12 +31,15 @@ _DEFAULTS = {
     "patient_id": "",
     "split": "",
     "synthetic": False,
+    "crop": "",
 }
 
 
 def _table(path: Path) -> pd.DataFrame:
     optional = {"time_s": float, "mayo": int, "informative": bool, "synthetic": bool}
-    table = read_table(path, {"path": str}, optional | {"patient_id": str, "split": str})
+    table = read_table(
+        path, {"path": str}, optional | {"patient_id": str, "split": str, "crop": str}
+    )
     if "mayo" not in table and "informative" not in table:
         raise InputError(f"{path}: no column `mayo` or `informative`. Add at least one.")
     if table.empty:
@@ -47,6 +50,11 @@ def _table(path: Path) -> pd.DataFrame:
         if "informative" in table:
             table["mayo"] = table["mayo"].where(table["informative"].fillna(True))
         check_grades(table["mayo"], table["path"], path)
+    try:
+        for crop in set(table.get("crop", ())) - {""}:
+            parse_crop(crop)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
     files = {written: resolve_path(path.parent, written) for written in table["path"].unique()}
     if missing := [written for written, file in files.items() if not file.is_file()]:
         raise InputError(f"{path}: no file {some_of(missing)}. Paths start at the table's folder.")
@@ -137,7 +145,8 @@ def load_labels(*sources: Source | str | Path) -> pd.DataFrame:
     """Read labelled pictures as training does. A patient id means the same in every source.
 
     The columns are `path`, `time_s` (NaN for a still), `mayo` and `informative` (NaN if not
-    stated), `patient_id`, `split` (empty where training may choose) and `synthetic`.
+    stated), `patient_id`, `split` (empty where training may choose), `synthetic` and `crop` (empty
+    where the endoscope's picture is searched for).
     """
     checked: Sequence[Source] = [
         s if isinstance(s, Source) else Source(path=Path(s)) for s in sources
@@ -145,7 +154,7 @@ def load_labels(*sources: Source | str | Path) -> pd.DataFrame:
     labels = pd.concat(map(_complete, checked), keys=[str(source.path) for source in checked])
     patients = _spread(labels, "patient_id", within="path")
     names = labels.index.get_level_values(0)
-    for fault in look_alike_ids(some_of(names.unique()), patients):
+    for fault in unclear_ids(some_of(names.unique()), patients[~labels["path"].duplicated()]):
         raise InputError(fault)
     labels["patient_id"] = patients.mask(patients == "", labels["path"])
     for fault in patients_across_splits(labels.assign(source=names, patient_id=patients)):

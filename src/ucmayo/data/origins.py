@@ -20,6 +20,7 @@ class Origin(Settings):
     fingerprint: str
     signature: str
     fps: float | None = None
+    crop: str = ""  # the user's, if any
 
     @classmethod
     def of(cls, video: Video) -> Self:
@@ -28,6 +29,7 @@ class Origin(Settings):
             fingerprint=video.fingerprint(),
             signature=signature_of(video),
             fps=video.fps,
+            crop=str(video.crop or ""),
         )
 
     def has_changed(self) -> bool:

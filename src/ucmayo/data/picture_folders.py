@@ -107,6 +107,26 @@ def _level_of_bare_grades(source: Source, chains: list[list[str]]) -> int | None
     return levels[0] if levels else None
 
 
+def _patient_of(path: Path, folders: list[str], source: Source) -> str:
+    """`folders` are neither class nor split. Names cannot tell a visit or site from a patient."""
+    if not folders:
+        return ""
+    if source.patient_level is None and len(folders) > 1:
+        choices = " or ".join(
+            f"`patient_level: {level}` for `{name}`" for level, name in enumerate(folders, 1)
+        )
+        raise InputError(
+            f"{path}: more than one of its folders could be the patient's, and the wrong one would "
+            f"leak into the test. Beside `path`, set {choices}."
+        )
+    if (level := source.patient_level or 1) > len(folders):
+        raise InputError(
+            f"{path}: has no folder at `patient_level` {level}. Correct that, or list trees of "
+            "different depths separately under `data`."
+        )
+    return folders[level - 1]
+
+
 def _class_folders(source: Source, pictures: list[Path]) -> Rows:
     """[split/]class/[patient/]picture, or [split/]patient/class/picture."""
     chains = [path.relative_to(source.path).parts[:-1] for path in pictures]
@@ -132,7 +152,7 @@ def _class_folders(source: Source, pictures: list[Path]) -> Rows:
             row |= label
             folders.remove(name)
         if row.get("mayo") != "skip":
-            yield row | {"patient_id": folders[0] if folders else ""}
+            yield row | {"patient_id": _patient_of(path, folders, source)}
 
 
 READERS: dict[str, Callable[[Source, list[Path]], Rows]] = {

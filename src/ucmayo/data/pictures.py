@@ -30,7 +30,7 @@ def _read_file(rows: pd.DataFrame, size: int) -> dict[int, bytes] | InputError:
     """The labelled pictures of one file, by row. PNG halves their memory and loses nothing."""
     path = Path(rows["path"].iloc[0])
     try:
-        video = open_video(path)
+        video = open_video(path).with_crop(rows["crop"].iloc[0])
         indices = np.zeros(len(rows), int)
         if not video.still:
             edges = video.frame_edges()
@@ -88,7 +88,7 @@ def without_copies(pictures: pd.DataFrame, originals: Mapping[str, str]) -> pd.D
 
 def load_pictures(labels: pd.DataFrame, size: int) -> pd.DataFrame:
     """Add `png`, the cropped and scaled picture, and its `digest`."""
-    files = [rows for _, rows in labels.groupby("path", sort=False)]
+    files = [rows for _, rows in labels.groupby(["path", "crop"], sort=False)]
     reading = in_order(partial(_read_file, size=size), files, usable_cores())
     results = list(progress(reading, "Reading pictures", len(files)))
     if errors := [str(result) for result in results if isinstance(result, InputError)]:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, PositiveInt
 
 from endocore.config import Settings
 
@@ -20,5 +20,8 @@ class Source(Settings):
     informative classifier alone; `auto` never chooses it."""
     grades: dict[str, Grade | Literal["skip"]] = Field({})
     """For `folders` and `hyperkvasir`: the grade of each class name, or `skip`."""
+    patient_level: PositiveInt | None = None
+    """For `folders`: which folder is the patient's, counting from 1 and passing over classes and
+    splits. It is 2 for `visit/patient/class`. Needed where a picture lies in several."""
     split: Literal["train", "val", "test"] | None = None
     """One split for all its pictures."""

@@ -88,7 +88,7 @@ def ablate(
     }
     by_arm = pd.DataFrame({name: scores["mayo"] for name, scores in scored.items()})
     common = scored[AS_SCORED].assign(mayo=by_arm[AS_SCORED].mask(by_arm.isna().any(axis=1)))
-    paired = pair_with_readers(common.reset_index(), readers, replay.scorer)
+    paired = pair_with_readers(common.reset_index(), readers, replay.scorer, replay.frames)
     truth, patients = paired.videos["reader"], paired.videos["patient_id"]
     by_arm = by_arm.loc[paired.videos["video_id"]].astype(int)
     return Ablation(

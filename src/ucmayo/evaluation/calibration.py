@@ -122,7 +122,7 @@ def fit_thresholds(
 ) -> Fit:
     """Both shares are cross-validated by patient; `rule` says which one is kept."""
     scores, card = replay.scores(rule), replay.scorer.card if replay.scorer else None
-    paired = pair_with_readers(score_table(scores), readers, replay.scorer)
+    paired = pair_with_readers(score_table(scores), readers, replay.scorer, replay.frames)
     videos = paired.videos
     _check_enough(videos, folds, readers)
     counts_of = {score.video_id: score.counts for score in scores}

@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from endocore.errors import InputError, some_of
+from endocore.patients import check_patient_column, unclear_ids
 from ucmayo.data.readers import read_readers
 from ucmayo.data.video_ids import unknown_ids
 from ucmayo.models.scorer import Scorer
@@ -31,7 +32,7 @@ class Paired:
     videos: pd.DataFrame
     left_out: dict[str, list[str]]  # video ids by reason
     without_patient: int
-    patients: list[str]  # the ids that the readers' table gives for `videos`
+    patients: list[str]  # the ids that either table gives for `videos`
 
     @property
     def notes(self) -> list[str]:
@@ -41,7 +42,7 @@ class Paired:
         ]
         if self.without_patient:
             notes.append(
-                f"The readers' table gives no `patient_id` for {self.without_patient} of the "
+                f"The tables give no `patient_id` for {self.without_patient} of the "
                 "videos, so each counts as a patient. If some share one, intervals are too narrow."
             )
         return notes
@@ -55,12 +56,34 @@ class Paired:
         ]
 
 
-def pair_with_readers(scores: pd.DataFrame, path: str | Path, scorer: Scorer | None) -> Paired:
-    readers = read_readers(path)
+def _patients(readers: pd.DataFrame, automatic: pd.DataFrame, path: str | Path) -> pd.Series:
+    """Each of the readers' videos' patient, from whichever table gives one."""
+    source, columns = f"{path} and the automatic results", ["video_id", "patient_id"]
+    if (readers["patient_id"] == "").any():
+        check_patient_column(automatic, "The table of automatic results")
+    stated = pd.concat([readers[columns], automatic.reindex(columns=columns).dropna()])
+    stated = stated[stated["video_id"].isin(readers["video_id"]) & (stated["patient_id"] != "")]
+    stated = stated.drop_duplicates()
+    if len(torn := stated["video_id"][stated["video_id"].duplicated()].unique()):
+        raise InputError(
+            f"{source}: more than one `patient_id` for {some_of(torn)}. Give each video the same "
+            "one throughout, or keep the column in one table only."
+        )
+    for fault in unclear_ids(source, stated["patient_id"]):
+        raise InputError(fault)
+    patient_of = dict(stated.to_numpy().tolist())
+    return readers["video_id"].map(lambda name: patient_of.get(name, ""))
+
+
+def pair_with_readers(
+    scores: pd.DataFrame, path: str | Path, scorer: Scorer | None, automatic: pd.DataFrame
+) -> Paired:
+    """`automatic` is the user's table that `scores` came from, which may name patients too."""
+    readers, scores = read_readers(path), scores.drop(columns="patient_id", errors="ignore")
     if "synthetic" in readers and readers["synthetic"].any():
         scores = scores.assign(synthetic=True)
     # A video without a patient must not fall in with a patient who happens to have its name.
-    given = readers["patient_id"]
+    given = _patients(readers, automatic, path)
     patient_of = dict(zip(readers["video_id"], given, strict=True))
     if scorer:
         met = scores["video_id"].map(lambda name: scorer.seen_in(name, patient_of.get(name, "")))

@@ -103,7 +103,7 @@ def _grade_rates(videos: pd.DataFrame, grade: int) -> dict[str, Estimate]:
 
 def read_scores(path: str | Path) -> pd.DataFrame:
     """Ready-made video scores."""
-    defaults = {"synthetic": False, "seen_in": "", "model_id": ""}
+    defaults = {"synthetic": False, "seen_in": "", "model_id": "", "patient_id": ""}
     optional = dict.fromkeys(_EVIDENCE, float) | {n: type(v) for n, v in defaults.items()}
     table = read_readers(path, optional=optional).reindex(columns=["video_id", "mayo", *optional])
     return table.astype(dict.fromkeys(defaults, object)).fillna(defaults)

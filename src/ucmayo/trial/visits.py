@@ -6,7 +6,7 @@ import pandas as pd
 
 from endocore.errors import InputError, some_of
 from endocore.io.tables import read_table
-from endocore.patients import look_alike_ids
+from endocore.patients import is_placeholder, unclear_ids
 from ucmayo.data.readers import reading_columns, settle
 from ucmayo.trial.names import one_spelling, refuse_split_names
 
@@ -65,11 +65,14 @@ def read_visits(path: str | Path, with_scores: bool) -> pd.DataFrame:
         raise InputError(f"{path}: has a header and no visits. Add a row for each.")
     if with_scores and "mayo" not in visits:
         raise InputError(f"{path}: no column `mayo`. Add the readers' scores, or give --scores.")
-    for fault in look_alike_ids(path, visits["patient_id"]):
-        raise InputError(fault)
     for column in ("patient_id", "visit"):
-        if len(blank := visits[column][_given(visits[column]).isna()]):
+        is_blank = _given(visits[column]).isna()
+        if column == "patient_id":
+            is_blank |= visits[column].map(is_placeholder)
+        if len(blank := visits[column][is_blank]):
             raise InputError(f"{path}: `{blank.iloc[0]}` is no `{column}`. Fill it in.")
+    for fault in unclear_ids(path, visits["patient_id"]):
+        raise InputError(fault)
     visits["site"] = visits.get("site", "")
     for column in ("arm", "visit", "site"):
         visits[column] = one_spelling(visits[column])
