@@ -206,6 +206,6 @@ def own_network(_: int, configs: Path, dataset: Path) -> None:
     backbone = nn.Conv2d(3, 32, kernel_size=8, stride=8)
     network = FCOS(backbone, 2, 64, 64, anchor_generator=AnchorGenerator(((8,),), ((1.0,),)))
     config = yaml.safe_load((configs / "detector.yaml").read_text())
-    config["data"] |= {"train": [dataset], "val": []}
+    config["data"] |= {"train": [dataset], "val": [dataset]}
     config["model"] = {"size": 64}
     deep2.load_trained(deep2.train(deep2.TrainConfig(**config), network=network).model, network)

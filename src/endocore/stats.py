@@ -258,6 +258,17 @@ def auc_of_counts(positives: np.ndarray, negatives: np.ndarray) -> np.ndarray:
     return (positives * beaten).sum(axis=-1) / pairs
 
 
+def roc_curve(labels: ArrayLike, scores: ArrayLike) -> np.ndarray:
+    """The shares of negatives and of positives that reach each score, from none to all.
+
+    Importing scikit-learn's would take longer than drawing the report.
+    """
+    positive = np.asarray(labels, bool)
+    _, level = np.unique(-np.asarray(scores, float), return_inverse=True)
+    reached = np.cumsum([np.bincount(level + 1, kind) for kind in (~positive, positive)], axis=1)
+    return reached / reached[:, -1:]
+
+
 def auc(labels: ArrayLike, scores: ArrayLike) -> float | None:
     """The area under the ROC curve, or `None` unless both classes occur."""
     positive = np.asarray(labels, bool)

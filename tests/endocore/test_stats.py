@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 from sklearn.metrics import roc_auc_score
+from sklearn.metrics import roc_curve as sklearn_roc_curve
 
 from endocore.stats import (
     Estimate,
@@ -15,6 +16,7 @@ from endocore.stats import (
     normal_ratio,
     paired_p_value,
     patient_bootstrap,
+    roc_curve,
     sign_flip_p_value,
 )
 
@@ -106,3 +108,10 @@ def test_the_sign_flip_test_counts_every_way_to_swap_patients(pairs):
     assert sign_flip_p_value(gains, patients) == pytest.approx(expected)
     mcnemar = paired_p_value((gains > 0).sum(), (gains < 0).sum())
     assert sign_flip_p_value(gains, range(len(gains))) == pytest.approx(mcnemar)
+
+
+def test_roc_curve_equals_scikit_learns_with_tied_scores():
+    random = np.random.default_rng(0)
+    labels, scores = random.random(50) < 0.4, random.integers(8, size=50) / 8
+    expected = sklearn_roc_curve(labels, scores, drop_intermediate=False)[:2]
+    assert roc_curve(labels, scores) == pytest.approx(np.array(expected))

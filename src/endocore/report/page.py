@@ -6,6 +6,7 @@ tables, tiles, notices and figures in `parts.html`. All values are escaped.
 
 import base64
 import hashlib
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,21 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from endocore.io.files import write_text
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"  # noqa: E501
+
+
+@cache
+def _templates(package: str) -> tuple[ChoiceLoader, Environment]:
+    """Kept, since compiling a template takes far longer than filling it."""
+    loader = ChoiceLoader([PackageLoader(f"{package}.reports"), PackageLoader("endocore.report")])
+    environment = Environment(
+        loader=loader,
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals["maker"] = f"{package} {version('deep2-ucmayo')}"
+    return loader, environment
 
 
 def write_report(
@@ -33,14 +49,7 @@ def write_report(
     `script` names a file in that folder: the only code that the page may run. Such a page may also
     play video files that lie beside it.
     """
-    loader = ChoiceLoader([PackageLoader(f"{package}.reports"), PackageLoader("endocore.report")])
-    environment = Environment(
-        loader=loader,
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    loader, environment = _templates(package)
     policy, code = _POLICY, ""
     if script:
         code = loader.get_source(environment, script)[0]
@@ -52,7 +61,6 @@ def write_report(
         synthetic=synthetic,
         policy=policy,
         script=code,
-        maker=f"{package} {version('deep2-ucmayo')}",
         **values,
     )
     write_text(path, page)

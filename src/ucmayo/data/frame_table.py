@@ -114,4 +114,4 @@ def resample(frames: pd.DataFrame, per_second: float) -> pd.DataFrame:
 
 def counted(frames: pd.DataFrame) -> pd.DataFrame:
     """Without the ranges that were left out, and the repeats of a frozen picture."""
-    return frames[~frames["excluded"] & ~frames["frozen"]]
+    return frames[~(frames["excluded"].to_numpy(bool) | frames["frozen"].to_numpy(bool))]

@@ -29,8 +29,7 @@ def flatness_figure(calibration: Fit) -> "Figure":
 
 
 def write_calibration_report(out: Path, calibration: Fit) -> None:
-    figure = flatness_figure(calibration)
-    save_figure(figure, out / "flatness")
+    save_figure(flatness_figure(calibration), out / "flatness")
     rule = calibration.rule
     write_report(
         out / "report.html",
@@ -47,6 +46,6 @@ def write_calibration_report(out: Path, calibration: Fit) -> None:
         agreement=agreement_table(
             {METHODS[key]: one for key, one in calibration.agreement.items()}
         ),
-        flatness=figure_uri(figure),
+        flatness=figure_uri(out / "flatness.svg"),
         folds=text_table(calibration.folds),
     )

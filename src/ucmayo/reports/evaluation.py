@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from endocore.report import GREY, drawing, figure_uri, save_figure, write_report
+from endocore.stats import roc_curve
 from ucmayo.data.origins import path_from
 from ucmayo.evaluation.ablation import Ablation
 from ucmayo.evaluation.validation import Validation, evidence
@@ -18,14 +19,12 @@ if TYPE_CHECKING:
 
 
 def roc_figure(evaluation: Validation) -> "Figure":
-    from sklearn.metrics import roc_curve
-
     videos = evaluation.videos
     with drawing(4.6, 4.2) as (figure, axes):
         axes.plot([0, 1], [0, 1], ":", color=GREY)
         for grade in GRADES[1:]:
             if (area := evaluation.grades[grade]["auc_at_or_above"].value) is not None:
-                false, true, _ = roc_curve(videos["reader"] >= grade, evidence(videos, grade))
+                false, true = roc_curve(videos["reader"] >= grade, evidence(videos, grade))
                 axes.plot(false, true, label=f"Mayo {grade} or worse (AUC {area:.2f})")
         axes.set(
             xlabel="1 − specificity", ylabel="Sensitivity", title="Synthetic" * evaluation.synthetic
@@ -44,8 +43,8 @@ def report_links(scored: Path, out: Path, evaluation: Validation) -> list[str]:
 
 def write_evaluation_report(out: Path, evaluation: Validation, links: Sequence[str]) -> None:
     header, rows = disagreements_table(evaluation.disagreements)
-    videos, agreement, figure = evaluation.videos, evaluation.agreement, roc_figure(evaluation)
-    save_figure(figure, out / "roc")
+    videos, agreement = evaluation.videos, evaluation.agreement
+    save_figure(roc_figure(evaluation), out / "roc")
     write_report(
         out / "report.html",
         "ucmayo",
@@ -64,7 +63,7 @@ def write_evaluation_report(out: Path, evaluation: Validation, links: Sequence[s
         grades=grades_table(evaluation.grades),
         header=header,
         disagreements=list(zip(links, rows, strict=True)),
-        roc=figure_uri(figure),
+        roc=figure_uri(out / "roc.svg"),
     )
 
 

@@ -36,8 +36,11 @@ class Lane:
 
 def _runs(name: str, colour: str, frames: pd.DataFrame) -> Lane:
     starts, steps = frames["time_s"].to_numpy(), frames["step_s"].to_numpy()
-    runs = np.split(np.arange(len(starts)), np.flatnonzero(np.diff(starts) > 1.6 * steps[:-1]) + 1)
-    spans = [(starts[r[0]], starts[r[-1]] + steps[r[-1]]) for r in runs if len(r)]
+    if not len(starts):
+        return Lane(name, colour, [])
+    apart = np.diff(starts) > 1.6 * steps[:-1]
+    first, last = np.append(True, apart), np.append(apart, True)
+    spans = zip(starts[first].tolist(), (starts + steps)[last].tolist(), strict=True)
     return Lane(name, colour, [(start, end - start, 1.0) for start, end in spans])
 
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from endocore.stats import Estimate, clustered_wilson
 
 SAME_POLYP_IOU = 0.2
 AGREED_OVERLAP = 0.5
+_OUTERMOST = (np.fmin, np.fmin, np.fmax, np.fmax)
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class Polyp:
     boxes: pd.DataFrame
     frames: np.ndarray
 
-    @property
+    @cached_property
     def description(self) -> dict[str, str]:
         """Its label and the other columns of polyps.csv, where filled in."""
         table = self.spans.drop(columns=POLYP_KEY + SPAN)
@@ -38,9 +40,11 @@ class Polyp:
 
     def outline(self, frames: np.ndarray) -> np.ndarray:
         """The box around the polyp in each frame, interpolated where boxes are sparse."""
-        edges = dict(zip(CORNERS, ["min", "min", "max", "max"], strict=True))
-        boxed = self.boxes.groupby("frame").agg(edges)
-        return np.column_stack([np.interp(frames, boxed.index, boxed[name]) for name in CORNERS])
+        boxed, place = np.unique(self.boxes["frame"].to_numpy(), return_inverse=True)
+        edges = np.full((len(CORNERS), len(boxed)), np.nan)
+        for edge, name, outermost in zip(edges, CORNERS, _OUTERMOST, strict=True):
+            outermost.at(edge, place, self.boxes[name].to_numpy(float))
+        return np.column_stack([np.interp(frames, boxed, edge) for edge in edges])
 
 
 @dataclass(frozen=True)
