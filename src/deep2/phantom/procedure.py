@@ -194,10 +194,12 @@ class Procedure:
 
     def _draw(self, picture: np.ndarray, index: int, lump: Lump) -> Box | None:
         """Paint a lump, less what its fold hides, and return the box of a polyp's visible body."""
-        shown = lump.shown[index]
-        crest = 2 * shown - 1 + 0.12 * np.square(sprites.Y) if shown < 1 else 2 * sprites.REACH
-        clear = ((crest - sprites.X) / 0.08 + 0.5).clip(0, 1)
-        self.scene.draw(picture, index, lump.sprite * clear[..., None], lump.spot, lump.radius)
+        sprite, clear = lump.sprite, 1.0
+        if (shown := lump.shown[index]) < 1:
+            crest = 2 * shown - 1 + 0.12 * np.square(sprites.Y)
+            clear = ((crest - sprites.X) / 0.08 + 0.5).clip(0, 1)
+            sprite = sprite * np.expand_dims(clear, -1)
+        self.scene.draw(picture, index, [sprite], lump.spot[None], lump.radius)
         if lump.body is None:
             return None
         pixel, scale, angle = self.scene.project(index, lump.spot)

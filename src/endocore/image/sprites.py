@@ -3,6 +3,8 @@
 A sprite's body has radius 1 in coordinates that run to `REACH`; x points away from the lumen.
 """
 
+import math
+
 import cv2
 import numpy as np
 
@@ -72,17 +74,19 @@ def place(
     sprite: np.ndarray, centre: np.ndarray, radius: float, angle: float, shape: tuple[int, ...]
 ) -> tuple[tuple[slice, slice], np.ndarray] | None:
     """The window of a picture that a sprite covers, and the sprite turned and scaled into it."""
-    reach = REACH * radius
-    left, top = np.maximum(centre - reach, 0).astype(int)
-    right, bottom = np.minimum(centre + reach + 1, (shape[1], shape[0])).astype(int)
+    reach, (x, y) = REACH * float(radius), centre.tolist()
+    left, top = int(max(x - reach, 0)), int(max(y - reach, 0))
+    right, bottom = int(min(x + reach + 1, shape[1])), int(min(y + reach + 1, shape[0]))
     if right <= left or bottom <= top:
         return None
     while len(sprite) > max(3 * reach, 10):
         sprite = cv2.resize(sprite, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
     middle = (len(sprite) - 1) / 2
-    matrix = cv2.getRotationMatrix2D((middle, middle), -np.degrees(angle), 2 * reach / len(sprite))
-    matrix[:, 2] += centre - 0.5 - middle - (left, top)
-    patch = cv2.warpAffine(sprite, matrix, (int(right - left), int(bottom - top)))
+    turn, scale = -math.degrees(angle), 2 * reach / len(sprite)
+    matrix = cv2.getRotationMatrix2D((middle, middle), turn, scale)
+    matrix[0, 2] += x - 0.5 - middle - left
+    matrix[1, 2] += y - 0.5 - middle - top
+    patch = cv2.warpAffine(sprite, matrix, (right - left, bottom - top))
     return (slice(top, bottom), slice(left, right)), patch
 
 

@@ -4,6 +4,8 @@ The wall's tile is mapped log-polar around the lumen. That keeps painted shapes 
 things shrink with distance as they do in perspective, and costs one table look-up a pixel.
 """
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
@@ -98,12 +100,18 @@ class Scene:
         return self._lumen[index] + offset, scale, angle
 
     def draw(
-        self, picture: np.ndarray, index: int, sprite: np.ndarray, spot: np.ndarray, radius: float
+        self,
+        picture: np.ndarray,
+        index: int,
+        things: Sequence[np.ndarray],
+        spots: np.ndarray,
+        radii: np.ndarray | float,
     ) -> None:
-        """Paint a sprite that lies on the wall, in place. `radius` is in tube radii."""
-        pixel, scale, angle = self.project(index, spot)
-        light = 0.95 * self._exposure[index] * _lamp(scale / self._unit)
-        sprites.draw(picture, sprite, pixel, float(radius * scale), float(angle), light)
+        """Paint sprites that lie on the wall, in place. `radii` are in tube radii."""
+        pixels, scales, angles = self.project(index, spots.T)
+        lights = 0.95 * self._exposure[index] * _lamp(scales / self._unit)
+        for placed in zip(things, pixels, radii * scales, angles, lights, strict=True):
+            sprites.draw(picture, *placed)
 
     def render(self, index: int, wall: np.ndarray | None = None) -> np.ndarray:
         """One RGB uint8 frame without its border. `wall` replaces the scene's for this frame."""
@@ -125,9 +133,9 @@ class Scene:
         planes = [red * light + glare, green * tinted + glare, blue * tinted + glare]
         picture = cv2.convertScaleAbs(cv2.merge(planes))
         ahead = self._clutter_spots[:, 1] - self._depth[index]
-        for item in np.flatnonzero((ahead > -1) & (ahead < 1.6)):
-            spot, radius = self._clutter_spots[item], self._clutter_sizes[item]
-            self.draw(picture, index, self._clutter[item], spot, radius)
+        near = np.flatnonzero((ahead > -1) & (ahead < 1.6))
+        things = [self._clutter[item] for item in near]
+        self.draw(picture, index, things, self._clutter_spots[near], self._clutter_sizes[near])
         return picture
 
     def mask(self, picture: np.ndarray) -> np.ndarray:

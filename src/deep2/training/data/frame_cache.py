@@ -30,7 +30,7 @@ from endocore.video.base import spread
 
 logger = logging.getLogger(__name__)
 
-# On real frames, both stay within one grey level of the picture on average. Large pictures hold
+# On real frames, either differs from the picture by about one level in 255. Large pictures hold
 # less detail in each pixel, and the lower quality more than halves their bytes.
 FINE_QUALITY, LARGE_QUALITY, LARGE_SIDE = 98, 90, 512
 # A stopped build loses at most these many frames of each video that it was reading.

@@ -1,7 +1,8 @@
 """From a config's sources to one training set and one validation set."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -26,8 +27,8 @@ class _Combined(Dataset):
         return super().open(video_id).with_crop(self.crops[video_id.partition("/")[0]])
 
 
-def _load(source: Source, role: str) -> Dataset:
-    dataset = load_dataset(source.path, source.format, source.fps, source.labels)
+def _load(source: Source, role: str, read: Callable[..., Dataset]) -> Dataset:
+    dataset = read(source.path, source.format, source.fps, source.labels)
     if role == "train" and source.split is not None:
         dataset = dataset.split(source.split)
         if (held_out := dataset.videos["split"][0]) in ("val", "test"):
@@ -95,8 +96,9 @@ def load_splits(config: TrainConfig) -> tuple[Dataset, Dataset]:
     """The training and the validation set, checked for leaks between them."""
     if not config.data.val:
         raise InputError("`data.val` is missing. Add a source of other patients to validate on.")
+    read = cache(load_dataset)  # one dataset often holds both splits
     splits = {
-        role: [_load(source, role) for source in getattr(config.data, role)]
+        role: [_load(source, role, read) for source in getattr(config.data, role)]
         for role in ("train", "val")
     }
     check_no_leaks(splits)
@@ -106,9 +108,10 @@ def load_splits(config: TrainConfig) -> tuple[Dataset, Dataset]:
 def load_pool(config: TrainConfig) -> Dataset:
     """The training and validation sources as one, with each video once and its `hold_out`."""
     datasets: list[Dataset] = []
+    read = cache(load_dataset)
     for role in ("train", "val"):
         for source in getattr(config.data, role):
-            dataset = _load(source, role)
+            dataset = _load(source, role, read)
             same = [d for d in datasets if d.source.resolve() == dataset.source.resolve()]
             new = set(dataset.videos["video_id"]).difference(*(d.videos["video_id"] for d in same))
             stated = {"hold_out": source.hold_out} | ({"site": source.site} if source.site else {})
