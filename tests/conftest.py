@@ -3,9 +3,17 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from support.once import made_once
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# They start first, so that no process is left alone with one of them at the end.
+SLOWEST_FILES = ("test_manual.py", "test_training.py", "test_mayo_training.py", "test_tutorials.py")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.name not in SLOWEST_FILES)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -26,7 +34,7 @@ def real_data():
 def phantom(tmp_path_factory):
     from support.detectors import tiny_phantom
 
-    return tiny_phantom(tmp_path_factory.mktemp("phantom") / "set")
+    return made_once(tmp_path_factory, "phantom", lambda folder: tiny_phantom(folder / "set"))
 
 
 @pytest.fixture(scope="session")
@@ -36,10 +44,16 @@ def trained(phantom, tmp_path_factory):
 
     import deep2
 
-    config = write_config(
-        tmp_path_factory.mktemp("trained"),
-        phantom,
-        train={"steps": 150, "batch_size": 8, "warmup_steps": 10},
-        budget={"false_frame_rate": 0.2},
-    )
-    return deep2.train(config)
+    def train(folder):
+        settings = {"steps": 150, "batch_size": 8, "warmup_steps": 10}
+        budget = {"false_frame_rate": 0.2}
+        return deep2.train(write_config(folder, phantom, train=settings, budget=budget))
+
+    return made_once(tmp_path_factory, "trained", train)
+
+
+@pytest.fixture
+def unreported(monkeypatch):
+    """`deep2.train` draws no curves and no report, which take half the time of a tiny run."""
+    monkeypatch.setattr("deep2.api.train.plot_history", None)
+    monkeypatch.setattr("deep2.api.train.write_training_report", lambda *_: None)

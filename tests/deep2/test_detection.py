@@ -107,7 +107,7 @@ def test_a_chosen_filter_lasts_as_long_at_any_frame_rate(tmp_path, fps, first_fr
 
 
 def test_memory_stays_finite_and_detection_lasts_over_25000_frames(
-    trained, phantom, video, tmp_path
+    trained, phantom, video, tmp_path, unreported
 ):
     config = write_config(tmp_path, phantom, init=str(trained.model), train={"steps": 20})
     model = deep2.train(config, ["model={memory_strides: [8, 16]}"]).model
@@ -115,12 +115,12 @@ def test_memory_stays_finite_and_detection_lasts_over_25000_frames(
     letterbox = Letterbox(find_crop(source), detector.card.model.size)
     squares = [letterbox.apply(frame) for frame in source.frames()]
     scorer = FrameScorer(detector.runner, detector.card.model, letterbox)
-    passes = np.array(
-        [
-            [scorer.run(square)[0].max() for square in squares]
-            for _ in range(25_000 // len(squares) + 1)
-        ]
-    )
+    passes, states = [], set()
+    while len(passes) * len(squares) < 25_000:
+        passes.append([scorer.run(square)[0].max() for square in squares])
+        if (state := b"".join(part.tobytes() for part in scorer.state)) in states:
+            break  # the state is all that it remembers, so every later pass repeats an earlier one
+        states.add(state)
     assert all(0 < part.max() <= 6 for part in scorer.state)
     assert np.ptp(passes[-1]) > 0.5
     np.testing.assert_allclose(passes[-1], passes[1], atol=0.01)

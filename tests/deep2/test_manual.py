@@ -17,6 +17,7 @@ from deep2.metrics.review.record import read_record
 
 ROOT = Path(__file__).parents[2]
 BRIEFLY = ["train.steps=2", "train.batch_size=2", "model.size=64", "mining.add=5"]
+BRIEFLY += ["data.negatives=10", "data.val_frames=1"]
 
 
 def blocks(page, language):
@@ -34,6 +35,7 @@ def workplace(phantom, tmp_path, monkeypatch):
 def test_training_commands(workplace):
     for line in "".join(blocks("docs/training.md", "sh")).splitlines():
         arguments = shlex.split(line)[1:] + (BRIEFLY if "--config" in line else [])
+        arguments += ["mining.rounds=0"] * ("size-curve" in line)  # `train` has shown a round
         result = CliRunner().invoke(app, arguments, catch_exceptions=False)
         assert result.exit_code == 0, result.output
     for written in ("results/report.html", "mined/mined.html", "runs/sizes/size-curve.csv"):

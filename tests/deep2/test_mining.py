@@ -52,7 +52,7 @@ def test_spacing_equals_a_plain_greedy_choice(scores, gap):
 
 
 @pytest.mark.parametrize("pick", ["hardest", "random"])
-def test_each_round_adds_new_negatives(phantom, tmp_path, caplog, pick):
+def test_each_round_adds_new_negatives(phantom, tmp_path, caplog, pick, unreported):
     caplog.set_level("INFO", "deep2")
     result = deep2.train(
         write_config(tmp_path, phantom, mining={"rounds": 2, "add": 7, "pick": pick})

@@ -17,6 +17,8 @@ from endocore.config import load_config
 from endocore.errors import InputError
 from endocore.video.stills import Still
 
+pytestmark = pytest.mark.usefixtures("unreported")
+
 
 @pytest.fixture(scope="module")
 def killed(tmp_path_factory):

@@ -80,8 +80,7 @@ def fail_at(monkeypatch, call, error):
     monkeypatch.setattr(Batches, "__call__", failing)
 
 
-@pytest.mark.parametrize("error", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left")])
-def test_a_resumed_run_equals_an_unbroken_one(phantom, tmp_path, monkeypatch, caplog, error):
+def test_a_resumed_run_equals_an_unbroken_one(phantom, tmp_path, monkeypatch, caplog, unreported):
     sections = {
         "train": {"steps": 6, "checkpoint_every": 2, "validate_every": 4, "average_decay": 0.9},
         "model": {"architecture": "ssd", "memory_strides": [16]},
@@ -89,10 +88,11 @@ def test_a_resumed_run_equals_an_unbroken_one(phantom, tmp_path, monkeypatch, ca
     }
     unbroken = deep2.train(write_config(tmp_path / "unbroken", phantom, **sections))
     config = write_config(tmp_path / "broken", phantom, **sections)
-    fail_at(monkeypatch, 5, error)
-    with pytest.raises(type(error)):
-        deep2.train(config)
-    assert "last good checkpoint" in caplog.text
+    for error in (KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left")):
+        with monkeypatch.context() as patch, pytest.raises(type(error)):
+            fail_at(patch, 3, error)
+            deep2.train(config, resume=True)
+    assert caplog.text.count("last good checkpoint") == 2
     assert deep2.train(config, resume=True).card == unbroken.card
 
 
@@ -102,7 +102,9 @@ def test_a_diverging_run_keeps_its_last_good_checkpoint(phantom, tmp_path):
         deep2.train(write_config(tmp_path, phantom, train=train))
 
 
-def test_fine_tuning_adds_memory_and_remembers_the_training_videos(trained, phantom, tmp_path):
+def test_fine_tuning_adds_memory_and_remembers_the_training_videos(
+    trained, phantom, tmp_path, unreported
+):
     config = write_config(tmp_path, phantom, init=str(trained.model), freeze={"up_to_stride": 32})
     tuned = deep2.train(
         config, ["model={memory_strides: [16]}", "data.patient_fraction=0.5", "train.keep=last"]
@@ -151,7 +153,7 @@ def test_several_classes_and_sources(tmp_path):
     assert result.detector()(sets[1] / "train-0.png").names[0] == "serrated"
 
 
-def test_size_curve(tmp_path):
+def test_size_curve(tmp_path, unreported):
     config = write_config(tmp_path, square_stills(tmp_path / "set", {"train": 6, "val": 2}))
     assert deep2.size_curve(config, fractions=[1, 0.67])["patients"].tolist() == [4, 6]
     deep2.size_curve(config, fractions=[1], resume=True)

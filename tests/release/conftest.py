@@ -7,6 +7,7 @@ import tarfile
 from pathlib import Path
 
 import pytest
+from support.once import made_once
 
 RELEASE = "901cee8"
 HERE = Path(__file__).parent
@@ -28,9 +29,12 @@ def release(tmp_path_factory):
 @pytest.fixture(scope="session")
 def stored(release, phantom, tmp_path_factory):
     """Models, a checkpoint, predictions and scores, as the release's own code writes them."""
-    work = tmp_path_factory.mktemp("stored")
-    shutil.copytree(phantom, work / "study")
-    paths = os.pathsep.join(str(release / name) for name in ("src", "tests"))
-    command = [sys.executable, HERE / "program.py", work]
-    subprocess.run(command, env=os.environ | {"PYTHONPATH": paths}, check=True)
-    return work
+
+    def store(work):
+        shutil.copytree(phantom, work / "study")
+        paths = os.pathsep.join(str(release / name) for name in ("src", "tests"))
+        command = [sys.executable, HERE / "program.py", work]
+        subprocess.run(command, env=os.environ | {"PYTHONPATH": paths}, check=True)
+        return work
+
+    return made_once(tmp_path_factory, "stored", store)

@@ -1,6 +1,7 @@
 """What the release wrote opens today, and gives the same results."""
 
 import json
+import shutil
 
 import numpy as np
 from release.program import DETECTORS, results
@@ -17,9 +18,10 @@ def test_models_predictions_and_scores_give_the_same_results(stored):
     assert now == then
 
 
-def test_a_stopped_run_ends_with_the_weights_that_the_release_reached(stored):
-    deep2.train(stored / "halfway" / "config.yaml", resume=True)
-    now, then = (load_file(stored / run / "checkpoint.safetensors") for run in ("halfway", "run"))
+def test_a_stopped_run_ends_with_the_weights_that_the_release_reached(stored, tmp_path, unreported):
+    resumed = shutil.copytree(stored / "halfway", tmp_path / "halfway")
+    deep2.train(resumed / "config.yaml", resume=True)
+    now, then = (load_file(run / "checkpoint.safetensors") for run in (resumed, stored / "run"))
     assert now.keys() == then.keys()
     for name, tensor in then.items():
         np.testing.assert_allclose(now[name], tensor, atol=1e-5, err_msg=name)

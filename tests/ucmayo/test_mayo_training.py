@@ -273,6 +273,8 @@ def test_a_degradation_hides_the_mucosa_and_keeps_the_black_corners(kind):
 def test_a_shortened_demo_runs_and_is_marked_synthetic(monkeypatch):
     groups = [demo.STILL_SEEDS, demo.CALIBRATION_SEEDS, demo.TEST_SEEDS, [demo.BLURRED_SEED]]
     assert len(set().union(*groups)) == sum(map(len, groups))
+    monkeypatch.setattr(demo, "STEPS", 40)
+    monkeypatch.setattr(demo, "STILL_SEEDS", range(10))
     monkeypatch.setattr(demo, "CALIBRATION_SEEDS", range(1000, 1003))
     monkeypatch.setattr(demo, "TEST_SEEDS", range(2000, 2002))
     monkeypatch.setattr(phantom, "FPS", 1)
