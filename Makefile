@@ -3,9 +3,12 @@ BIN := .venv/bin
 
 .PHONY: demo test lint docs install
 
+# The demos run side by side, since each alone leaves cores idle, and ucmayo's lines wait in the
+# pipe until deep2 has ended. Threads that spun while waiting would take the other demo's time.
+demo: SHELL := bash
+demo: export OMP_WAIT_POLICY := PASSIVE
 demo: install
-	$(BIN)/deep2 demo
-	$(BIN)/ucmayo demo
+	set -o pipefail; $(BIN)/ucmayo demo 2>&1 | { $(BIN)/deep2 demo </dev/null && cat; }
 
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
