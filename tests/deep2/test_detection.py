@@ -115,12 +115,12 @@ def test_memory_stays_finite_and_detection_lasts_over_25000_frames(
     letterbox = Letterbox(find_crop(source), detector.card.model.size)
     squares = [letterbox.apply(frame) for frame in source.frames()]
     scorer = FrameScorer(detector.runner, detector.card.model, letterbox)
-    passes, states = [], set()
+    passes = []
     while len(passes) * len(squares) < 25_000:
+        before = scorer.state
         passes.append([scorer.run(square)[0].max() for square in squares])
-        if (state := b"".join(part.tobytes() for part in scorer.state)) in states:
-            break  # the state is all that it remembers, so every later pass repeats an earlier one
-        states.add(state)
+        if all(abs(a - b).max() < 1e-6 for a, b in zip(scorer.state, before, strict=True)):
+            break  # it is back in the same state but for rounding, so all later passes repeat this
     assert all(0 < part.max() <= 6 for part in scorer.state)
     assert np.ptp(passes[-1]) > 0.5
     np.testing.assert_allclose(passes[-1], passes[1], atol=0.01)
