@@ -21,6 +21,8 @@ lint: install
 
 docs: install
 	$(BIN)/mkdocs build --strict
+	@# No page may load a script, font or picture from the network.
+	@! grep -rE --include='*.html' '<(script|link|img)[^>]+="(https?:)?//' site
 
 install: .venv/installed
 

@@ -31,6 +31,10 @@ def test_every_option_has_a_meaning(generator, tool):
     assert re.findall(r"^\| `([^`]*)` \| (?:\||Required|Default)", page, re.MULTILINE) == []
 
 
+def test_the_hand_written_pages_stay_short():
+    assert sum(len(page.read_text("utf-8").split()) for page in ROOT.glob("docs/*.md")) < 19_000
+
+
 def test_links_lead_somewhere():
     for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
         for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8")):

@@ -16,6 +16,7 @@ from deep2.data import load_dataset
 from deep2.metrics.review.record import read_record
 
 ROOT = Path(__file__).parents[2]
+OWN_DETECTOR = "def find(picture):\n    return [[20, 20, 40, 40, 0.9]]\n"
 BRIEFLY = ["train.steps=2", "train.batch_size=2", "model.size=64", "mining.add=5"]
 BRIEFLY += ["data.negatives=10", "data.val_frames=1"]
 
@@ -44,7 +45,7 @@ def test_training_commands(workplace):
 
 def test_the_walk_through_review_and_labelling(workplace):
     """A function and a tiny network stand in for the starter."""
-    Path("own.py").write_text("def find(picture):\n    return [[20, 20, 40, 40, 0.9]]\n")
+    Path("own.py").write_text(OWN_DETECTOR)
     config = write_config(workplace, "my-videos", out="runs/fine-tune", train={"steps": 1})
     briefly = {"review": ["--procedures", "1"], "train": ["--config", str(config)]}
     for line in "".join(blocks("docs/labelling.md", "sh")).splitlines():
@@ -61,9 +62,12 @@ def test_the_walk_through_review_and_labelling(workplace):
     assert list((workplace / "comparison").glob("*.html"))
 
 
-def test_the_starters_commands(workplace):
+def test_the_detecting_guide(workplace):
+    """A function stands in for the starter, which the tutorial's test runs."""
+    Path("own.py").write_text(OWN_DETECTOR)
     for line in "".join(blocks("docs/detecting.md", "sh")).splitlines():
-        result = CliRunner().invoke(app, shlex.split(line)[1:], catch_exceptions=False)
+        arguments = [*shlex.split(line)[1:], "--model", "own.py:find"]
+        result = CliRunner().invoke(app, arguments, catch_exceptions=False)
         assert result.exit_code == 0, result.output
     for written in ("found/overlay.mp4", "found/alerts.csv", "boxes.csv.provenance.json"):
         assert (workplace / written).exists()
