@@ -67,6 +67,7 @@ def test_the_detecting_guide(workplace):
     Path("own.py").write_text(OWN_DETECTOR)
     for line in "".join(blocks("docs/detecting.md", "sh")).splitlines():
         arguments = [*shlex.split(line)[1:], "--model", "own.py:find"]
+        arguments += ["--threshold", "0.5"] * (arguments[0] == "detect")
         result = CliRunner().invoke(app, arguments, catch_exceptions=False)
         assert result.exit_code == 0, result.output
     for written in ("found/overlay.mp4", "found/alerts.csv", "boxes.csv.provenance.json"):
