@@ -67,7 +67,8 @@ def _drawn_frames(dataset: Dataset, negatives: Mapping[str, np.ndarray]) -> dict
     boxed_of = dataset.boxes.groupby("video_id")["frame"].unique().to_dict()
     frames = {}
     for video_id in dataset.videos["video_id"]:
-        boxed, drawn = np.sort(boxed_of.get(video_id, [])), negatives.get(video_id, [])
+        boxed = np.sort(boxed_of.get(video_id, []))
+        drawn = negatives.get(video_id, np.zeros(0, int))
         hard = np.setdiff1d(dataset.hard_frames(video_id), drawn)
         frames[video_id] = np.concatenate([boxed, drawn, hard]).astype(int)
     return {video_id: own for video_id, own in frames.items() if len(own)}
