@@ -6,6 +6,7 @@ Each job of bench_all_jobs.py runs as a process of its own. Its row gives wall a
 seconds from start to exit, and peak memory. The rows under it give the time spent inside each
 public function, where start-up cannot hide a step that grows faster than its input. Ratios over 12
 are bold. Inputs are made from seeds, once, and stay in WORK. Run it on an idle machine.
+The demos take minutes, and run only if `--only` names them.
 
 This process stays small, because on Linux a child's peak memory starts at its parent's.
 """

@@ -46,9 +46,9 @@ INPUTS = {
 }
 
 STUDY = "279 videos, 6.6 million frames, 1.2 million boxes"
-CLIPS = "60 videos of 50 frames"
-STILLS = "3,000 stills"
-PROCEDURE = "a video of 2,000 frames, 320 × 256"
+CLIPS = "60 videos of 30 frames"
+STILLS = "2,000 stills"
+PROCEDURE = "a video of 1,000 frames, 320 × 256"
 FRAME_TABLE = "200 videos of 600 frames"
 VIDEO = "../procedure/videos/test-000.mp4"
 POINT = "--threshold 0.5 --k 2 --n 3"
@@ -58,11 +58,12 @@ GRADER = "--model ../mayo-train/run/model"
 
 
 def _round_trip(source: str, to: str, large: str, options: str = "") -> Job:
+    """`load_dataset` runs twice: for the source, and to read the export back."""
     return Job(
         f"deep2 data convert ../{source} --to {to} --out out {options}",
-        "deep2 data check out",
+        "load_dataset out",
         large=large,
-        calls="deep2.convert_dataset deep2.check_dataset",
+        calls="deep2.convert_dataset deep2.load_dataset",
     )
 
 
@@ -72,6 +73,7 @@ JOBS = {
     "init": Job("deep2 init"),
     "clips": Job("clips", large=CLIPS, calls="deep2.make_phantom"),
     "check-videos": Job("deep2 data check ../clips", large=CLIPS, calls="deep2.check_dataset"),
+    "check-stills": Job("deep2 data check ../stills", large=STILLS, calls="deep2.check_dataset"),
     "split": Job(
         "copy_dataset ../stills",
         "deep2 data split . --overwrite",
@@ -136,16 +138,16 @@ JOBS = {
         f"deep2 predict {VIDEO} --out out.csv", large=PROCEDURE, calls="deep2.predict_to_file"
     ),
     "predict-dataset": Job(
-        "predict ../clips", large="20 videos of 50 frames", calls="deep2.predict"
+        "predict ../clips", large="20 videos of 30 frames", calls="deep2.predict"
     ),
     "detect": Job(
         f"deep2 detect {VIDEO} --out out", large=PROCEDURE, calls="deep2.detect_to_folder"
     ),
     "detect-in-memory": Job(
-        "detect ../feed/videos/test-000.mp4", large="a video of 300 frames", calls="deep2.detect"
+        "detect ../feed/videos/test-000.mp4", large="a video of 150 frames", calls="deep2.detect"
     ),
     "mine": Job(
-        "deep2 mine ../clips --out out", large="40 videos of 50 frames", calls="deep2.mine"
+        "deep2 mine ../clips --out out", large="40 videos of 30 frames", calls="deep2.mine"
     ),
     "live": Job(
         "deep2 live ../feed/videos/test-000.mp4 --out out",
@@ -154,7 +156,7 @@ JOBS = {
     ),
     "bench": Job(
         "deep2 bench ../feed/videos/test-000.mp4",
-        large="a video of 300 frames",
+        large="a video of 150 frames",
         calls="deep2.bench",
     ),
     "export": Job("deep2 export --out out.onnx", calls="deep2.export"),
@@ -165,8 +167,8 @@ JOBS = {
         calls="deep2.cross_validate",
     ),
     "size-curve": Job(
-        f"deep2 size-curve {TRAINING} --fraction 0.5 --fraction 1",
-        large=f"{CLIPS}, 2 sizes",
+        f"deep2 size-curve {TRAINING} --fraction 0.5",
+        large=f"{CLIPS}, of which half",
         calls="deep2.size_curve",
     ),
     "own-network": Job("own_network ../configs ../clips", calls="deep2.load_trained"),

@@ -55,21 +55,21 @@ def _write_predictions(burst: int) -> None:
 
 
 def clips(scale: int) -> None:
-    deep2.make_phantom(HERE, {"train": 4 * scale, "val": 2 * scale}, seconds=10, fps=5)
+    deep2.make_phantom(HERE, {"train": 4 * scale, "val": 2 * scale}, seconds=10, fps=3)
     _write_predictions(burst=4)
 
 
 def procedure(scale: int) -> None:
-    deep2.make_phantom(HERE, {"test": 1}, seconds=20 * scale, size=(320, 256))
+    deep2.make_phantom(HERE, {"test": 1}, seconds=10 * scale, size=(320, 256))
     _write_predictions(burst=4)
 
 
 def feed(scale: int) -> None:
-    deep2.make_phantom(HERE, {"test": 1}, seconds=scale, fps=30)
+    deep2.make_phantom(HERE, {"test": 1}, seconds=scale, fps=15)
 
 
 def stills(scale: int) -> None:
-    random, numbers = np.random.default_rng(0), np.arange(300 * scale)
+    random, numbers = np.random.default_rng(0), np.arange(200 * scale)
     names = [f"still{number:05}" for number in numbers]
     paths = [f"pictures/{name}.jpg" for name in names]
     Path("pictures").mkdir()
@@ -168,6 +168,10 @@ def saved_grades(_: int, scored: Path) -> None:
         key = recording_key(origin.fingerprint for origin in origins[video_id])
         saved = rows[["video_id", "part", "frame"]].assign(recording=key, informative=1, mayo=1)
         saved.to_csv(f"corrections-{video_id}.csv", index=False)
+
+
+def load_dataset(_: int, dataset: Path) -> None:
+    deep2.load_dataset(dataset)
 
 
 def read_predictions(_: int, dataset: Path) -> None:
