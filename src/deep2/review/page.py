@@ -1,5 +1,6 @@
 """Sample polyp-free procedures, and write the page on which their false alarms are classed."""
 
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ from deep2.reports.review import FILES, clip_names, write_review
 from deep2.review.clips import write_clips
 from endocore.errors import InputError, some_of
 from endocore.io.outputs import check_result, writing_result
+from endocore.parallel.lanes import in_order, usable_cores
 from endocore.progress import progress
 from endocore.report import notebook_table
 from endocore.video import CropLike
@@ -49,8 +51,12 @@ def _write(review: Review, dataset: Dataset, folder: Path) -> None:
         by_video: dict[str, dict[Path, Alarm]] = {}
         for clip, alarm in zip(clip_names(review), review.alarms, strict=True):
             by_video.setdefault(alarm.video_id, {})[staging / clip] = alarm
-        for video_id, alarms in progress(by_video.items(), "Cutting clips"):
-            write_clips(dataset.open(video_id), dataset.frame_edges(video_id), alarms)
+
+        def cut(video_id: str) -> None:
+            write_clips(dataset.open(video_id), dataset.frame_edges(video_id), by_video[video_id])
+
+        with closing(in_order(cut, by_video, usable_cores())) as finished:
+            list(progress(finished, "Cutting clips", len(by_video)))
         write_review(review, staging)
 
 
