@@ -1,6 +1,5 @@
 """Sample polyp-free procedures, and write the page on which their false alarms are classed."""
 
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -55,8 +54,7 @@ def _write(review: Review, dataset: Dataset, folder: Path) -> None:
         def cut(video_id: str) -> None:
             write_clips(dataset.open(video_id), dataset.frame_edges(video_id), by_video[video_id])
 
-        with closing(in_order(cut, by_video, usable_cores())) as finished:
-            list(progress(finished, "Cutting clips", len(by_video)))
+        list(progress(in_order(cut, by_video, usable_cores()), "Cutting clips", len(by_video)))
         write_review(review, staging)
 
 
