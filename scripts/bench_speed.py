@@ -1,6 +1,6 @@
 """Measures both tools beside their baselines, and prints the table of docs/speed.md.
 
-Run it on an idle machine. It needs the `ffmpeg` command and Linux, and takes about ten minutes on
+Run it on an idle machine. It needs the `ffmpeg` command and Linux, and takes about half an hour on
 two cores. Inputs are made once, in --work. This process stays small, because on Linux a child's
 peak memory starts at its parent's.
 """
@@ -23,9 +23,9 @@ from urllib.parse import urlsplit
 JOBS = Path(__file__).with_name("speed_jobs.py")
 TOOLS = Path(sys.executable).parent
 FPS = 60
-CLIP_S = 10
+CLIP_S = 30
+FRAMES = CLIP_S * FPS
 X264_KEYFRAMES_APART = 250
-SMALL_CLIP_S, SMALL_FPS = 60, 5
 # A recorder's screen: the picture with sensor noise, and a side panel.
 SCREEN = (
     "scale=1350:1080,noise=c0s=6:c0f=t,pad=1920:1080:570:0,setsar=1,"
@@ -102,32 +102,42 @@ class Bench:
             lambda path: ffmpeg("-stream_loop", times - 1, "-i", clip, "-c", "copy", path),
         )
 
-    def predict(self, video: Path) -> Finished:
-        out = self.fresh("boxes") / "boxes.csv"
-        return run(TOOLS / "deep2", "predict", video, *self.model, "--out", out)
+    def yolo(self, *arguments: object) -> Finished:
+        offline = {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "0", "YOLO_CONFIG_DIR": str(self.work)}
+        return run(self.options.ultralytics_python, JOBS, *arguments, **offline)
 
-    def starter(self) -> Iterator[Row]:
-        video, frames = self.repeated(self.clip(), 3), 3 * CLIP_S * FPS
-        self.predict(self.phantom(1, 1))  # fills the file cache and the graph cache
-        ours = self.predict(video).seconds
-        baselines = [("OpenCV, eager SSDlite320", job("ssdlite", video), "≥ 4×")]
-        if python := self.options.ultralytics_python:
-            offline = {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "0"}
-            peer = run(python, JOBS, "yolo", video, YOLO_CONFIG_DIR=str(self.work), **offline)
-            baselines.append(("Ultralytics YOLO11n, 320 px", peer, "≥ 2×"))
-        for name, baseline, target in baselines:
-            if baseline.result["frames"] != frames:
-                sys.exit(f"{name} read {baseline.result['frames']} of {frames} frames.")
-            yield (
-                "`deep2 predict`, whole process",
-                f"{frames / ours:.0f} frames/s",
-                f"{name}: {frames / baseline.seconds:.0f} frames/s",
-                f"{baseline.seconds / ours:.1f}×",
-                target,
-            )
+    def beside_yolo(self, command: str, out: Path, *overlays: Path) -> Iterator[Row]:
+        if not self.options.ultralytics_python:
+            return
+        model = self.made("yolo11n_openvino_model", lambda path: self.yolo("make_yolo", path))
+        # The first video fills the file cache and the graph cache.
+        for video in (self.phantom(1, 1), self.clip()):
+            self.fresh("out")
+            ours = run(TOOLS / "deep2", command, video, *self.model, "--out", out)
+            peer = self.yolo("yolo", model, video, *overlays)
+        if peer.result["frames"] != FRAMES:
+            sys.exit(f"YOLO read {peer.result['frames']} of {FRAMES} frames.")
+        yield (
+            f"`deep2 {command}`",
+            f"{FRAMES / ours.seconds:.0f} frames/s",
+            f"YOLO11n in OpenVINO{', `save=True`' * len(overlays)}: "
+            f"{FRAMES / peer.seconds:.0f} frames/s",
+            f"{peer.seconds / ours.seconds:.2f}×",
+            "≥ 2×",
+        )
+
+    def predict(self) -> Iterator[Row]:
+        return self.beside_yolo("predict", self.work / "out/boxes.csv")
+
+    def detect(self) -> Iterator[Row]:
+        return self.beside_yolo("detect", self.work / "out/ours", self.work / "out/peer")
+
+    def decoding(self) -> Iterator[Row]:
+        rate = FRAMES / job("decode", self.clip()).seconds
+        yield "Decoding alone, with PyAV", "", f"{rate:.0f} frames/s", "", ""
 
     def retinanet(self) -> Iterator[Row]:
-        video, frames = self.repeated(self.clip(), 3), self.options.retinanet_frames
+        video, frames = self.clip(), self.options.retinanet_frames
         model = self.made("retinanet", lambda path: job("make_retinanet", path))
         ours = job("our_retinanet", video, frames, model).result["seconds"]
         eager = job("eager_retinanet", video, frames).result["seconds"]
@@ -143,7 +153,7 @@ class Bench:
         minutes, apart = self.options.ucmayo_minutes, self.options.ucmayo_keyframes
         video = self.repeated(self.clip(apart), minutes * 60 // CLIP_S)
         model = self.made("scorer", lambda path: job("make_scorer", path))
-        for scored in (self.clip(), video):  # the first fills the graph cache
+        for scored in (self.phantom(1, 1), video):  # the first fills the graph cache
             ours = run(
                 TOOLS / "ucmayo", "score", scored, "--model", model, "--out", self.fresh("scores")
             )
@@ -164,7 +174,7 @@ class Bench:
                 f"{found['precision']}: {found['fast']:.4f}",
                 f"fp32: {found['full']:.4f}",
                 f"{found['fast'] - found['full']:+.4f}",
-                "≥ -0.01",
+                "≥ -0.005",
             )
 
     def grades(self) -> Iterator[Row]:
@@ -204,18 +214,6 @@ class Bench:
             "< 50 ms",
         )
 
-    def memory(self) -> Iterator[Row]:
-        minute = self.phantom(SMALL_CLIP_S, SMALL_FPS)
-        self.predict(self.phantom(1, 1))  # fills the graph cache
-        short, long = (self.predict(self.repeated(minute, times)).peak_mb for times in (6, 60))
-        yield (
-            "Peak memory of `deep2 predict`",
-            f"60 minutes: {long:.0f} MB",
-            f"6 minutes: {short:.0f} MB",
-            f"{long / short - 1:+.1%}",
-            "≤ +10%",
-        )
-
 
 def _pull_frames(url: str) -> None:
     """Fetch frames as the page does, so that the cost of showing them is in the delay."""
@@ -229,7 +227,7 @@ def _pull_frames(url: str) -> None:
             number = json.loads(answer.headers["X-State"])["number"]
 
 
-ROWS = ("starter", "retinanet", "ucmayo", "ap50", "grades", "live", "memory")
+ROWS = ("predict", "detect", "decoding", "retinanet", "ucmayo", "ap50", "grades", "live")
 
 
 def main() -> None:
@@ -241,7 +239,7 @@ def main() -> None:
     parser.add_argument("--val", type=Path, help="a dataset with a val split, for `ap50`")
     parser.add_argument("--mayo-model", type=Path, help="a trained scorer, for `grades`")
     parser.add_argument("--mayo-pictures", type=Path, help="a folder of stills, for `grades`")
-    parser.add_argument("--retinanet-frames", type=int, default=30)
+    parser.add_argument("--retinanet-frames", type=int, default=16)
     parser.add_argument("--ucmayo-minutes", type=int, default=10)
     parser.add_argument("--ucmayo-keyframes", type=int, default=X264_KEYFRAMES_APART)
     bench = Bench(parser.parse_args())

@@ -8,6 +8,7 @@ the baselines the cost of sorting boxes.
 """
 
 import json
+import shutil
 import sys
 import time
 from collections.abc import Iterator
@@ -18,6 +19,7 @@ from typing import Any
 INCEPTION = "inception_v3.tv_in1k"
 INCEPTION_SIDE = 256
 RETINANET_SIDE = 640
+YOLO_SIDE = 320
 
 
 def _opencv_frames(video: str) -> Iterator[Any]:
@@ -46,18 +48,32 @@ def _eager(network: Any, frames: Iterator[Any], side: int) -> dict[str, float]:
     return {"frames": count, "seconds": time.perf_counter() - started}
 
 
-def ssdlite(video: str) -> dict[str, float]:
-    from torchvision.models.detection import ssdlite320_mobilenet_v3_large
-
-    network = ssdlite320_mobilenet_v3_large(weights_backbone=None, num_classes=2, score_thresh=0.9)
-    return _eager(network, _opencv_frames(video), 320)
-
-
-def yolo(video: str) -> dict[str, float]:
+def _ultralytics() -> Any:
+    sys.modules["openvino_telemetry"] = None  # as in our own runtime
     from ultralytics import YOLO
 
-    results = YOLO("yolo11n.yaml").predict(video, imgsz=320, stream=True, verbose=False)
+    return YOLO
+
+
+def make_yolo(folder: str) -> None:
+    exported = _ultralytics()("yolo11n.yaml").export(format="openvino", imgsz=YOLO_SIDE)
+    shutil.move(exported, folder)
+
+
+def yolo(model: str, video: str, overlays: str = "") -> dict[str, float]:
+    saving = {"save": True, "project": overlays} if overlays else {}
+    results = _ultralytics()(model, task="detect").predict(
+        video, imgsz=YOLO_SIDE, stream=True, verbose=False, **saving
+    )
     return {"frames": sum(1 for _ in results)}
+
+
+def decode(video: str) -> dict[str, float]:
+    import av
+
+    with av.open(video) as container:
+        container.streams.video[0].thread_type = "AUTO"
+        return {"frames": sum(1 for _ in container.decode(video=0))}
 
 
 def eager_retinanet(video: str, frames: str) -> dict[str, float]:
