@@ -9,12 +9,13 @@ frame wide or more, so neither text nor a face can be read back.
 import hashlib
 import re
 from base64 import b64decode, b64encode
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from endocore.video import Crop, Video
+from endocore.video import Crop, Frame, Video
 
 LOWEST_ORDER, ORDERS = 2, 20
 HASH_BYTES = ORDERS**2 // 8
@@ -81,25 +82,29 @@ def _frames_to_hash(video: Video) -> np.ndarray:
     return (nearest_edge[:, None] + [-1, 0]).astype(int).ravel()
 
 
-def _hashes(video: Video) -> np.ndarray:
-    wanted, whole = _frames_to_hash(video), Crop(0, 0, *video.size)
-    read = {
-        frame.index: cv2.resize(
-            frame.region(whole, (2 * _SIDE,) * 2), (_SIDE,) * 2, interpolation=cv2.INTER_AREA
-        )
-        for frame in video.frames_at(np.unique(wanted))
-    }
-    small = np.array([read[index] for index in wanted], np.float32)
+def _hashes(small: np.ndarray) -> np.ndarray:
     motion = (small.std(axis=0).mean(axis=2) - _NOISE) / 6 if len(small) > 1 else None
     exact = np.frombuffer(hashlib.shake_256(small.tobytes()).digest(HASH_BYTES), np.uint8)
     hashes = (_hash(picture, motion) for picture in small)
     return np.array([exact if found is None else found for found in hashes])
 
 
+def hashing(video: Video, indices: Collection[int]) -> Iterator[Frame]:
+    """The frames at `indices`. The same pass gives the hashes, which saves decoding up to them."""
+    wanted, read, others = _frames_to_hash(video).tolist(), {}, set(indices)
+    for frame in video.frames_at(sorted({*wanted, *others})):
+        if frame.index in wanted:
+            doubled = frame.region(Crop(0, 0, *video.size), (2 * _SIDE,) * 2)
+            read[frame.index] = cv2.resize(doubled, (_SIDE,) * 2, interpolation=cv2.INTER_AREA)
+        if frame.index in others:
+            yield frame
+    _known_hashes[video.local_key()] = _hashes(np.array([read[i] for i in wanted], np.float32))
+
+
 def hashes_of(video: Video) -> np.ndarray:
     """A row of bytes for a still, or two for each of a video's `PLACES`. Computed once a run."""
     if (key := video.local_key()) not in _known_hashes:
-        _known_hashes[key] = _hashes(video)
+        list(hashing(video, ()))
     return _known_hashes[key]
 
 

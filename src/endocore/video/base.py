@@ -87,13 +87,16 @@ class Video(ABC):
             yield from [frame] * times
 
     def sample(self, per_second: float) -> Iterator[Frame]:
+        return self._read(self.sampled_indices(per_second))
+
+    def sampled_indices(self, per_second: float) -> np.ndarray:
         """The frame on display at each multiple of 1 / `per_second` seconds, none of them twice."""
         if not 0 < per_second < math.inf:
             raise InputError(f"The sampling rate is {per_second}. Give a number above 0.")
         if self.still:
-            return self.frames()
+            return np.arange(self.frame_count())
         ticks_before = np.ceil((self.frame_edges() - TIME_TOLERANCE_S) * per_second).clip(0)
-        return self._read(np.flatnonzero(np.diff(ticks_before)))
+        return np.flatnonzero(np.diff(ticks_before))
 
     def overview(self, count: int) -> Iterator[Frame]:
         """Up to `count` frames spread over the recording, chosen to be quick to read."""

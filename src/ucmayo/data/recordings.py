@@ -9,6 +9,7 @@ from natsort import natsorted
 from endocore.crop import find_crop
 from endocore.errors import InputError
 from endocore.io.tables import clean_text, is_table
+from endocore.patients.signatures import hashing
 from endocore.video import VIDEO_SUFFIXES, Crop, CropLike, Frame, Video, open_video
 from endocore.video.recordings import by_id, recordings_in
 
@@ -22,7 +23,7 @@ class Part:
     watch: Callable[[Iterator[Frame]], Iterator[Frame]] = iter  # sees the sampled frames go by
 
     def sample(self, per_second: float) -> Iterator[Frame]:
-        return self.watch(self.video.sample(per_second))
+        return self.watch(hashing(self.video, self.video.sampled_indices(per_second)))
 
 
 def open_part(path: Path, folder_fps: float | None = None, crop: CropLike | None = None) -> Part:
