@@ -5,7 +5,7 @@ import pytest
 from support.recorders import FRAMES, colon, ink, paint, recording, room, visible, write
 
 from endocore.image.view import covered, view_of
-from endocore.video import Crop, open_video
+from endocore.video import Crop, open_video, write_video
 
 WHITE = (255, 255, 255)
 NAME = ink("TEST PATIENT", (90, 70), 0.45, (288, 240))
@@ -82,6 +82,31 @@ def test_text_in_one_frame_alone_is_covered(tmp_path):
     (shown,) = masks(clip(tmp_path, pictures), [7])
     assert not shown[NAME > 0].any()
     assert shown[colon()[1]].mean() >= 0.9
+
+
+def test_a_played_view_follows_quick_motion_and_still_covers_what_flashes_up(tmp_path):
+    wall = cv2.resize(plain()[0][40:200, 48:240], (1100, 240))
+    for x, y in np.random.default_rng(0).uniform(0, (1100, 240), (14, 2)).astype(int).tolist():
+        cv2.circle(wall, (x, y), 14, (70, 15, 15), -1)
+    wall = cv2.GaussianBlur(wall, (0, 0), 3)
+    pictures = [wall[:, 6 * index : 6 * index + 288] for index in range(130)]
+    lettered, outside = range(33, 37), range(63, 66)
+    for index in lettered:
+        pictures[index] = paint(pictures[index], NAME, WHITE)
+    for index in outside:
+        pictures[index] = room(np.random.default_rng(0))
+    with write_video(tmp_path / "quick.mp4", 60, (288, 240)) as writer:
+        for picture in pictures:
+            writer.write(picture)
+    video = open_video(tmp_path / "quick.mp4")
+    frames, examined = list(video.frames_at(range(28, 72))), []
+    for view in view_of(video), view_of(video).played():
+        for frame in frames:
+            shown = visible(view, frame)
+            assert shown.any() == (frame.index not in outside)
+            assert frame.index not in lettered or not shown[NAME > 0].any()
+        examined.append(sum(frame in view._examined for frame in frames))
+    assert examined[1] < examined[0] / 2
 
 
 def test_a_frame_looks_the_same_in_whatever_order_it_is_read(tmp_path):

@@ -18,7 +18,7 @@ CRF, PRESET = 23, "ultrafast"
 
 
 def overlay_view(video: Video) -> View:
-    view = view_of(video)
+    view = view_of(video).played()
     side = min(view.side, math.ceil(view.side * MOST_HEIGHT / view.crop.height))
     return replace(view, side=max(side, LEAST_SIDE))
 

@@ -16,7 +16,7 @@ BOX_MARGIN = 4
 
 
 def write_clips(video: Video, edges: np.ndarray, alarms: Mapping[Path, Alarm]) -> None:
-    view = view_of(video, SIDE)
+    view = view_of(video, SIDE).played()
     for path, alarm in alarms.items():
         shown, boxes = alarm.shown_frames(edges), {box[0]: box[1:] for box in alarm.boxes}
         fps = len(shown) / (edges[shown.stop] - edges[shown.start])

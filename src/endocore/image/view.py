@@ -14,7 +14,7 @@ from endocore.image.covering.body import SURELY_OUTSIDE, is_inside, tissue_score
 from endocore.image.covering.field import field_of
 from endocore.image.covering.lettering import lettering_on
 from endocore.image.covering.references import Neighbours, Past
-from endocore.image.covering.sample import sample_of, stretched
+from endocore.image.covering.sample import Sample, sample_of, stretched
 from endocore.preprocess import Letterbox
 from endocore.video import Crop, Frame, Video
 from endocore.video.frame import quick_resize
@@ -31,6 +31,9 @@ _NO_OTHER_FRAMES = Past()
 class _Cover(NamedTuple):
     field: np.ndarray
     bars: np.ndarray
+
+    def with_(self, other: "_Cover") -> "_Cover":
+        return _Cover(self.field & other.field, self.bars | other.bars)
 
 
 def _filled(picture: np.ndarray, bars: np.ndarray, shown: np.ndarray) -> np.ndarray:
@@ -53,6 +56,10 @@ class View(Letterbox):
     references: Neighbours | Past = _NO_OTHER_FRAMES
     is_given: bool = False  # whether the user chose `crop`
     is_ready: bool = True
+    is_played: bool = False
+    _latest: dict[int, tuple[Sample, _Cover | None]] = dataclasses.field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
     _examined: WeakKeyDictionary[Frame, _Cover | None] = dataclasses.field(
         default_factory=WeakKeyDictionary, init=False, repr=False, compare=False
     )
@@ -81,10 +88,29 @@ class View(Letterbox):
         if len(brackets) == 1:
             return first
         if first and last and (first.field ^ last.field).mean() < _FIELD_NOISE:
-            before, after = (sample_of(other, self.crop) for other in brackets)
-            if before.leads_to(after, frame.region(self.crop, first.field.shape[::-1])):
-                return _Cover(first.field & last.field, first.bars | last.bars)
+            return self._between(frame, brackets, first.with_(last))
         return self._examine(frame)
+
+    def _between(self, frame: Frame, brackets: Sequence[Frame], around: _Cover) -> _Cover | None:
+        """Quick motion takes a frame far from both neighbours, but not from the frame before it."""
+        before, after = (sample_of(other, self.crop) for other in brackets)
+        thumbnail = frame.region(self.crop, around.field.shape[::-1])
+        previous, carried = self._latest.get(frame.index - 1, (before, around))
+        cover: _Cover | None
+        if before.leads_to(after, thumbnail):
+            cover = around
+        elif carried and previous.leads_to(previous, thumbnail):
+            cover = carried.with_(around)
+        else:
+            cover = self._examine(frame)
+        if self.is_played:
+            self._latest.clear()
+            self._latest[frame.index] = Sample(thumbnail), cover
+        return cover
+
+    def played(self) -> "View":
+        """For frames shown in turn: quicker, but a cover then depends on the frames before it."""
+        return dataclasses.replace(self, is_played=True)
 
     def shows(self, frame: Frame) -> bool:
         """Whether the frame is known to have been filmed inside the body."""
