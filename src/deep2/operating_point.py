@@ -79,9 +79,10 @@ class OperatingPoint(Settings):
         reasons = []
         minutes = self.polyp_free_minutes
         if minutes is not None and minutes < ENOUGH_POLYP_FREE_MINUTES:
+            seen = f"{int(minutes * 10) / 10} minutes of" if minutes else "no"
             reasons.append(
-                f"it rests on {int(minutes * 10) / 10} minutes of polyp-free video, "
-                f"under the {ENOUGH_POLYP_FREE_MINUTES} needed"
+                f"it was chosen on {seen} polyp-free video, and needs "
+                f"{ENOUGH_POLYP_FREE_MINUTES} minutes"
             )
         if fps and self.fps and not self.filter_fps and abs(fps / self.fps - 1) > SAME_RATE_WITHIN:
             reasons.append(f"it was chosen at {self.fps:.4g} frames a second, not {fps:.4g}")

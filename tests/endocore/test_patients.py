@@ -6,10 +6,11 @@ from endocore.patients import (
     check_patient_column,
     check_split_column,
     hashed_patients,
+    is_placeholder,
+    look_alike_ids,
     patient_key,
     patients_across_splits,
     split_name,
-    unclear_ids,
 )
 
 
@@ -18,20 +19,20 @@ from endocore.patients import (
 )
 def test_ids_that_differ_only_in_how_they_were_typed_are_one_patient(ids):
     assert len(set(map(patient_key, ids))) == len(set(hashed_patients(ids))) == 1
-    [message] = unclear_ids("labels.csv", ids)
+    [message] = look_alike_ids("labels.csv", ids)
     assert all(f"`{one}`" in message for one in ids)
 
 
 def test_different_numbers_stay_different():
     ids = ["42", "420", "4.2", "1.1", "1.10", "1-11", "11-1", "9" * 20, "9" * 19 + "8", "", "42"]
-    assert list(unclear_ids("labels.csv", ids)) == []
+    assert list(look_alike_ids("labels.csv", ids)) == []
 
 
 @pytest.mark.parametrize("word", ["NA", "n/a", "N.A.", "<NA>", "-", "?", ".", "Unknown", "None"])
-def test_a_placeholder_never_joins_files_into_one_patient(word):
-    [message] = unclear_ids("labels.csv", [word, "p1", word])
-    assert f"`{word}`, which may be one patient or many" in message
-    assert list(unclear_ids("labels.csv", [word, *["NA1", "Nana", "0", ""] * 2])) == []
+def test_a_placeholder_is_known_but_stops_no_stored_dataset(word):
+    assert is_placeholder(word)
+    assert not any(map(is_placeholder, ["NA1", "Nana", "0"]))
+    assert list(look_alike_ids("labels.csv", [word, "p1", word])) == []
 
 
 def test_split_names():

@@ -151,7 +151,6 @@ def test_a_table_of_stills_and_video_times():
         ("path,mayo,patient_id,split\na.png,1,P1,train\nb.png,1,p1,test\n", "`P1` and `p1`"),
         ("path,mayo,patient_id\na.png,1,0042\nb.png,1,42\n", "`0042` and `42`"),
         ("path,mayo,subset\na.png,1,train\nb.png,1,test\n", "Rename `subset` to `split`"),
-        ("path,mayo,patient_id\na.png,1,n/a\nb.png,1,n/a\n", "one patient or many"),
         ("path,mayo,crop\na.png,1,left\n", "no rectangle"),
         ("path,mayo\n", "no labelled pictures"),
     ],

@@ -76,6 +76,10 @@ def test_the_worst_stretch_finds_a_short_severe_segment_and_not_a_lone_frame():
     assert "from 5:00 are worse" in ucmayo("score", "--frames", "frames.csv").stdout
 
 
+def test_the_worst_stretch_ends_with_the_video():
+    assert score_of([0] * 35 + [3] * 6).worst_stretch == Stretch(35, 41, 3)
+
+
 def test_ranges_to_leave_out(tmp_path):
     grades = [0] * 90 + [3] * 10 + [0] * 20
     assert score_of(grades).mayo == 3

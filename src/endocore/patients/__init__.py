@@ -6,8 +6,8 @@ from endocore.patients.ids import (
     folded,
     hashed_patients,
     is_placeholder,
+    look_alike_ids,
     patient_key,
-    unclear_ids,
 )
 from endocore.patients.splits import (
     SPLITS,
@@ -24,10 +24,10 @@ __all__ = [
     "folded",
     "hashed_patients",
     "is_placeholder",
+    "look_alike_ids",
     "patient_folds",
     "patient_key",
     "patients_across_splits",
     "split_in",
     "split_name",
-    "unclear_ids",
 ]

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -41,16 +41,10 @@ def hashed_patients(patient_ids: Iterable[str]) -> tuple[str, ...]:
     return tuple(key_of("patient", patient_key(patient_id))[:16] for patient_id in patient_ids)
 
 
-def unclear_ids(source: str | Path, patient_ids: Iterable[str]) -> Iterator[str]:
-    """A message if many patients may count as one, or one as two. Give an id for each file."""
-    spellings, counts = defaultdict(list), Counter(patient_ids)
-    # `NA` may as well be initials. On one file alone, both readings give the same patients.
-    if shared := [f"`{one}`" for one, count in counts.items() if count > 1 and is_placeholder(one)]:
-        yield (
-            f"{source}: several files have the `patient_id` {some_of(shared, 3)}, which may be one "
-            "patient or many. Give each patient a real id, or none to count each file as a patient."
-        )
-    for patient_id in counts:
+def look_alike_ids(source: str | Path, patient_ids: Iterable[str]) -> Iterator[str]:
+    """A message if one patient seems to be written in two ways, and so would count as two."""
+    spellings = defaultdict(list)
+    for patient_id in dict.fromkeys(patient_ids):
         spellings[patient_key(patient_id)].append(f"`{patient_id}`")
     if alike := [" and ".join(ids) for key, ids in spellings.items() if key and len(ids) > 1]:
         yield (

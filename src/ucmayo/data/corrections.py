@@ -8,7 +8,7 @@ import pandas as pd
 from endocore.errors import InputError, some_of
 from endocore.io.files import key_of
 from endocore.io.tables import read_table
-from endocore.patients import is_placeholder, unclear_ids
+from endocore.patients import is_placeholder, look_alike_ids
 from ucmayo.data.origins import Origins
 from ucmayo.data.video_ids import unknown_ids
 from ucmayo.rule import check_grades
@@ -57,7 +57,7 @@ def read_patients(path: str | Path, video_ids: Iterable[str]) -> pd.Series:
     """The patient of each video, from any table with both columns."""
     columns = {"video_id": str, "patient_id": str}
     table = read_table(path, columns, others=False, may_be_empty=columns).drop_duplicates()
-    for fault in unclear_ids(path, table["patient_id"]):
+    for fault in look_alike_ids(path, table["patient_id"]):
         raise InputError(fault)
     wanted = set(video_ids)
     unknown_ids(path, table["video_id"], wanted)

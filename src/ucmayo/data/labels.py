@@ -13,9 +13,9 @@ from endocore.patients import (
     SPLITS,
     check_patient_column,
     check_split_column,
+    look_alike_ids,
     patients_across_splits,
     split_name,
-    unclear_ids,
 )
 from endocore.video import IMAGE_SUFFIXES, parse_crop
 from ucmayo.data.picture_folders import READERS, layout_of, pictures_under
@@ -154,7 +154,7 @@ def load_labels(*sources: Source | str | Path) -> pd.DataFrame:
     labels = pd.concat(map(_complete, checked), keys=[str(source.path) for source in checked])
     patients = _spread(labels, "patient_id", within="path")
     names = labels.index.get_level_values(0)
-    for fault in unclear_ids(some_of(names.unique()), patients[~labels["path"].duplicated()]):
+    for fault in look_alike_ids(some_of(names.unique()), patients):
         raise InputError(fault)
     labels["patient_id"] = patients.mask(patients == "", labels["path"])
     for fault in patients_across_splits(labels.assign(source=names, patient_id=patients)):

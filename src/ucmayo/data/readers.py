@@ -8,7 +8,7 @@ import pandas as pd
 
 from endocore.errors import InputError, some_of
 from endocore.io.tables import read_table
-from endocore.patients import check_patient_column, check_split_column, folded, unclear_ids
+from endocore.patients import check_patient_column, check_split_column, folded, look_alike_ids
 from ucmayo.rule import GRADES
 
 MAYO = {"mayo": GRADES[-1]}
@@ -121,7 +121,7 @@ def read_readers(
         check_split_column(table, path)
     table = settle(table, table["video_id"], path, tops)
     table["patient_id"] = table.get("patient_id", "")
-    for fault in unclear_ids(path, table["patient_id"]):
+    for fault in look_alike_ids(path, table["patient_id"]):
         raise InputError(fault)
     reads = [item + reader for item in tops for reader in ("", "_1", "_2")]
     return table.filter(["video_id", *passed, *reads, "by_third_reader"])

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from endocore.errors import InputError, some_of
-from endocore.patients import check_patient_column, unclear_ids
+from endocore.patients import check_patient_column, look_alike_ids
 from ucmayo.data.readers import read_readers
 from ucmayo.data.video_ids import unknown_ids
 from ucmayo.models.scorer import Scorer
@@ -69,7 +69,7 @@ def _patients(readers: pd.DataFrame, automatic: pd.DataFrame, path: str | Path) 
             f"{source}: more than one `patient_id` for {some_of(torn)}. Give each video the same "
             "one throughout, or keep the column in one table only."
         )
-    for fault in unclear_ids(source, stated["patient_id"]):
+    for fault in look_alike_ids(source, stated["patient_id"]):
         raise InputError(fault)
     patient_of = dict(stated.to_numpy().tolist())
     return readers["video_id"].map(lambda name: patient_of.get(name, ""))

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
-from scipy.special import expit
 
 from endocore.runtime import Runner
 
@@ -31,7 +30,7 @@ def softmax(logits: np.ndarray, temperature: float = 1.0) -> np.ndarray:
 
 def level_chances(levels: np.ndarray, top: int) -> np.ndarray:
     """The chances of the scores from 0 to `top`, on a new last axis."""
-    above = expit(SLOPE * (levels.astype(float)[..., None] - np.arange(top) - 0.5))
+    above = 1 / (1 + np.exp(-SLOPE * (levels.astype(float)[..., None] - np.arange(top) - 0.5)))
     return -np.diff(above, prepend=1, append=0)
 
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
 
 from ucmayo.data.frame_table import ATTENTION, LEVEL, pooled_items
+from ucmayo.models.probabilities import softmax
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ def pool(graded: pd.DataFrame) -> Pooled | None:
     """Of one video's counted informative rows. `None` without any, or if the rule scores them."""
     if not (items := pooled_items(graded)):
         return None
-    shares = softmax(graded[[ATTENTION + item for item in items]].to_numpy(float), axis=0)
+    shares = softmax(graded[[ATTENTION + item for item in items]].to_numpy(float).T).T
     means = (shares * graded[[LEVEL + item for item in items]].to_numpy(float)).sum(axis=0)
     levels = dict(zip(items, means.tolist(), strict=True))
     scores = {item: int(np.floor(level + 0.5)) for item, level in levels.items()}

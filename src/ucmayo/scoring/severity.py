@@ -35,8 +35,12 @@ def severity_of(graded: pd.DataFrame) -> float | None:
     return round(float(expected_grades(graded).mean()), DIGITS) if len(graded) else None
 
 
+def _end_of(frames: pd.DataFrame) -> float:
+    return float((frames["time_s"].to_numpy() + frames["step_s"].to_numpy()).max(initial=0))
+
+
 def _worst(
-    graded: pd.DataFrame, grades: np.ndarray, length_s: float, starts_s: np.ndarray
+    graded: pd.DataFrame, grades: np.ndarray, length_s: float, starts_s: np.ndarray, last_s: float
 ) -> Stretch | None:
     """The stretch with the highest mean of `grades`, among those at least half informative."""
     times, steps = graded["time_s"].to_numpy(), graded["step_s"].to_numpy()
@@ -53,18 +57,20 @@ def _worst(
     if not len(candidates):
         return None
     best = candidates[np.lexsort((-covered[candidates], -means[candidates].round(DIGITS)))[0]]
-    return Stretch(float(starts_s[best]), float(starts_s[best] + length_s), float(means[best]))
+    end_s = min(float(starts_s[best] + length_s), last_s)
+    return Stretch(float(starts_s[best]), end_s, float(means[best]))
 
 
 def worst_stretch(graded: pd.DataFrame) -> Stretch | None:
-    return _worst(graded, graded["mayo"].to_numpy(float), STRETCH_S, graded["time_s"].to_numpy())
+    """It ends with the last graded frame at the latest."""
+    grades, times = graded["mayo"].to_numpy(float), graded["time_s"].to_numpy()
+    return _worst(graded, grades, STRETCH_S, times, _end_of(graded))
 
 
 def worst_minute(graded: pd.DataFrame, frames: pd.DataFrame) -> Stretch | None:
     """By severity. It lies within the video's `frames`, and is all of a shorter video."""
-    times, end_s = frames["time_s"].to_numpy(), (frames["time_s"] + frames["step_s"]).max()
+    times, end_s = frames["time_s"].to_numpy(), _end_of(frames)
     starts_s = times[times <= max(times[0], end_s - MINUTE_S + TIME_TOLERANCE_S)]
-    if not (minute := _worst(graded, expected_grades(graded), MINUTE_S, starts_s)):
+    if not (minute := _worst(graded, expected_grades(graded), MINUTE_S, starts_s, end_s)):
         return None
-    end_s = round(float(min(minute.end_s, end_s)), DIGITS)
-    return Stretch(minute.start_s, end_s, round(minute.mean_grade, DIGITS))
+    return Stretch(minute.start_s, round(minute.end_s, DIGITS), round(minute.mean_grade, DIGITS))

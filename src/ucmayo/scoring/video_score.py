@@ -191,9 +191,9 @@ class VideoScore:
         return values | ({} if self.has_grades else dict.fromkeys(["proportions", "counts"]))
 
 
-def _seconds(frames: pd.DataFrame) -> float:
+def _seconds(frames: pd.DataFrame, chosen: np.ndarray | slice = slice(None)) -> float:
     # Rounded, so that 900 frames at 30 a second are 30 s however their times were written.
-    return round(float(frames["step_s"].sum()), 2)
+    return round(float(frames["step_s"].to_numpy()[chosen].sum()), 2)
 
 
 def informative_rows(frames: pd.DataFrame) -> pd.DataFrame:
@@ -203,7 +203,8 @@ def informative_rows(frames: pd.DataFrame) -> pd.DataFrame:
 
 
 def _with_grades(informative: pd.DataFrame) -> pd.DataFrame:
-    return informative[informative["mayo"].notna()]
+    grades = informative["mayo"]
+    return informative[grades.notna()] if grades.hasnans else informative
 
 
 def _counts(informative: pd.DataFrame) -> np.ndarray:
@@ -235,8 +236,10 @@ def _segments(frames: pd.DataFrame, rule: ScoreRule) -> Iterable[Segment]:
 
 def score_video(frames: pd.DataFrame, rule: ScoreRule, seen_in: str = "") -> VideoScore:
     """Score the rows of one video."""
-    kept, left_in = counted(frames), frames[~frames["excluded"]]
-    informative = kept[kept["informative"]]
+    kept = counted(frames)
+    is_informative, other_light = (kept[n].to_numpy(bool) for n in ("informative", "other_light"))
+    excluded, frozen = (frames[name].to_numpy(bool) for name in ("excluded", "frozen"))
+    informative = kept[is_informative]
     graded, counts = _with_grades(informative), _counts(informative)
     has_grades = not ("ungraded" in frames and frames["ungraded"].all())
     method: Method = "attention" if is_pooled(frames) else "rule" if has_grades else "none"
@@ -255,9 +258,9 @@ def score_video(frames: pd.DataFrame, rule: ScoreRule, seen_in: str = "") -> Vid
         frames=len(kept),
         informative_frames=len(informative),
         informative_s=_seconds(informative),
-        excluded_s=_seconds(frames[frames["excluded"]]),
-        frozen_s=_seconds(left_in[left_in["frozen"]]),
-        other_light_s=_seconds(kept[kept["other_light"] & ~kept["informative"]]),
+        excluded_s=_seconds(frames, excluded),
+        frozen_s=_seconds(frames, frozen & ~excluded),
+        other_light_s=_seconds(kept, other_light & ~is_informative),
         mayo_by_other_share=int(rule.with_other_share().score(counts)) if by_rule else None,
         frames_to_lower=lower,
         frames_to_raise=higher,

@@ -6,7 +6,7 @@ import pandas as pd
 
 from endocore.errors import InputError, some_of
 from endocore.io.tables import read_table
-from endocore.patients import is_placeholder, unclear_ids
+from endocore.patients import is_placeholder, look_alike_ids
 from ucmayo.data.readers import reading_columns, settle
 from ucmayo.trial.names import one_spelling, refuse_split_names
 
@@ -71,7 +71,7 @@ def read_visits(path: str | Path, with_scores: bool) -> pd.DataFrame:
             is_blank |= visits[column].map(is_placeholder)
         if len(blank := visits[column][is_blank]):
             raise InputError(f"{path}: `{blank.iloc[0]}` is no `{column}`. Fill it in.")
-    for fault in unclear_ids(path, visits["patient_id"]):
+    for fault in look_alike_ids(path, visits["patient_id"]):
         raise InputError(fault)
     visits["site"] = visits.get("site", "")
     for column in ("arm", "visit", "site"):

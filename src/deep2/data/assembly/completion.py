@@ -17,7 +17,7 @@ from deep2.data.reading.draft import Draft
 from deep2.data.reading.name_variants import look_alike_polyps
 from deep2.geometry import CORNERS
 from endocore.errors import InputError, some_of
-from endocore.patients import SPLITS, patients_across_splits, unclear_ids
+from endocore.patients import SPLITS, look_alike_ids, patients_across_splits
 
 logger = logging.getLogger(__name__)
 
@@ -75,7 +75,7 @@ def _problems(draft: Draft, probe: Probe, boxes: pd.DataFrame) -> Iterator[str]:
     if not draft.problems:  # The table that could not be read may hold the spans.
         yield from checks.sparse_boxes(draft.file("boxes"), unstated, draft.ignore, spans.empty)
     yield from patients_across_splits(videos.assign(source=draft.file("videos")))
-    yield from unclear_ids(draft.file("videos"), videos["patient_id"])
+    yield from look_alike_ids(draft.file("videos"), videos["patient_id"])
     yield from look_alike_polyps(draft.file("boxes"), pd.concat([boxes, spans]))
 
 
