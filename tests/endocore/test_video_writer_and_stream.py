@@ -17,9 +17,10 @@ from endocore.video import open_stream, open_video, write_video
 
 
 @pytest.mark.parametrize("times", [None, [0, 0.04, 0.5, 0.52, 3]])
-def test_written_video_reads_back(tmp_path, times):
+@pytest.mark.parametrize("preset", ["veryfast", "ultrafast"])
+def test_written_video_reads_back(tmp_path, times, preset):
     path = tmp_path / "new folder" / "é.mp4"
-    with write_video(path, 30_000 / 1001, SIZE) as writer:
+    with write_video(path, 30_000 / 1001, SIZE, preset=preset) as writer:
         for number in range(5):
             writer.write(numbered_picture(number), times and times[number])
     frames = list(open_video(path).frames())

@@ -10,11 +10,12 @@ from deep2.detections import Detections
 from endocore.image.drawing import with_boxes
 from endocore.image.view import View, view_of
 from endocore.video import Video
+from endocore.video.writer import QUICKEST
 
 MOST_HEIGHT = 540
 # So that captions are legible on a small recording.
 LEAST_SIDE = 480
-CRF, PRESET = 23, "ultrafast"
+CRF, PRESET = 23, QUICKEST
 
 
 def overlay_view(video: Video) -> View:

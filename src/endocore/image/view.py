@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass
-from typing import NamedTuple
+from functools import lru_cache
 from weakref import WeakKeyDictionary
 
 import cv2
@@ -16,7 +16,7 @@ from endocore.image.covering.lettering import lettering_on
 from endocore.image.covering.references import Neighbours, Past
 from endocore.image.covering.sample import Sample, sample_of, stretched
 from endocore.preprocess import Letterbox
-from endocore.video import Crop, Frame, Video
+from endocore.video import Crop, Frame, Video, resize
 from endocore.video.frame import quick_resize
 
 # Of the frame's width. Rectangles that differ by less are the same one.
@@ -28,12 +28,22 @@ _FIELD_NOISE = 0.04
 _NO_OTHER_FRAMES = Past()
 
 
-class _Cover(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class _Cover:
     field: np.ndarray
     bars: np.ndarray
 
-    def with_(self, other: "_Cover") -> "_Cover":
-        return _Cover(self.field & other.field, self.bars | other.bars)
+
+@lru_cache(maxsize=2)
+def _joined(one: _Cover, other: _Cover) -> _Cover:
+    return _Cover(one.field & other.field, one.bars | other.bars)
+
+
+@lru_cache(maxsize=2)
+def _masks(cover: _Cover, size: tuple[int, int]) -> tuple[np.ndarray, np.ndarray | None]:
+    """What is shown and what is barred, at a picture's size. Many frames share one cover."""
+    bars = stretched(cover.bars, size) > 0 if cover.bars.any() else None
+    return (stretched(cover.field, size) > 127).view(np.uint8), bars
 
 
 def _filled(picture: np.ndarray, bars: np.ndarray, shown: np.ndarray) -> np.ndarray:
@@ -79,7 +89,7 @@ class View(Letterbox):
             self._examined[frame] = _Cover(field, bars) if is_inside(sample, tissue, near) else None
         return self._examined[frame]
 
-    def _cover(self, frame: Frame) -> _Cover | None:
+    def _cover(self, frame: Frame, picture: np.ndarray | None = None) -> _Cover | None:
         """None if the frame is hidden. One that is like its two neighbours takes their covers."""
         if not self.is_ready:
             return None
@@ -87,26 +97,30 @@ class View(Letterbox):
         first, last = self._examine(brackets[0]), self._examine(brackets[-1])
         if len(brackets) == 1:
             return first
-        if first and last and (first.field ^ last.field).mean() < _FIELD_NOISE:
-            return self._between(frame, brackets, first.with_(last))
-        return self._examine(frame)
-
-    def _between(self, frame: Frame, brackets: Sequence[Frame], around: _Cover) -> _Cover | None:
-        """Quick motion takes a frame far from both neighbours, but not from the frame before it."""
-        before, after = (sample_of(other, self.crop) for other in brackets)
-        thumbnail = frame.region(self.crop, around.field.shape[::-1])
-        previous, carried = self._latest.get(frame.index - 1, (before, around))
-        cover: _Cover | None
-        if before.leads_to(after, thumbnail):
-            cover = around
-        elif carried and previous.leads_to(previous, thumbnail):
-            cover = carried.with_(around)
+        if not (first and last and (first.field ^ last.field).mean() < _FIELD_NOISE):
+            return self._examine(frame)
+        size = first.field.shape[::-1]
+        if self.is_played and picture is not None:
+            thumbnail = resize(picture, size)
         else:
-            cover = self._examine(frame)
+            thumbnail = frame.region(self.crop, size)
+        cover = self._between(frame, thumbnail, brackets, _joined(first, last))
         if self.is_played:
             self._latest.clear()
             self._latest[frame.index] = Sample(thumbnail), cover
         return cover
+
+    def _between(
+        self, frame: Frame, thumbnail: np.ndarray, brackets: Sequence[Frame], around: _Cover
+    ) -> _Cover | None:
+        """Quick motion takes a frame far from both neighbours, but not from the frame before it."""
+        before, after = (sample_of(other, self.crop) for other in brackets)
+        if before.leads_to(after, thumbnail):
+            return around
+        previous, carried = self._latest.get(frame.index - 1, (before, around))
+        if carried and previous.leads_to(previous, thumbnail):
+            return around if carried is around else _joined(carried, around)
+        return self._examine(frame)
 
     def played(self) -> "View":
         """For frames shown in turn: quicker, but a cover then depends on the frames before it."""
@@ -118,15 +132,11 @@ class View(Letterbox):
 
     def picture(self, frame: Frame) -> np.ndarray:
         """The covered picture, which is black if the frame is not shown."""
-        cover = self._cover(frame)
-        if cover is None:
-            return np.zeros((*self.size[::-1], 3), np.uint8)
-        field, bars = cover
-        shown = (stretched(field, self.size) > 127).view(np.uint8)
         picture = frame.region(self.crop, self.size, quick_resize)
-        if bars.any():
-            picture = _filled(picture, stretched(bars, self.size) > 0, shown)
-        return cv2.copyTo(picture, shown)
+        if (cover := self._cover(frame, picture)) is None:
+            return np.zeros_like(picture)
+        shown, bars = _masks(cover, self.size)
+        return cv2.copyTo(picture if bars is None else _filled(picture, bars, shown), shown)
 
 
 def field_rectangle(frame: Frame, others: Sequence[Frame]) -> Crop | None:

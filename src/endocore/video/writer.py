@@ -19,8 +19,9 @@ _TICKS_PER_SECOND = 120_000
 _WAITING_FRAMES = 4
 _SMPTE170M = 6
 _LIMITED_RANGE = 1
-# With these, `ultrafast` gives files as small as `superfast` does, in two thirds of the time.
-_TUNING = {"ultrafast": "cabac=1:deblock=0,0:subme=1"}
+QUICKEST = "ultrafast"
+# With these, it gives files as small as `superfast` does, in two thirds of the time.
+_TUNING = {QUICKEST: "cabac=1:deblock=0,0:subme=1"}
 
 
 class VideoWriter:
@@ -34,6 +35,7 @@ class VideoWriter:
     ) -> None:
         self._container = container
         self._encoder, self._encoding = encoder, deque[Future[None]]()
+        self._is_quickest = options["preset"] == QUICKEST
         self._fps = fps
         self._size = size
         self._count = 0
@@ -54,7 +56,10 @@ class VideoWriter:
         if image.shape != (height, width, 3) or image.dtype != np.uint8:
             raise ValueError(f"expected RGB uint8 of {width}x{height}, got shape {image.shape}")
         even = cv2.copyMakeBorder(image, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
-        frame = av.VideoFrame.from_ndarray(np.asarray(even, np.uint8), format="rgb24")
+        layout = "rgb24"
+        if self._is_quickest:  # OpenCV picks colour samples; FFmpeg filters them, at 4x the cost
+            even, layout = cv2.cvtColor(even, cv2.COLOR_RGB2YUV_I420), "yuv420p"
+        frame = av.VideoFrame.from_ndarray(np.asarray(even, np.uint8), format=layout)
         seconds = self._count / self._fps if time_s is None else time_s
         frame.pts = self._last_tick = max(round(seconds * _TICKS_PER_SECOND), self._last_tick + 1)
         frame.time_base = Fraction(1, _TICKS_PER_SECOND)
