@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from deep2.models.layers import Head, Pyramid
+from deep2.models.narrowing import narrow
 from deep2.models.spec import ModelSpec
 from endocore.errors import InputError
 from endocore.models.backbones import ScalePixels, create_backbone
@@ -27,6 +28,8 @@ class DetectorNetwork(nn.Module, ABC):
         self.backbone = create_backbone(
             spec.backbone, pretrained=pretrained, size=spec.size, features_only=True
         )
+        if spec.block_widths:
+            narrow(self.backbone, spec.block_widths)
         self.scale_pixels = ScalePixels(self.backbone)
         self.taps = [self._tap(stride) for stride in spec.backbone_strides]
         widths = self.backbone.feature_info.channels()

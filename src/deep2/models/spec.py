@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import Field, PositiveFloat, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from endocore.config import Settings
 
@@ -27,6 +27,8 @@ class ModelSpec(Settings):
     backbone: str = "resnet50.a1_in1k"
     """Any timm model that has feature maps at the strides up to 32. One with a fixed input size is
     rebuilt for `size`, or refused."""
+    block_widths: tuple[PositiveInt, ...] = ()
+    """The inner channels of each block of a pruned MobileNet, as in the starter. Empty is all."""
     size: int = Field(640, ge=32, le=2048, multiple_of=32)
     """The input's side in pixels, a multiple of 32. Pictures are scaled up or down to it."""
     classes: tuple[str, ...] = Field(("polyp",), min_length=1, max_length=100)

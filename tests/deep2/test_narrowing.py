@@ -1,0 +1,33 @@
+import pytest
+import torch
+
+from deep2.models.architectures import build_network
+from deep2.models.narrowing import inverted_blocks, keep_channels
+from deep2.models.spec import ModelSpec
+from endocore.errors import InputError
+
+SMALL = {"architecture": "ssd", "backbone": "mobilenetv3_small_100", "size": 64, "channels": 8}
+
+
+def test_a_network_rebuilt_from_its_widths_gives_what_the_kept_channels_gave():
+    torch.manual_seed(0)
+    network = build_network(ModelSpec(**SMALL)).eval()
+    blocks, picture = inverted_blocks(network.backbone), torch.randn(1, 3, 64, 64)
+    with torch.no_grad():
+        for block in blocks:
+            block.conv_pwl.weight[:, ::2] = 0
+            if hasattr(block.se, "conv_reduce"):
+                block.se.conv_reduce.weight[:, ::2] = 0
+        expected = network.backbone(picture)
+        for block in blocks:
+            keep_channels(block, torch.arange(1, block.conv_pwl.in_channels, 2))
+        widths = [block.conv_pwl.in_channels for block in blocks]
+        narrow = build_network(ModelSpec(**SMALL, block_widths=widths)).eval()
+        narrow.load_state_dict(network.state_dict())
+        torch.testing.assert_close(narrow.backbone(picture), expected)
+
+
+@pytest.mark.parametrize("widths", [[8], [10_000] * 10])
+def test_widths_of_another_backbone_are_refused(widths):
+    with pytest.raises(InputError, match="`block_widths` does not fit"):
+        build_network(ModelSpec(**SMALL, block_widths=widths))
