@@ -89,13 +89,15 @@ def test_a_played_view_follows_quick_motion_and_still_covers_what_flashes_up(tmp
     for x, y in np.random.default_rng(0).uniform(0, (1100, 240), (14, 2)).astype(int).tolist():
         cv2.circle(wall, (x, y), 14, (70, 15, 15), -1)
     wall = cv2.GaussianBlur(wall, (0, 0), 3)
-    pictures = [wall[:, 6 * index : 6 * index + 288] for index in range(130)]
+    size = 302, 240  # whose thumbnail is rounded up, to more pixels than a thumbnail may have
+    pictures = [wall[:, 6 * index : 6 * index + size[0]] for index in range(130)]
+    name = ink("TEST PATIENT", (90, 70), 0.45, size)
     lettered, outside = range(33, 37), range(63, 66)
     for index in lettered:
-        pictures[index] = paint(pictures[index], NAME, WHITE)
+        pictures[index] = paint(pictures[index], name, WHITE)
     for index in outside:
-        pictures[index] = room(np.random.default_rng(0))
-    with write_video(tmp_path / "quick.mp4", 60, (288, 240)) as writer:
+        pictures[index] = cv2.resize(room(np.random.default_rng(0)), size)
+    with write_video(tmp_path / "quick.mp4", 60, size) as writer:
         for picture in pictures:
             writer.write(picture)
     video = open_video(tmp_path / "quick.mp4")
@@ -104,7 +106,7 @@ def test_a_played_view_follows_quick_motion_and_still_covers_what_flashes_up(tmp
         for frame in frames:
             shown = visible(view, frame)
             assert shown.any() == (frame.index not in outside)
-            assert frame.index not in lettered or not shown[NAME > 0].any()
+            assert frame.index not in lettered or not shown[name > 0].any()
         examined.append(sum(frame in view._examined for frame in frames))
     assert examined[1] < examined[0] / 2
 

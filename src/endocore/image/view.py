@@ -14,7 +14,7 @@ from endocore.image.covering.body import SURELY_OUTSIDE, is_inside, tissue_score
 from endocore.image.covering.field import field_of
 from endocore.image.covering.lettering import lettering_on
 from endocore.image.covering.references import Neighbours, Past
-from endocore.image.covering.sample import Sample, sample_of, stretched
+from endocore.image.covering.sample import follows, sample_of, stretched
 from endocore.preprocess import Letterbox
 from endocore.video import Crop, Frame, Video, resize
 from endocore.video.frame import quick_resize
@@ -67,7 +67,7 @@ class View(Letterbox):
     is_given: bool = False  # whether the user chose `crop`
     is_ready: bool = True
     is_played: bool = False
-    _latest: dict[int, tuple[Sample, _Cover | None]] = dataclasses.field(
+    _latest: dict[int, tuple[np.ndarray, _Cover | None]] = dataclasses.field(
         default_factory=dict, init=False, repr=False, compare=False
     )
     _examined: WeakKeyDictionary[Frame, _Cover | None] = dataclasses.field(
@@ -107,7 +107,7 @@ class View(Letterbox):
         cover = self._between(frame, thumbnail, brackets, _joined(first, last))
         if self.is_played:
             self._latest.clear()
-            self._latest[frame.index] = Sample(thumbnail), cover
+            self._latest[frame.index] = thumbnail, cover
         return cover
 
     def _between(
@@ -117,8 +117,8 @@ class View(Letterbox):
         before, after = (sample_of(other, self.crop) for other in brackets)
         if before.leads_to(after, thumbnail):
             return around
-        previous, carried = self._latest.get(frame.index - 1, (before, around))
-        if carried and previous.leads_to(previous, thumbnail):
+        previous, carried = self._latest.get(frame.index - 1, (thumbnail, None))
+        if carried and follows(thumbnail, previous):
             return around if carried is around else _joined(carried, around)
         return self._examine(frame)
 
