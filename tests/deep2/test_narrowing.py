@@ -2,9 +2,13 @@ import pytest
 import torch
 
 from deep2.models.architectures import build_network
+from deep2.models.card import STARTER, DetectorCard
 from deep2.models.narrowing import inverted_blocks, keep_channels
 from deep2.models.spec import ModelSpec
+from deep2.training.config import TrainConfig
+from deep2.training.recipe import ShippedNetwork
 from endocore.errors import InputError
+from endocore.models.folder import read_card
 
 SMALL = {"architecture": "ssd", "backbone": "mobilenetv3_small_100", "size": 64, "channels": 8}
 
@@ -25,6 +29,16 @@ def test_a_network_rebuilt_from_its_widths_gives_what_the_kept_channels_gave():
         narrow = build_network(ModelSpec(**SMALL, block_widths=widths)).eval()
         narrow.load_state_dict(network.state_dict())
         torch.testing.assert_close(narrow.backbone(picture), expected)
+
+
+def test_a_run_that_began_with_the_unpruned_starter_can_start_from_todays():
+    spec, picture, maps = read_card(STARTER, DetectorCard).model, torch.randn(1, 3, 64, 64), []
+    for widths in (spec.block_widths, ()):
+        model = spec.model_copy(update={"block_widths": widths})
+        config = TrainConfig(out="run", data={"train": ["set"]}, model=model, init="starter")
+        network, _ = ShippedNetwork().start(config, STARTER, resuming=False)
+        maps.append(network.eval().backbone(picture))
+    torch.testing.assert_close(*maps, rtol=1e-3, atol=1e-3)
 
 
 @pytest.mark.parametrize("widths", [[8], [10_000] * 10])

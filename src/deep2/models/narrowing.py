@@ -1,6 +1,6 @@
 """Backbones whose inverted residual blocks keep only some of their inner channels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -38,3 +38,19 @@ def narrow(backbone: nn.Module, widths: Sequence[int]) -> None:
         )
     for block, width in zip(blocks, widths, strict=True):
         keep_channels(block, torch.arange(width))
+
+
+def widened(stored: Mapping[str, Tensor], network: nn.Module) -> dict[str, Tensor]:
+    """Weights for a network with wider blocks. No layer reads the added channels at first, so it
+    gives the same results."""
+    weights, blocks = dict(stored), inverted_blocks(network)
+    for place, block in filter(lambda named: named[1] in blocks, network.named_modules()):
+        for name, own in block.state_dict().items():
+            layer, given = name.rpartition(".")[0], stored.get(key := f"{place}.{name}")
+            if given is None or given.shape == own.shape:
+                continue
+            if layer in _WRITERS and given.shape[1:] == own.shape[1:]:
+                weights[key] = torch.cat([given, own[len(given) :]])
+            elif layer in _READERS and len(given) == len(own):
+                weights[key] = torch.cat([given, torch.zeros_like(own[:, given.shape[1] :])], 1)
+    return weights

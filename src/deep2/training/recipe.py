@@ -14,6 +14,7 @@ from deep2.detectors.network import FrameScorer, NetworkDetector, load_network
 from deep2.models.architectures import build_network
 from deep2.models.card import DetectorCard
 from deep2.models.loss import DetectionLoss
+from deep2.models.narrowing import widened
 from deep2.training.config import TrainConfig
 from endocore.errors import InputError, some_of
 from endocore.models.backbones import check_input_size
@@ -51,7 +52,9 @@ class Recipe(ABC):
 
 
 def _take_weights(network: nn.Module, model: Path) -> None:
-    stored, fresh = read_weights(model, read_card(model, DetectorCard)), network.state_dict()
+    # A run that stopped before its first checkpoint may have begun with a wider starter.
+    stored = widened(read_weights(model, read_card(model, DetectorCard)), network)
+    fresh = network.state_dict()
     fitting = {n: stored[n] for n in fresh if n in stored and stored[n].shape == fresh[n].shape}
     if misfits := [n for n in fresh if n not in fitting and not n.startswith(NEW_LAYERS)]:
         raise InputError(
