@@ -20,6 +20,7 @@ from ucmayo.data.exclusions import read_exclusions
 from ucmayo.data.labels import load_labels
 from ucmayo.data.pictures import find_copies, load_pictures, without_copies
 from ucmayo.data.scored_videos import read_scored_videos
+from ucmayo.data.source import OlderSource
 from ucmayo.models.cards import ClassifierCard
 from ucmayo.models.classifier import load_classifier
 from ucmayo.models.scorer import CLASSES, STARTER, assemble
@@ -73,9 +74,7 @@ def _plan(config: TrainConfig, is_older_run: bool) -> list[Study]:
         return []
     if threads := max(recipe.train.threads or 0 for recipe in recipes.values()):
         cv2.setNumThreads(threads)
-    # Version 0.1 took the first folder for the patient's.
-    older = {"patient_level": 1} if is_older_run else {}
-    labels = load_labels(*(source.model_copy(update=older) for source in config.data))
+    labels = load_labels(*(map(OlderSource.of, config.data) if is_older_run else config.data))
     frozen = {"mayo": FrozenBackbone(config.frozen_mayo)} if config.frozen_mayo else {}
     for name in recipes.keys() - frozen.keys():
         build_network(recipes[name], len(CLASSES[name]))

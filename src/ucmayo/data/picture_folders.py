@@ -11,7 +11,7 @@ from typing import Any
 from endocore.errors import InputError, did_you_mean, some_of
 from endocore.patients import SPLITS, split_name
 from endocore.video import IMAGE_SUFFIXES
-from ucmayo.data.source import Source
+from ucmayo.data.source import OlderSource, Source
 
 logger = logging.getLogger(__name__)
 
@@ -58,8 +58,8 @@ def _limuc(source: Source, pictures: list[Path]) -> Rows:
         logger.warning("%s: left out, as not in LIMUC's layout: %s.", source.path, some_of(strays))
     for key, row in by_name.items():
         # Its authors' scripts write `fold_N/train` and `fold_N/val`. Over all folds, none is `val`.
-        split = "test" if "test" in splits[key] else "val" if splits[key] == {"val"} else ""
-        yield row | {"split": split}
+        is_val = splits[key] == {"val"} and not isinstance(source, OlderSource)
+        yield row | {"split": "test" if "test" in splits[key] else "val" if is_val else ""}
 
 
 def _warn_of_unused(source: Source, names: Set[str], folders: Set[str]) -> None:
