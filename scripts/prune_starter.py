@@ -23,7 +23,7 @@ from deep2.detectors.network import stored_detector
 from deep2.models.card import DetectorCard
 from deep2.models.narrowing import inverted_blocks, keep_channels
 from deep2.training.config import TrainConfig
-from deep2.training.data.batches import Batches
+from deep2.training.data.batches import Batches, frames_to_read
 from deep2.training.data.sources import load_splits
 from endocore.config import load_config
 from endocore.crop import find_crop
@@ -42,7 +42,7 @@ RIDGE = 1e-5
 class InMemory:
     def __init__(self, video: Video, frames: np.ndarray, side: int) -> None:
         self.letterbox = Letterbox(find_crop(video), side)
-        decoded = video.frames_at(np.unique(frames))
+        decoded = video.frames_at(frames)
         self.picture = {frame.index: self.letterbox.picture(frame) for frame in decoded}.__getitem__
 
 
@@ -52,7 +52,8 @@ def pictures(config: TrainConfig, card: DetectorCard) -> Iterator[Tensor]:
     settings = config.train.model_copy(update={"batch_size": BATCH // 2})
     config = config.model_copy(update={"model": card.model, "train": settings})
     negatives = {name: train.negative_frames(name) for name in train.videos["video_id"]}
-    varied = Batches(train, negatives, config, InMemory)
+    read, side = frames_to_read(train, negatives, config), card.model.size
+    varied = Batches(train, negatives, config, lambda n: InMemory(train.open(n), read[n], side))
     plain = {"crop_area": (0.9, 1), "crop_aspect": (1.1, 1.35), "zoom": (1, 1), "mosaic": 0}
     augment = config.augment.model_copy(update=plain | {"transpose": False})
     whole = copy.copy(varied)
