@@ -102,13 +102,26 @@ def test_a_played_view_follows_quick_motion_and_still_covers_what_flashes_up(tmp
             writer.write(picture)
     video = open_video(tmp_path / "quick.mp4")
     frames, examined = list(video.frames_at(range(28, 72))), []
+    must = {*lettered, *outside}
     for view in view_of(video), view_of(video).played():
         for frame in frames:
             shown = visible(view, frame)
             assert shown.any() == (frame.index not in outside)
             assert frame.index not in lettered or not shown[name > 0].any()
-        examined.append(sum(frame in view._examined for frame in frames))
+        examined.append(len({frame.index for frame in view._examined if frame in frames} - must))
     assert examined[1] < examined[0] / 2
+
+
+def test_a_played_view_covers_text_that_fades_in_and_out_between_its_references(tmp_path):
+    wall = cv2.GaussianBlur(cv2.resize(plain()[0][40:200, 48:240], (1100, 240)), (0, 0), 3)
+    with write_video(tmp_path / "fading.mp4", 60, (288, 240)) as writer:
+        for index in range(130):
+            picture, share = wall[:, 2 * index :][:, :288], max(0, 0.8 - 0.16 * abs(index - 35))
+            writer.write(cv2.addWeighted(picture, 1 - share, paint(picture, NAME, WHITE), share, 0))
+    video = open_video(tmp_path / "fading.mp4")
+    view = view_of(video).played()
+    shown = {frame.index: visible(view, frame) for frame in video.frames_at(range(30, 37))}
+    assert all(shown[index].any() and not shown[index][NAME > 0].any() for index in (34, 35, 36))
 
 
 def test_a_frame_looks_the_same_in_whatever_order_it_is_read(tmp_path):

@@ -14,7 +14,7 @@ from endocore.image.covering.body import SURELY_OUTSIDE, is_inside, tissue_score
 from endocore.image.covering.field import field_of
 from endocore.image.covering.lettering import lettering_on
 from endocore.image.covering.references import Neighbours, Past
-from endocore.image.covering.sample import follows, sample_of, stretched
+from endocore.image.covering.sample import has_nothing_new, sample_of, stretched
 from endocore.preprocess import Letterbox
 from endocore.video import Crop, Frame, Video, resize
 from endocore.video.frame import quick_resize
@@ -67,7 +67,8 @@ class View(Letterbox):
     is_given: bool = False  # whether the user chose `crop`
     is_ready: bool = True
     is_played: bool = False
-    _latest: dict[int, tuple[np.ndarray, _Cover | None]] = dataclasses.field(
+    # The frame last examined between two neighbours, by the index of the first.
+    _latest: dict[int, Frame] = dataclasses.field(
         default_factory=dict, init=False, repr=False, compare=False
     )
     _examined: WeakKeyDictionary[Frame, _Cover | None] = dataclasses.field(
@@ -104,22 +105,29 @@ class View(Letterbox):
             thumbnail = resize(picture, size)
         else:
             thumbnail = frame.region(self.crop, size)
-        cover = self._between(frame, thumbnail, brackets, _joined(first, last))
-        if self.is_played:
-            self._latest.clear()
-            self._latest[frame.index] = thumbnail, cover
-        return cover
+        return self._between(frame, thumbnail, brackets, _joined(first, last))
 
     def _between(
         self, frame: Frame, thumbnail: np.ndarray, brackets: Sequence[Frame], around: _Cover
     ) -> _Cover | None:
-        """Quick motion takes a frame far from both neighbours, but not from the frame before it."""
-        before, after = (sample_of(other, self.crop) for other in brackets)
-        if before.leads_to(after, thumbnail):
+        """Quick motion takes a frame far from both neighbours, but not from the last one examined.
+
+        An unexamined frame vouches for nothing, or text could fade in by small steps. Nor does one
+        with lettering of its own, which may move on.
+        """
+        samples = [sample_of(other, self.crop) for other in brackets]
+        if has_nothing_new(thumbnail, samples):
             return around
-        previous, carried = self._latest.get(frame.index - 1, (thumbnail, None))
-        if carried and follows(thumbnail, previous):
-            return around if carried is around else _joined(carried, around)
+        if (
+            (latest := self._latest.get(brackets[0].index))
+            and (cover := self._examine(latest))
+            and not (cover.bars & ~around.bars).any()
+            and has_nothing_new(thumbnail, [*samples, sample_of(latest, self.crop)])
+        ):
+            return _joined(cover, around)
+        if self.is_played:
+            self._latest.clear()
+            self._latest[brackets[0].index] = frame
         return self._examine(frame)
 
     def played(self) -> "View":

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
 from weakref import WeakKeyDictionary
 
 import cv2
@@ -63,23 +63,6 @@ def _within(width: int, height: int, pixels: int) -> tuple[int, int]:
     return max(1, round(width * scale)), max(1, round(height * scale))
 
 
-def _range_of(thumbnail: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The darkest and the brightest that may drift to each place."""
-    reach = box(_DRIFT)
-    return cv2.erode(thumbnail, reach), cv2.dilate(thumbnail, reach)
-
-
-def _has_nothing_new(thumbnail: np.ndarray, low: np.ndarray, high: np.ndarray) -> bool:
-    beyond = cv2.max(cv2.subtract(low, thumbnail), cv2.subtract(thumbnail, high))
-    # The two ways of scaling down differ along the rim.
-    return int(np.count_nonzero(largest_channel(beyond)[2:-2, 2:-2] > _NEW)) < _MOST_NEW
-
-
-def follows(thumbnail: np.ndarray, earlier: np.ndarray) -> bool:
-    """Whether a thumbnail has nothing that an earlier one lacks."""
-    return _has_nothing_new(thumbnail, *_range_of(earlier))
-
-
 @dataclass(frozen=True, eq=False)
 class Sample:
     picture: np.ndarray
@@ -119,17 +102,23 @@ class Sample:
 
     @cached_property
     def _range(self) -> tuple[np.ndarray, np.ndarray]:
-        return _range_of(self.thumbnail)
-
-    def leads_to(self, later: "Sample", between: np.ndarray) -> bool:
-        """Whether a thumbnail from between two frames has nothing that both of them lack."""
-        (low, high), (later_low, later_high) = self._range, later._range
-        return _has_nothing_new(between, cv2.min(low, later_low), cv2.max(high, later_high))
+        reach = box(_DRIFT)
+        return cv2.erode(self.thumbnail, reach), cv2.dilate(self.thumbnail, reach)
 
     def moved(self, others: Sequence["Sample"], field: np.ndarray) -> list["Sample"]:
         """Those of the others in which the picture in `field` has moved."""
         least = _MOVED * np.count_nonzero(field)
         return [other for other in others if np.count_nonzero(field & changed(self, other)) > least]
+
+
+def has_nothing_new(thumbnail: np.ndarray, samples: Sequence[Sample]) -> bool:
+    """Whether a thumbnail from between some frames has nothing that all of them lack."""
+    lows, highs = zip(*(sample._range for sample in samples), strict=True)
+    darker = cv2.subtract(reduce(cv2.min, lows), thumbnail)
+    brighter = cv2.subtract(thumbnail, reduce(cv2.max, highs))
+    # The two ways of scaling down differ along the rim.
+    new = largest_channel(cv2.max(darker, brighter))[2:-2, 2:-2] > _NEW
+    return int(np.count_nonzero(new)) < _MOST_NEW
 
 
 @lru_cache(maxsize=16)
