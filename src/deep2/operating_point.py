@@ -81,8 +81,8 @@ class OperatingPoint(Settings):
         if minutes is not None and minutes < ENOUGH_POLYP_FREE_MINUTES:
             seen = f"{int(minutes * 10) / 10} minutes of" if minutes else "no"
             reasons.append(
-                f"it was chosen on {seen} polyp-free video, and needs "
-                f"{ENOUGH_POLYP_FREE_MINUTES} minutes"
+                f"its false alarms were counted on {seen} polyp-free video, where it takes at "
+                f"least {ENOUGH_POLYP_FREE_MINUTES} minutes to trust it"
             )
         if fps and self.fps and not self.filter_fps and abs(fps / self.fps - 1) > SAME_RATE_WITHIN:
             reasons.append(f"it was chosen at {self.fps:.4g} frames a second, not {fps:.4g}")

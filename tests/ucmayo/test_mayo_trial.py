@@ -14,6 +14,7 @@ from endocore.patients import hashed_patients
 from ucmayo import InputError, analyse_trial
 from ucmayo.trial.changes import adjusted_changes
 from ucmayo.trial.endpoints import after_baseline, count_responders, differences_from, every_visit
+from ucmayo.trial.scores import scored_visits
 
 HEADER = "video_id,patient_id,arm,visit,mayo\n"
 # a responds fully, b has no baseline, c no later visit, d is ungradable there, e stays as it was.
@@ -26,6 +27,19 @@ SMALL = (
 def small(text=SMALL, **options):
     Path("visits.csv").write_text(HEADER + text)
     return analyse_trial("visits.csv", **{"baseline": "week 0", "control": "placebo"} | options)
+
+
+def test_readers_scores_need_no_video_ids_to_tell_ungradable_from_missing():
+    rows = [row.partition(",")[2] for row in (HEADER + SMALL + ",c,drug,week 8,").splitlines()]
+    Path("bare.csv").write_text("\n".join(rows))
+    visits = scored_visits("bare.csv", None, None).set_index(["patient_id", "visit"])
+    assert visits["status"].xs("week 8", level="visit").to_dict() == {
+        **dict.fromkeys("abe", "scored"),
+        "c": "missing",
+        "d": "ungradable",
+    }
+    bare = analyse_trial("bare.csv", baseline="week 0", control="placebo")
+    pd.testing.assert_frame_equal(bare.differences, small().differences)
 
 
 def seeded(seed, patients=90):

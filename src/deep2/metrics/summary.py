@@ -110,7 +110,7 @@ def _notes(
             "Widen them, or give `deep2 eval` a threshold."
         )
     elif not summary["within_budget"]:
-        notes.append(f"On these videos the operating point exceeds the budgets of {budget}.")
+        notes.append(f"On these videos the operating point exceeds a budget (of {budget}).")
     if summary["chosen_on_scored_data"]:
         notes.append(
             "The operating point was chosen on the data that it scores, so the results at it are "

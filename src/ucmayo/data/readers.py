@@ -27,7 +27,7 @@ def _score(text: str, item: str, top: int) -> int | None:
     text = folded(text)
     if _UNREAD.fullmatch(text):
         return None
-    if _NO_SCORE.fullmatch(text):
+    if says_not_evaluable(text):
         return _NOT_EVALUABLE
     name = rf"(?:(?:{re.escape(item)}|e?mes|endoscopic|grade|(?:sub)?score)[ :=_-]*)*"
     found = re.fullmatch(rf"{name}(\d+)(?:[.,]0+)?(?:e\+?0+)?(?:[ (:=–-]+{_WORD}\)?)?", text)
@@ -47,6 +47,10 @@ def _scores(cells: pd.Series, names: pd.Series, item: str, top: int, path: str |
                 f"Give one score from 0 to {top}, or NE if the video is not evaluable."
             ) from None
     return cells.map(scores).astype("Int64")
+
+
+def says_not_evaluable(text: str) -> bool:
+    return bool(_NO_SCORE.fullmatch(folded(text)))
 
 
 def reading_columns(tops: Mapping[str, int] = MAYO) -> dict[str, type]:

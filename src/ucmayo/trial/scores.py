@@ -63,7 +63,7 @@ def scored_visits(
         raise InputError("--model names the model that wrote --scores. Give both, or neither.")
     visits = read_visits(path, with_scores=scores is None)
     if scores is None:
-        visits = visits.assign(has_video=visits["video_id"] != "", seen_in="")
+        visits = visits.assign(seen_in="")
     else:
         visits = _with_automatic_scores(visits, path, scores, model)
     is_scored, source = visits["mayo"].notna(), scores or path

@@ -7,7 +7,7 @@ import pandas as pd
 from endocore.errors import InputError, some_of
 from endocore.io.tables import read_table
 from endocore.patients import is_placeholder, look_alike_ids
-from ucmayo.data.readers import reading_columns, settle
+from ucmayo.data.readers import reading_columns, says_not_evaluable, settle
 from ucmayo.trial.names import one_spelling, refuse_split_names
 
 NO_SITE = "not given"
@@ -59,8 +59,11 @@ def _refuse_repeats(visits: pd.DataFrame, path: str | Path) -> None:
 def read_visits(path: str | Path, with_scores: bool) -> pd.DataFrame:
     """The rows as listed. Only known columns are kept, so no name reaches an output."""
     optional: dict[str, type] = {"site": str, "synthetic": bool}
-    optional |= (reading_columns() | {"severity": float}) if with_scores else {}
-    visits = read_table(path, _COLUMNS, optional, may_be_empty=["video_id", "arm"])
+    required = dict(_COLUMNS)
+    if with_scores:  # readers' scores need no videos
+        optional |= reading_columns() | {"severity": float, "video_id": required.pop("video_id")}
+    visits = read_table(path, required, optional, may_be_empty=["video_id", "arm"])
+    visits["video_id"] = visits.get("video_id", "")
     if visits.empty:
         raise InputError(f"{path}: has a header and no visits. Add a row for each.")
     if with_scores and "mayo" not in visits:
@@ -81,8 +84,15 @@ def read_visits(path: str | Path, with_scores: bool) -> pd.DataFrame:
     refuse_split_names(visits, path)
     _refuse_repeats(visits, path)
     if with_scores:
+        was_read = visits.filter(reading_columns()).map(says_not_evaluable).any(axis=1)
+        visits["has_video"] = was_read | (visits["video_id"] != "")
         visits = settle(visits, visits["patient_id"] + " at " + visits["visit"], path)
     sites = visits["site"].mask(visits["site"] == "")
     visits["site"] = sites.fillna(sites.groupby(visits["patient_id"]).transform("first"))
-    kept = [*_COLUMNS, "site", "synthetic", *(["mayo", "severity"] if with_scores else [])]
+    kept = [
+        *_COLUMNS,
+        "site",
+        "synthetic",
+        *(["mayo", "severity", "has_video"] if with_scores else []),
+    ]
     return visits.filter(kept).fillna({"site": NO_SITE})
