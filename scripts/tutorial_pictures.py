@@ -21,6 +21,8 @@ ABOVE, BELOW = 12, 4
 
 def photograph(browser: ChromiumDriver, name: str, first: str, last: str) -> None:
     """The page from the top of one element to the bottom of another, each given by its XPath."""
+    decoding = "[...document.images].map(one => (one.loading = 'eager', one.decode()))"
+    browser.execute_script(f"return Promise.allSettled({decoding})")
     top = browser.find_element("xpath", first).rect["y"] - ABOVE
     end = browser.find_element("xpath", last).rect
     height = end["y"] + end["height"] + BELOW - top
