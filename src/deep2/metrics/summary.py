@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from deep2.data import Dataset
 from deep2.data.dataset import POLYP_KEY, SPAN
@@ -193,6 +194,8 @@ def _outcomes(
     return polyps.join(events.polyps(protocol)), alarms, events.videos(alarms)
 
 
+# BLAS threads spin between the bootstraps' products, and would take a core from the sweep.
+@threadpool_limits.wrap(limits=1, user_api="blas")
 def summarise(
     dataset: Dataset,
     predictions: Predictions,

@@ -1,6 +1,7 @@
 """Predictions reduced to what any threshold, filter and protocol can be replayed from."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
 import numpy as np
@@ -27,7 +28,9 @@ class Replay:
     """
 
     def __init__(self, timeline: Timeline, predicted: pd.DataFrame) -> None:
-        self.timeline, self.boxes = timeline, PlacedBoxes.on(timeline, predicted)
+        with ThreadPoolExecutor(1) as pool:
+            truth = pool.submit(TrueBoxes, timeline)
+            self.timeline, self.boxes = timeline, PlacedBoxes.on(timeline, predicted)
         self.thresholds = self.boxes.thresholds
         first = np.flatnonzero(np.diff(self.boxes.positions, prepend=-1))
         self.positions = self.boxes.positions[first]
@@ -36,7 +39,7 @@ class Replay:
         self.state = timeline.state[self.positions]
         self.video_levels = self.levels * ~timeline.still[self.video]
         self.free = np.flatnonzero((self.state == FREE) & (self.video_levels > 0))
-        self.truth = TrueBoxes(timeline)
+        self.truth = truth.result()
 
     def _by_filter(
         self, frames: Sequence[int], fps: float | None, rows: np.ndarray | slice
