@@ -18,13 +18,13 @@ init: random
 augment: {transpose: true, crop_aspect: [0.9, 1.4]}
 loss: {kind: quality}
 train:
-  steps: 700
+  steps: 550
   batch_size: 16
   lr: 0.004
   weight_decay: 0.05
   warmup_steps: 50
   clip_norm: 5
-  validate_every: 350
+  validate_every: 275
   checkpoint_every: 250
 # Tighter than the default budgets, to leave room for videos that the model has not seen.
 budget: {alarms_per_video: 2.5, false_frame_rate: 0.005}
