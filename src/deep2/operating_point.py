@@ -61,13 +61,14 @@ class OperatingPoint(Settings):
         return self
 
     def __str__(self) -> str:
-        return f"threshold {self.threshold}, {self.filter_text}"
+        needs = f"a box in {self.filter_text}" if self.n > 1 else "no filter"
+        return f"threshold {self.threshold}, with {needs}"
 
     @property
     def filter_text(self) -> str:
-        """The filter in words, such as "2 of 3 frames at 25 a second"."""
-        rate = f" at {self.filter_fps:.4g} a second" if self.filter_fps and self.n > 1 else ""
-        return f"{self.k} of {self.n} frames{rate}"
+        """The filter in words, such as "2 of the last 3 frames (at 25 frames a second)"."""
+        rate = f" (at {self.filter_fps:.4g} frames a second)" if self.filter_fps else ""
+        return f"{self.k} of the last {self.n} frames{rate}" if self.n > 1 else "none"
 
     def filter_at(self, fps: float | None) -> tuple[int, int]:
         """k and n in frames of a video at `fps`; as they stand if its rate is unknown."""
@@ -89,14 +90,19 @@ class OperatingPoint(Settings):
         reasons = []
         minutes = self.polyp_free_minutes
         if minutes is not None and minutes < ENOUGH_POLYP_FREE_MINUTES:
-            seen = f"{int(minutes * 10) / 10} minutes of" if minutes else "no"
+            seen = f"on only {int(minutes * 10) / 10} minutes of" if minutes else "without any real"
             reasons.append(
-                f"its false alarms were counted on {seen} polyp-free video, where it takes at "
-                f"least {ENOUGH_POLYP_FREE_MINUTES} minutes to trust it"
+                f"{seen} polyp-free video. It takes at least {ENOUGH_POLYP_FREE_MINUTES} minutes "
+                "of such video to tell how many false alarms to expect"
             )
         if fps and self.fps and not self.filter_fps and abs(fps / self.fps - 1) > SAME_RATE_WITHIN:
-            reasons.append(f"it was chosen at {self.fps:.4g} frames a second, not {fps:.4g}")
-        return [f"The operating point is provisional: {reason}." for reason in reasons]
+            reasons.append(
+                f"on video at {self.fps:.4g} frames a second, and this video has {fps:.4g}"
+            )
+        return [
+            f"The threshold and filter are provisional: they were chosen {reason}."
+            for reason in reasons
+        ]
 
 
 def point_to_apply(

@@ -208,16 +208,17 @@ def make_review(
     )
     if point is None:
         raise InputError(
-            f"No operating point finds a polyp within {Budget()}. Give one with --threshold."
+            f"No threshold and filter detect any polyp within the limits of {Budget()}. Give a "
+            "threshold with --threshold."
         )
     if len(sample.videos) < procedures:
         kind = "videos" if with_polyps else "polyp-free videos"
-        notes.append(f"The sample holds all the {kind} that there are: {len(sample.videos)}.")
+        notes.append(f"There are only {len(sample.videos)} {kind}, so the sample holds them all.")
     found, timeline = source.predictions(sample), Timeline(sample)
     if silent := sorted(set(sample.videos["video_id"]) - set(found.boxes["video_id"].unique())):
         notes.append(
             f"{len(silent)} of {len(sample.videos)} procedures have no prediction, and count as "
-            f"having no alarm: {some_of(silent)}."
+            f"having no false alarm: {some_of(silent)}."
         )
     alarms = alarms_to_review(Events(Replay(timeline, found.boxes), point), protocol)
     if not alarms:
@@ -267,7 +268,8 @@ def _reviewed(folder: Path, review: ReviewRecord, given: str | Path | Dataset | 
         return given
     if given is None and not (review.dataset and (folder / review.dataset).exists()):
         raise InputError(
-            f"{folder}: does not lead to the dataset that was reviewed. Name it with --dataset."
+            f"{folder}: the dataset that was reviewed cannot be found from here. Name it with "
+            "--dataset."
         )
     path = given or (folder / review.dataset).resolve()
     if native.recognises(Path(path)):

@@ -24,7 +24,8 @@ FRAMES_AT_ONCE = 30_000
 def check_filter(k: int, n: int, longest: float = MAX_WINDOW) -> None:
     if not 1 <= k <= n <= longest:
         raise InputError(
-            f"No filter alerts on {k} of {n} frames. Choose k and n with 1 ≤ k ≤ n ≤ {MAX_WINDOW}."
+            f"A filter of {k} of {n} frames is not possible. Choose k and n with 1 ≤ k ≤ n ≤ "
+            f"{MAX_WINDOW}."
         )
 
 

@@ -155,15 +155,41 @@ class ScoreRule(Settings):
             int(lacking[:, score:].min()) if score < GRADES[-1] else None,
         )
 
+    @property
+    def percents(self) -> str:
+        """The thresholds, such as "7%, 6%, 6%"."""
+        return ", ".join(f"{100 * threshold:g}%" for threshold in self.thresholds)
+
+    def explain(self) -> str:
+        """The rule in plain sentences, for the terminal and the reports."""
+        counted = {
+            Share.OWN: "have exactly that grade",
+            Share.CUMULATIVE: "have that grade or worse",
+            Share.SUSTAINED: "in its worst 2 minutes or segment have that grade or worse",
+        }
+        origins = {
+            "paper": "are the paper's, and were not calibrated for this grader",
+            "given": "were given by the user",
+            "calibration": "were calibrated against readers",
+        }
+        return (
+            f"A video scores Mayo 1, 2 or 3 if enough of the informative frames "
+            f"{counted[self.share]}. The thresholds for the three grades are {self.percents}. They "
+            f"{origins[self.origin]}."
+        )
+
     def describe(self) -> str:
+        """The `rule` cell of scores.csv. Stored tables are compared with it, so keep its words."""
         origins = {
             "paper": "the paper's, which were fitted to another classifier",
             "given": "as given",
             "calibration": "calibrated against readers",
         }
-        percents = ", ".join(f"{100 * threshold:g}%" for threshold in self.thresholds)
         where = ", in the worst 2 minutes or segment" * (self.share is Share.SUSTAINED)
-        return f"Thresholds on the {self.share} share{where}: {percents} ({origins[self.origin]})."
+        return (
+            f"Thresholds on the {self.share} share{where}: {self.percents} "
+            f"({origins[self.origin]})."
+        )
 
 
 def parse_thresholds(text: str) -> tuple[float, ...]:

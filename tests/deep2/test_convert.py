@@ -212,7 +212,7 @@ def test_findings_join_the_annotations_under_their_own_class(mixed, tmp_path, to
     ]
     assert to == "yolo" or proposed["polyp_id"].tolist() == ["proposed-1"] * 3
     assert "3 boxes labelled `proposed polyp`" in " ".join(back.notes)
-    assert "no truth" in refusal(evaluate, back, predictions=found, split="all")
+    assert "nobody has confirmed" in refusal(evaluate, back, predictions=found, split="all")
     assert len(load_dataset(out, labels=["polyp"]).boxes) == len(mixed.boxes)
 
 

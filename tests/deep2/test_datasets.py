@@ -64,10 +64,13 @@ def test_every_problem_is_listed_at_once(tmp_path):
     [
         ({"boxes": "v,0,a,0.1,0.2,0.5,0.6\n"}, "normalised"),
         ({"boxes": boxed([-1])}, "negative frame"),
-        ({"boxes": boxed(range(0, 50, 5))}, "sparse"),
-        ({"boxes": boxed(range(0, 50, 5)) + boxed(range(60, 99), "b")}, "sparse (`v` polyp a)"),
-        ({"boxes": "".join(boxed([n * 5], n) for n in range(10))}, "sparse"),
-        ({"boxes": boxed(range(0, 50, 5)), "polyps": SPANS + "v,b,70,80\n"}, "sparse"),
+        ({"boxes": boxed(range(0, 50, 5))}, "only scattered frames"),
+        ({"boxes": boxed(range(0, 50, 5)) + boxed(range(60, 99), "b")}, "have boxes (`v` polyp a)"),
+        ({"boxes": "".join(boxed([n * 5], n) for n in range(10))}, "only scattered frames"),
+        (
+            {"boxes": boxed(range(0, 50, 5)), "polyps": SPANS + "v,b,70,80\n"},
+            "only scattered frames",
+        ),
         ({"boxes": boxed([9]), "polyps": SPANS + "v,a,0,5\n"}, "outside their polyp's"),
         ({"boxes": boxed([3], "01"), "polyps": SPANS + "v,1,0,5\n"}, "same `polyp_id`"),
         ({"boxes": boxed([3]) + boxed([4], "A")}, "differ only in case"),
@@ -157,7 +160,7 @@ def test_times_come_from_the_file_and_else_from_the_table(tmp_path):
 
     dataset = load_dataset(tables(tmp_path, "video_id,path,fps,frames\nv,gone.mp4,25,4\n"))
     assert dataset.frame_edges("v") == pytest.approx(np.arange(5) / 25)
-    assert "Files are missing" in dataset.notes[0]
+    assert "files are missing" in dataset.notes[0]
     assert "is missing" in refusal(dataset.open, "v")
     assert "is missing" in refusal(load_dataset, tmp_path, require_files=True)
 

@@ -88,7 +88,7 @@ def test_without_polyps_sensitivity_is_undefined():
     summary = summary_of(dataset, rows, threshold=0.5)
     assert picked(summary, "polyps sensitivity ap50 false_alarms_per_minute") == [0, None, None, 2]
     assert choose_point(dataset, predictions_of(rows)) is None
-    assert "only for its few false frames" in " ".join(summary_of(dataset, rows)["notes"])
+    assert "only because they give few false frames" in " ".join(summary_of(dataset, rows)["notes"])
 
 
 @pytest.mark.slow
@@ -103,7 +103,7 @@ def test_an_always_on_detector_has_few_alarms_and_no_operating_point():
     ]
     result = evaluate(dataset, predictions=predictions_of(rows))
     assert picked(result.summary, "threshold k n sensitivity false_alarms") == [None] * 5
-    assert result.frontier.empty and "No operating point" in result.summary["notes"][0]
+    assert result.frontier.empty and "No threshold and filter" in result.summary["notes"][0]
 
 
 def test_stills_enter_frame_metrics_only():
@@ -133,7 +133,9 @@ def test_one_table_counts_the_same_alerts_under_every_protocol():
         1,
         0,
     ]
-    assert str(Protocol(name="deep2").changed(hit="iou")).startswith("deep2, changed (hit: IoU")
+    assert str(Protocol(name="deep2").changed(hit="iou")).startswith(
+        "deep2, changed (a polyp is detected by a box with IoU"
+    )
 
 
 @pytest.fixture
@@ -160,7 +162,7 @@ def test_a_stored_point_knows_its_videos_and_its_limits(two_splits):
     point = choose_point(val, predictions)
     faster = replace(val, videos=val.videos.assign(fps=30))
     notes = " ".join(evaluate_predictions(faster, predictions, point).summary["notes"])
-    assert "data that it scores" in notes and "0.4 minutes of polyp-free" in notes
+    assert "same videos that are scored" in notes and "0.4 minutes of polyp-free" in notes
     assert "frames a second" not in notes
 
 
@@ -168,7 +170,7 @@ def test_a_point_in_frames_is_provisional_if_any_video_has_another_rate():
     dataset = dataset_of(dict.fromkeys("abc", 9), fps=[10, 10, 30])
     point = OperatingPoint(threshold=0.5, k=2, n=3, fps=10)
     notes = evaluate_predictions(dataset, predictions_of([]), point).summary["notes"]
-    assert "10 frames a second, not 30" in notes[0]
+    assert "10 frames a second, and this video has 30" in notes[0]
 
 
 def flickering(splits, times, flicker=2):
@@ -313,7 +315,7 @@ def test_comparison_is_paired(sixteen):
     ]
     assert picked(pairs["full", "part"], "difference only_first only_second") == [5 / 16, 6, 1]
     assert result.polyps["video_id"].tolist() == [f"v{n}" for n in (8, 9, 10, 11, 12, 13, 15)]
-    assert len(pairs) == 3 and any(note.startswith("none: No operating") for note in result.notes)
+    assert len(pairs) == 3 and any(note.startswith("none: No threshold") for note in result.notes)
 
 
 @pytest.mark.parametrize(

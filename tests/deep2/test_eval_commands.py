@@ -127,7 +127,12 @@ def test_terminal_states_the_data_the_point_and_the_protocol(study):
     folder, predictions = study
     options = ["--threshold", 0.5, "--k", 2, "--n", 3, "--protocol", "urban", "--merge-gap", 0.2]
     printed = run("eval", folder, "--predictions", predictions, *options).stdout
-    for words in ("2 videos", "threshold 0.5, 2 of 3", "1 s or more, merge gap 0.2 s", "1 of 1"):
+    for words in (
+        "2 videos",
+        "0.5, with a box in 2 of the last 3",
+        "1 s or more, merged across gaps of up to 0.2 s",
+        "1 of 1",
+    ):
         assert words in printed
 
 

@@ -103,7 +103,7 @@ def test_compare_takes_fixed_points_and_lists_each_detectors_false_alarms(tmp_pa
     assert listed.to_numpy().tolist() == [["a", 51], ["b", 70]]
     assert "False alarms of b: 1" in result.report.read_text("utf-8")
     for threshold, message in (
-        ("own", "b has no operating point"),
+        ("own", "b has no threshold of its own"),
         ([0.1, 0.2, 0.3], "3 times for 2"),
         ({"c": 0.5}, "the detectors are a, b"),
         ("0,5", "such as 0.5"),

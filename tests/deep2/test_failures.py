@@ -73,7 +73,10 @@ def test_a_still_lists_what_precision_and_recall_count():
     both = compare(
         dataset, {"a": predictions_of(rows), "b": predictions_of(boxes_at("blank", [0]))}
     )
-    assert "a: Failures are listed at the threshold 0.3, which has the best F1 here." in both.notes
+    assert (
+        "a: Missed and false boxes are listed at the threshold 0.3, which gives the best F1 on "
+        "these stills." in both.notes
+    )
     assert {one.title: [row[1] for row in one.rows] for one in disputes_of(both, None).lists} == {
         "Boxes in stills found by a and missed by b": ["twice", "low"],
         "Boxes in stills found by b and missed by a": ["blank"],

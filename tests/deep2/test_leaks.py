@@ -138,7 +138,7 @@ def test_split_keeps_copies_together_and_every_earlier_table_private(tmp_path):
 @pytest.mark.parametrize(
     ("videos", "message"),
     [
-        ("a,a.png,train\nb,a.png,test\nc,a.png,\n", "a, b, c are joined by copies"),
+        ("a,a.png,train\nb,a.png,test\nc,a.png,\n", "a, b, c have copies of the same"),
         ("a,a.png,\nb,gone.png,\nc,a.png,\n", "`b` is missing"),
     ],
 )
@@ -271,7 +271,7 @@ def test_a_detectors_card_knows_patients_by_slow_hashes_and_warns_of_numbers(tmp
     rows = "a,1.png,train,48213\nb,2.png,test,{}\nc,3.png,test,S-7\n"
     header = "video_id,path,split,patient_id\n"
     keys = training_keys(load_dataset(tables(tmp_path, header + rows.format("x"))).split("train"))
-    assert "numeric ids can be listed" in caplog.text and "study codes" in caplog.text
+    assert "could recover numeric ids" in caplog.text and "study codes" in caplog.text
     assert key_of("patient", "48213")[:16] not in "".join(keys)
     later = load_dataset(tables(tmp_path, header + rows.format("048213").partition("\n")[2]))
     [note] = seen_patients_notes(later, keys, seen_videos(later, keys))

@@ -44,7 +44,7 @@ def test_only_a_point_that_says_so_means_durations():
     released = OperatingPoint(threshold=0.5, k=3, n=5, fps=25)
     assert (
         released.filter_at(50) == (3, 5)
-        and "25 frames a second, not 50" in released.cautions(50)[0]
+        and "25 frames a second, and this video has 50" in released.cautions(50)[0]
     )
     assert [CHOSEN.filter_at(fps) for fps in (None, 12.5, 24, 60)] == [
         (3, 5),

@@ -53,7 +53,9 @@ def run(tmp_path_factory):
 def test_a_module_gets_mining_and_an_operating_point(run):
     result, data = run
     assert list(result.facts)[:3] == ["Training", "Mining round 1", "Validation AP50"]
-    assert "at step 0" in result.facts["Training"] and "Mining round 1" in result._repr_html_()
+    assert (
+        "before training)" in result.facts["Training"] and "Mining round 1" in result._repr_html_()
+    )
     assert result.card.operating_point.threshold > 0.7
     assert "val-1: 0.0" in result.report.read_text()  # its false box on a polyp-free still
     summary = deep2.evaluate(data, model=result.detector()).summary

@@ -123,7 +123,7 @@ def test_repeating_picture_names_need_a_folder_per_video(tmp_path):
         ("p.csv", HEADER + "v1,0,40,40,9,9,0.5\n", "width and height"),
         ("p.csv", HEADER + "v1,0,400,400,500,500,0.5\n", "outside the picture"),
         ("p.csv", HEADER + "v1,0,1,1,9,9,87\n", "between 0 and 1"),
-        ("p.json", [{"id": 1, "bbox": BOX, "score": 0.5, "label": 1}], "look-alikes"),
+        ("p.json", [{"id": 1, "bbox": BOX, "score": 0.5, "label": 1}], "Similar formats"),
         ("p.json", [{"image_id": "v1-frame0", "bbox": BOX}], "'score' is missing"),
         ("p.json", "[" * 100_000, "not valid JSON"),
         ("p/v1_1.txt", YOLO_ROW, "save_conf=True"),
@@ -150,7 +150,7 @@ def test_single_pixels_and_placeholder_rows_are_read(tmp_path, dataset):
 def test_a_malformed_provenance_is_refused(tmp_path, dataset):
     boxes = pd.DataFrame(ROWS, columns=list(PREDICTION_COLUMNS))
     write_predictions(tmp_path / "p.csv", Predictions(boxes, {"videos": [["v1"]]}))
-    assert "not a record" in refusal(read_predictions, tmp_path / "p.csv", dataset)
+    assert "not a readable record" in refusal(read_predictions, tmp_path / "p.csv", dataset)
 
 
 @pytest.mark.parametrize(

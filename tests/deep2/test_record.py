@@ -139,11 +139,11 @@ def test_answers_fit_only_the_findings_that_were_shown():
     given = answers("found", "video", dict.fromkeys(range(1, 5), "polyp 1"))
     film("twin.mp4", seed=1)  # the same boxes in other footage
     detect("twin.mp4", "twin")
-    with pytest.raises(InputError, match="not among these findings"):
+    with pytest.raises(InputError, match="is not in this folder"):
         deep2.record_procedures("twin", given)
     for other in [{"k": 2, "n": 2}, {"threshold": 0.95}, {"end": 15}]:
         detect("video.mp4", **other)
-        with pytest.raises(InputError, match="answers other findings"):
+        with pytest.raises(InputError, match="have changed since these answers"):
             deep2.record_procedures("found", given)
     detect("video.mp4")
     assert deep2.record_procedures("found", [given, given]).procedures["polyps"][0] == 1
@@ -155,7 +155,7 @@ def test_doubtful_answers_are_refused():
         ([{1: "yes"}], "finding 1 has the answer `yes`"),
         ([{5: "polyp 1"}], "finding 5 is repeated or unknown"),
         ([{"end": "frame 12"}], "Write a frame that was scored"),
-        ([{"caecum": "frame 3", "end": "frame 2"}], "does not follow the caecum"),
+        ([{"caecum": "frame 3", "end": "frame 2"}], "not marked after the caecum"),
         ([{1: "polyp 1"}, {1: "not a polyp"}], "differ from"),
     ]:
         with pytest.raises(InputError, match=message):

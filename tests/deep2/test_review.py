@@ -313,7 +313,7 @@ def test_the_papers_figure_4(tmp_path):
         (["fold", ""], None, "no class for alarm 2"),
         (["buble"], None, "did you mean `bubble`"),
         (["fold", "same as previous"], None, "alarm 2 .* comes first in its video"),
-        (["fold"], "r0", "answers another review"),
+        (["fold"], "r0", "answers to another review"),
     ],
 )
 def test_answers_that_would_give_wrong_rates_are_refused(tmp_path, classes, key, message):

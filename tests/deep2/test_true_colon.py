@@ -138,7 +138,7 @@ def test_a_frame_rate_too_low_for_the_first_window_is_noted():
     found = predictions_of(boxes_at("a", range(20)))
     result = evaluate(dataset, predictions=found, protocol="true-colon", threshold=0.1)
     assert result.metrics.true_colon.detected_within_1s == 0
-    assert any("none can be found within 1 s" in note for note in result.notes)
+    assert any("is too low for that" in note for note in result.notes)
 
 
 def test_the_guide_runs(two_splits, tmp_path, monkeypatch):

@@ -66,7 +66,7 @@ def test_a_record_number_that_repeats_is_not_passed_over(heading, caplog):
     check_patient_column(table[1:], "labels.csv")
     assert not caplog.text
     check_patient_column(table.assign(split="test"), "labels.csv")
-    assert "patients would not stay whole" in caplog.text
+    assert "would count as different patients" in caplog.text
 
 
 def test_a_patient_is_followed_across_sources():

@@ -114,7 +114,7 @@ def test_two_readers_and_videos_that_cannot_be_paired(tmp_path):
     assert found["between_readers"]["exact"] == found["match_either"] == pytest.approx(2 / 3)
     assert [one["names"] for one in found["left_out"]] == [["patient_name"], ["v6"], ["v5"], ["v4"]]
     printed = ucmayo("eval", "--readers", readers, "--scores", scores, "--out", "out").stdout
-    assert "Matches either reader: 66.7%" in printed
+    assert "at least one of two readers in 66.7%" in printed
     assert "ungradable for the model" in (tmp_path / "out/report.html").read_text()
     assert "no `patient_id` for 4 of the videos" in printed
     for path in (tmp_path / "out").glob("[!.]*"):

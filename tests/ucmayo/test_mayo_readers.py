@@ -118,7 +118,7 @@ def test_three_unranked_reads_need_a_rule_only_where_all_differ():
     table = pd.DataFrame(rows, columns=["video_id", "reader", "mayo"])
     assert read_reads(table)[1].settled.loc["v", ["mayo", "adjudicated"]].tolist() == [1, True]
     table.loc[0, "mayo"] = 3
-    with pytest.raises(InputError, match="none is marked as the last word"):
+    with pytest.raises(InputError, match="none is marked as the one that decides"):
         read_reads(table)
     assert scores_of(read_reads(table, reading=Reading.MEDIAN)[1].settled) == [2, 0]
 

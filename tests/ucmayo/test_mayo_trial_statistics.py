@@ -152,7 +152,7 @@ def test_uceis_has_its_own_endpoints():
     )
     trial = analysed(table, scale="uceis")
     assert trial.rates["responders"].tolist() == [0, 1, 1, 0, 0, 1, 0, 1, 0]
-    assert trial.summary["definitions"]["response"] == "at least 2 under baseline"
+    assert trial.summary["definitions"]["response"] == "a fall of at least 2 from baseline"
     assert trial.summary["low_baselines"] == [{"arm": "x", "score": 1, "patients": 1}]
     sums = table.iloc[:, :3].assign(uceis=table.iloc[:, 3:].sum(axis=1))
     assert analysed(sums, scale="uceis").rates.equals(trial.rates)

@@ -52,12 +52,17 @@ def _with_findings(
     check_unchanged(name, found.provenance | {"parts": {}}, dataset)
     if (point := point_to_apply(found.alerting_point, *given)) is None:
         raise InputError(
-            f"{name}: these predictions store no operating point. Give --threshold, and optionally "
+            f"{name}: these predictions come with no threshold. Give --threshold, and optionally "
             "--k and --n."
         )
     both = with_proposals(dataset, found.of_polyps(dataset.labels, name).boxes, point)
     added = len(both.boxes) - len(dataset.boxes)
-    logger.warning("%s boxes alert at %s, and go in as `%s`.", f"{added:,}", point, PROPOSED)
+    logger.warning(
+        "%s boxes are part of an alert at %s. They are added with the label `%s`.",
+        f"{added:,}",
+        point,
+        PROPOSED,
+    )
     return replace(both, synthetic=dataset.synthetic or bool(found.provenance.get("synthetic")))
 
 
@@ -86,7 +91,9 @@ def convert_dataset(
     out = Path(out)
     to, is_file = _target(out, to), out.suffix.lower() == ".json"
     if predictions is None and (threshold, k, n) != (None, None, None):
-        raise InputError("--threshold, --k and --n choose among predictions. Give --predictions.")
+        raise InputError(
+            "--threshold, --k and --n apply only to a detector's boxes. Give --predictions too."
+        )
     folder = out.parent if is_file else out
     names = [out.name] if is_file else NAMES.get(to) or table_names(out)
     source = path.source if isinstance(path, Dataset) else path

@@ -21,7 +21,9 @@ from endocore.io.files import file_digest, key_of, read_json
 from endocore.procedures.recording import RecordedFile, Recording
 from endocore.procedures.store import JOINED, VIDEOS, Entry, Stage, Store, put_entry, read_entry
 
-NOTE = "An earlier release made these findings. Name the video again to renew them."
+NOTE = (
+    "An earlier release made these findings. Run `deep2 detect` on the video again to renew them."
+)
 VOUCHED = "unchanged"
 _DETECTOR_KEYS = ("model", "runtime", "precision", "synthetic", "foreign", "release")
 

@@ -122,7 +122,7 @@ def _read_detected(entry: Entry, folder: Path) -> _Detected:
     needed = {n: hashes.get(n, "") for n in (LAYOUT, FINDINGS, FINDING_BOXES, FIGURES, PROVENANCE)}
     if not replace(entry.replay, hashes=needed, stamps=stamps).is_intact(folder):
         raise InputError(
-            f"{folder}: its tables were edited or deleted, or are an earlier release's. Run "
+            f"{folder}: its tables were edited or deleted, or were made by an earlier release. Run "
             "`deep2 detect` on the video again."
         )
     columns = {"video_id": str, "finding": int, "first_s": float, "last_s": float}
@@ -178,16 +178,19 @@ def _answered_video(name: str, video_id: str, key: str, videos: Sequence[_Detect
         return fitting[0]
     if fitting:
         ids = some_of(video.video_id for video in fitting)
-        raise InputError(f"{name}: fits the copies {ids}. Write one of them under `video_id`.")
+        raise InputError(
+            f"{name}: these answers could belong to any of {ids}, which are copies of one video. "
+            "Write one of them under `video_id`."
+        )
     if any(video.video_id == video_id for video in videos):
         raise InputError(
-            f"{name}: answers other findings than `{video_id}` has now, such as those of another "
-            "model, threshold or part of the video. Run `deep2 detect` as it was run then, or "
-            "answer the present report."
+            f"{name}: the findings of `{video_id}` have changed since these answers were saved, "
+            "perhaps with the model, the threshold or the part that was scored. Run `deep2 detect` "
+            "as it was run then, or answer the present report."
         )
     raise InputError(
-        f"{name}: answers `{video_id}`, which is not among these findings. Name the folder of the "
-        "report that saved it, or leave the file out."
+        f"{name}: holds answers for `{video_id}`, which is not in this folder. Name the folder of "
+        "the report that saved it, or leave the file out."
     )
 
 
@@ -225,7 +228,9 @@ def _parsed(name: str, rows: pd.DataFrame, video: _Detected) -> _Answers:
                 "number, as in `polyp 1`."
             )
     if answers.marks.get("end", np.inf) <= answers.marks.get("caecum", -1):
-        raise InputError(f"{place}, the end does not follow the caecum. Mark them again, and save.")
+        raise InputError(
+            f"{place}, the end is not marked after the caecum. Mark both again, and save."
+        )
     return answers
 
 
@@ -349,11 +354,14 @@ def _notes(videos: Sequence[_Detected], procedures: pd.DataFrame) -> list[str]:
     is_part = np.array([len(video.layout.part) < video.layout.frame_count for video in videos])
     notes = {
         "No answers were given for {}.": ~has_file,
-        "Findings of {} are unanswered, so there is no count of polyps yet.": has_file
+        "Some findings of {} are unanswered, so the polyps cannot be counted yet.": has_file
         & procedures["polyps"].isna(),
-        "A withdrawal time needs both the caecum and the end, in {}.": procedures["caecum_s"].isna()
+        "There is no withdrawal time for {}. Mark both the caecum and the end.": procedures[
+            "caecum_s"
+        ].isna()
         != procedures["end_s"].isna(),
-        "Only a part of {} was scored, and the count is of that part.": has_file & is_part,
+        "Only a part of {} was scored, so polyps are counted in that part only.": has_file
+        & is_part,
     }
     return [note.format(some_of(ids[about])) for note, about in notes.items() if about.any()]
 

@@ -24,7 +24,9 @@ if TYPE_CHECKING:
 
 app = make_app("Check, split, convert, show and merge datasets.")
 
-Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="The same seed gives the same draw.")]
+Seed = Annotated[
+    int, typer.Option(min=0, max=2**32 - 1, help="The same seed gives the same random choice.")
+]
 
 
 def _print_counts(counts: "pd.DataFrame") -> None:
@@ -44,8 +46,8 @@ def check(
 ) -> None:
     """List every problem of a dataset, or else count what it holds.
 
-    Beyond the checks of every command, it requires each file that has a path, and looks for copies
-    in two splits. It does not decode every frame.
+    Every command checks its dataset. This one also checks that each listed file exists, and that no
+    picture or video has a copy in another split. It does not decode every frame.
     """
     from deep2.api.data import check_dataset
 
@@ -67,15 +69,19 @@ def split(
     val: Annotated[float, typer.Option(help="The share of patients for validation.")] = 0.15,
     test: Annotated[float, typer.Option(help="The share of patients for testing.")] = 0.15,
     seed: Seed = 0,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Redraw existing splits.")] = False,
+    overwrite: Annotated[
+        bool,
+        typer.Option("--overwrite", help="Also reassign the patients who already have a split."),
+    ] = False,
     labels: LabelsOption = None,
     **shared: Any,
 ) -> None:
     """Fill in the `split` column of videos.csv, patient by patient.
 
-    Patients with and without polyps are shared out alike, and those who share a copy go into one
-    split. Patients who have a split keep it, unless you give --overwrite. Each earlier table is
-    kept, as videos.before-split.csv, videos.before-split-2.csv and so on.
+    Patients with and without polyps are divided in the same proportions. Patients who have copies
+    of the same picture or video go into one split. Patients who have a split keep it, unless you
+    give --overwrite. Each earlier table is kept, as videos.before-split.csv,
+    videos.before-split-2.csv and so on.
     """
     from deep2.data import split_dataset
 
@@ -91,12 +97,16 @@ def convert(
     out: Annotated[Path, typer.Option(help="A new folder, or a .json file for COCO.")],
     to: Annotated[
         str | None,
-        typer.Option(help="native, coco, yolo, cvat or label-studio; by default as --out says."),
+        typer.Option(
+            help="native, coco, yolo, cvat or label-studio; by default coco if --out is a .json "
+            "file, and otherwise native."
+        ),
     ] = None,
     predictions: Annotated[
         Path | None,
         typer.Option(
-            help="Add their findings as boxes to correct. The folder of `detect` will do."
+            help="A detector's stored boxes, or the --out folder of `detect`. Its findings are "
+            "added as boxes for you to correct."
         ),
     ] = None,
     extract_frames: Annotated[

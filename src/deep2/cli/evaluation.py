@@ -33,8 +33,14 @@ def _option(text: str, panel: str | None = None) -> typer.models.OptionInfo:
     return typer.Option(help=text, rich_help_panel=panel)
 
 
-Stored = Annotated[Path | None, _option("Stored boxes, or a folder of masks, in place of a model.")]
-Split = Annotated[str | None, _option("A split, or all. By default test, else val, else all.")]
+Stored = Annotated[
+    Path | None,
+    _option("A detector's stored boxes, or a folder of masks, to score in place of a model."),
+]
+Split = Annotated[
+    str | None,
+    _option("The split to score, or all. By default test; without one, val; without either, all."),
+]
 Out = Annotated[Path | None, _option("A folder for the report, tables and figures.")]
 Pictures = Annotated[
     int | None,
@@ -43,16 +49,22 @@ Pictures = Annotated[
 Threshold = Annotated[
     float | None,
     _option(
-        "A box at this score or above raises a frame. By default the model's own, or chosen.",
+        "The lowest score at which a box counts. By default the model's own; if it has none, one "
+        "is chosen.",
         _POINT,
     ),
 ]
-K = Annotated[int | None, _option("A raised frame alerts if k of the last n are raised.", _POINT)]
+K = Annotated[
+    int | None,
+    _option(
+        "The filter: an alert needs a box in this frame, and in at least k of the last n.", _POINT
+    ),
+]
 N = Annotated[
     int | None,
     _option(
-        "The filter's window, in frames. Without a stored filter, --n 3 alone is 1 of 3, and "
-        "--k 2 alone is 2 of 2.",
+        "How many recent frames the filter looks at. If the model has no filter, --n 3 alone means "
+        "1 of 3, and --k 2 alone means 2 of 2.",
         _POINT,
     ),
 ]
@@ -60,10 +72,17 @@ ChooseOn = Annotated[
     str | None,
     _option("The split on which to choose the threshold and filter, such as val.", _POINT),
 ]
-MaxAlarms = Annotated[float, _option("The budget of false alarms per video.", _POINT)]
+MaxAlarms = Annotated[
+    float,
+    _option("The limit on false alarms per video, when a threshold and filter are chosen.", _POINT),
+]
 MaxFalseFrames = Annotated[
     float | None,
-    _option("The budget of false frames. By default 0.01, or 0.045 under true-colon.", _POINT),
+    _option(
+        "The limit on the share of polyp-free frames that have an alert. By default 0.01, or 0.045 "
+        "under true-colon.",
+        _POINT,
+    ),
 ]
 ProtocolName = Annotated[
     str,
@@ -77,20 +96,32 @@ MergeGap = Annotated[
     float | None, _option("False alarms at most this many seconds apart count as one.", _COUNTING)
 ]
 Hit = Annotated[
-    str | None, _option("The box that finds a polyp: any, iou, centre or overlap.", _COUNTING)
+    str | None,
+    _option(
+        "Which box detects a polyp: any (anywhere in the picture), iou, centre or overlap.",
+        _COUNTING,
+    ),
 ]
 MinHit = Annotated[
-    float | None, _option("Seconds that a hit must last without a break.", _COUNTING)
+    float | None,
+    _option("Seconds that an alert must last, without a break, to detect a polyp.", _COUNTING),
 ]
 Deadline = Annotated[
     float | None,
-    _option("Count only hits within this many seconds of a polyp's first frame.", _COUNTING),
+    _option(
+        "A polyp counts as detected only within this many seconds of its first frame.", _COUNTING
+    ),
 ]
 MinAlarm = Annotated[
     float | None, _option("Seconds that a false alarm must last to be counted.", _COUNTING)
 ]
 IntervalMethod = Annotated[
-    str, _option("The 95% intervals: patient, or normal for the paper's approximation.", _COUNTING)
+    str,
+    _option(
+        "How 95% intervals are computed: patient allows for several polyps in one patient, and "
+        "normal is the paper's approximation, which does not.",
+        _COUNTING,
+    ),
 ]
 
 
@@ -194,11 +225,12 @@ def evaluate_command(
     ] = None,
     **shared: Any,
 ) -> None:
-    """Score a model or stored predictions: polyps found, false alarms, AP, and masks' Dice.
+    """Measure a detector on annotated data: polyps detected, false alarms, boxes and masks.
 
-    Without --threshold or --choose-on, a model's stored operating point applies.
+    Without --threshold or --choose-on, the model's own threshold and filter are used.
 
-    If it has none, one is chosen on val, or else on the scored videos, which is optimistic.
+    If it has none, they are chosen on the val split. Without a val split they are chosen on the
+    videos that are scored, which makes the results optimistic.
     """
     from deep2.evaluation import evaluate
     from deep2.reports import tables
@@ -239,18 +271,23 @@ def compare_command(
     threshold: Annotated[
         list[str] | None,
         _option(
-            "A fixed threshold, or `own` for a model's stored point. Give it once for all "
-            "detectors, or once for each in their order.",
+            "A fixed threshold, or `own` for the model's own threshold and filter. Give it once "
+            "for all detectors, or once for each in their order.",
             _POINT,
         ),
     ] = None,
-    k: Annotated[list[int] | None, _option("The filter's k, for all or for each.", _POINT)] = None,
-    n: Annotated[list[int] | None, _option("The filter's n, for all or for each.", _POINT)] = None,
+    k: Annotated[
+        list[int] | None, _option("The filter's k: once for all, or once for each.", _POINT)
+    ] = None,
+    n: Annotated[
+        list[int] | None, _option("The filter's n: once for all, or once for each.", _POINT)
+    ] = None,
     **shared: Any,
 ) -> None:
-    """Compare detectors on the same videos, at fixed points or within the same budgets.
+    """Compare detectors on the same videos, at fixed thresholds or the same false-alarm limits.
 
-    Without --threshold, each gets a new point: on val if all cover it, else on the scored videos.
+    Without --threshold, a new threshold and filter are chosen for each detector. They are chosen on
+    the val split if every detector has boxes for it, and otherwise on the videos that are scored.
     """
     from deep2.evaluation import compare
     from deep2.reports import tables
@@ -263,12 +300,15 @@ def compare_command(
     else:
         stdout.print(tables.describe_data(result.first))
         if result.first.scored.videos or not result.first.metrics.masks:
-            stdout.print(f"Protocol: {result.first.protocol}\nBudgets: {result.first.budget}")
+            stdout.print(f"Protocol: {result.first.protocol}\nLimits: {result.first.budget}")
         _print_studies(result.evaluations)
         print_table(*tables.detectors(result.evaluations))
         if result.pairs:
             print_table(*tables.differences(result.pairs))
-            stdout.print("Intervals and p are by patient. Where all agree, there is no interval.")
+            stdout.print(
+                "Intervals and p values take the patient as the unit. If every patient shows the "
+                "same difference, there is no interval."
+            )
     print_ending(result.notes, result.synthetic, result.report, as_json)
 
 
@@ -302,17 +342,27 @@ def types_command(
     ] = None,
     group: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME=READER", help="Pool readers; * fits any text. Repeatable."),
+        typer.Option(
+            metavar="NAME=READER",
+            help="Pool several readers under one name; * stands for any text. Repeatable.",
+        ),
     ] = None,
     high_confidence: Annotated[
-        float | None, _option("The least confidence, or model's probability, that counts as high.")
+        float | None, _option("The lowest confidence, or model's probability, that counts as high.")
     ] = None,
     rectosigmoid: Annotated[
         list[str] | None,
-        _option("A location in the rectum or sigmoid, where in doubt. Repeatable."),
+        _option(
+            "A value of `location` that lies in the rectum or sigmoid, if its name does not make "
+            "that clear. Repeatable."
+        ),
     ] = None,
-    threshold: Annotated[float, _option("The least score of a box that votes.")] = 0,
-    abstain_below: Annotated[float, _option("A model abstains under this probability.")] = 0,
+    threshold: Annotated[
+        float, _option("Only boxes with at least this score decide a polyp's type.")
+    ] = 0,
+    abstain_below: Annotated[
+        float, _option("A model makes no call if its probability is below this.")
+    ] = 0,
     split: Split = None,
     prediction_format: PredictionFormatOption = None,
     column: ColumnOption = None,

@@ -17,26 +17,29 @@ FormatOption = Annotated[
     str | None,
     typer.Option(
         "--format",
-        help="The dataset's layout, where it is in doubt: native, real-colon, sun, sun-seg, "
+        help="The dataset's layout, if it is not recognised: native, real-colon, sun, sun-seg, "
         "ldpolypvideo, polypgen, kvasir-seg, neopolyp, pranet, true-colon, cvc-video, cvat, "
         "label-studio, coco, yolo, voc, voc-1based, mot, masks or polyp-free.",
     ),
 ]
 FpsOption = Annotated[
-    float | None, typer.Option("--fps", help="Frames a second of videos that store no rate.")
+    float | None,
+    typer.Option(
+        "--fps", help="The frame rate of videos that do not state one, such as folders of frames."
+    ),
 ]
 LabelsOption = Annotated[
     list[str] | None,
     typer.Option(
-        "--label", help="A class that means a polyp, where others are boxed too. Repeatable."
+        "--label", help="A class that means a polyp, if other things have boxes too. Repeatable."
     ),
 ]
 PredictionFormatOption = Annotated[
     str | None,
     typer.Option(
         "--prediction-format",
-        help="The predictions' format, where it is in doubt: table, coco, coco-ids, "
-        "coco-names, ultralytics, mot or masks.",
+        help="The predictions' format, if it is not recognised: table, coco, coco-ids, coco-names, "
+        "ultralytics, mot or masks.",
     ),
 ]
 VidStrideOption = Annotated[
@@ -51,12 +54,18 @@ ModelOption = Annotated[
 ]
 ThresholdOption = Annotated[
     float | None,
-    typer.Option(help="A box at this score or above raises a frame. By default the model's own."),
+    typer.Option(help="The lowest score at which a box counts. By default the model's own."),
 ]
 KOption = Annotated[
-    int | None, typer.Option("--k", help="A raised frame alerts if k of the last n are raised.")
+    int | None,
+    typer.Option(
+        "--k",
+        help="The filter: an alert needs a box in this frame, and in at least k of the last n.",
+    ),
 ]
-NOption = Annotated[int | None, typer.Option("--n", help="The filter's window, in frames.")]
+NOption = Annotated[
+    int | None, typer.Option("--n", help="How many recent frames the filter looks at.")
+]
 
 Command = Callable[..., None]
 

@@ -28,10 +28,14 @@ def review_command(
     ],
     out: Annotated[
         Path | None,
-        typer.Option(help="A folder for the page; with --answers, for a dataset that holds them."),
+        typer.Option(
+            help="A folder for the page. With --answers, a folder for a copy of the dataset that "
+            "includes them."
+        ),
     ] = None,
     answers: Annotated[
-        Path | None, typer.Option(help="One reader's CSV from the page, to count.")
+        Path | None,
+        typer.Option(help="The CSV file of answers that one reader saved from the page."),
     ] = None,
     procedures: Annotated[
         int, typer.Option(help="How many polyp-free procedures to sample.")

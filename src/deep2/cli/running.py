@@ -34,12 +34,15 @@ def predict(
     ] = None,
     precision: Annotated[
         str | None,
-        typer.Option(help="auto, fp32, bf16 or fp16. By default fp32, but auto for a lone video."),
+        typer.Option(
+            help="auto, fp32, bf16 or fp16. By default fp32 for a dataset, and auto for a single "
+            "video."
+        ),
     ] = None,
     ray: RayOption = None,
     **shared: Any,
 ) -> None:
-    """Write every box down to a low score, to be evaluated at any threshold later.
+    """Save a detector's boxes, even those with low scores, to evaluate at any threshold later.
 
     Keep the .provenance.json file beside the table. A rerun skips finished videos.
     """
@@ -74,8 +77,8 @@ def detect(
 ) -> None:
     """Draw the detector's findings on videos, and list them.
 
-    A rerun skips finished videos, and another threshold or filter runs no network. If one video
-    fails, the others go on and the exit status is 1.
+    A rerun skips finished videos. With another threshold or filter, it reuses the stored boxes and
+    does not run the model again. If one video fails, the others go on and the exit status is 1.
     """
     result = deep2.detect_to_folder(
         videos,
@@ -110,7 +113,8 @@ def mine(
     spacing: Annotated[
         float,
         typer.Option(
-            help="Least seconds between two picks, so that one bubble cannot fill the count."
+            help="The fewest seconds between two picked frames, so that they do not all show the "
+            "same bubble."
         ),
     ] = 0.0,
     precision: PrecisionOption = "fp32",
@@ -122,7 +126,7 @@ def mine(
 
     Only the train split is read, or all of a dataset without splits.
 
-    Look through mined.html: the hardest negatives are often polyps that the annotation missed.
+    Look through mined.html: the top frames often show polyps that the annotation missed.
     """
     picks = deep2.mine(
         dataset,

@@ -39,7 +39,7 @@ def train(
     column: ColumnOption = None,
     uncovered: UncoveredOption = False,
 ) -> None:
-    """Train a detector, and choose its operating point on the validation videos.
+    """Train a detector, and choose its threshold and filter on the validation videos.
 
     The model and a report go into the config's `out` folder, which must be empty unless you resume.
     """
@@ -63,7 +63,7 @@ def size_curve(
     column: ColumnOption = None,
     uncovered: UncoveredOption = False,
 ) -> None:
-    """Train on growing shares of the patients, and plot validation figures against them."""
+    """Train on more and more of the patients, and plot how the validation results change."""
     curve = deep2.size_curve(
         config,
         overrides or (),
@@ -79,7 +79,9 @@ def size_curve(
 def cross_validate(
     config: ConfigOption,
     overrides: OverridesArgument = None,
-    folds: Annotated[int | None, typer.Option(help="Folds by patient; 5 by default.")] = None,
+    folds: Annotated[
+        int | None, typer.Option(help="How many groups to divide the patients into; 5 by default.")
+    ] = None,
     leave_out: Annotated[
         str | None,
         typer.Option(metavar="COLUMN", help="Instead, hold out each value of a column, e.g. site."),

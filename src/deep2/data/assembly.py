@@ -47,9 +47,9 @@ _USUAL_FPS = 30
 LINK_SECONDS = 10
 JUMP_SECONDS = 0.5
 LINK_RULE = (
-    "A box without a polyp identity continues a polyp that was in the same place in the last "
-    f"{LINK_SECONDS} s, or anywhere in the last {JUMP_SECONDS} s, or else starts a new one. "
-    "To correct that, convert the dataset and edit `polyp_id`."
+    "Some boxes do not say which polyp they show. Such a box is given to a polyp that was in the "
+    f"same place in the last {LINK_SECONDS} s, or anywhere in the last {JUMP_SECONDS} s. Otherwise "
+    "it starts a new polyp. To correct that, convert the dataset and edit `polyp_id`."
 )
 
 
@@ -73,13 +73,12 @@ class Probe:
     @property
     def notes(self) -> list[str]:
         texts = {
-            "Files are missing, so only what the annotation states is known of": self.absent,
+            "These files are missing, so only the annotation describes them": self.absent,
             "The stated frame rate differs from the file's timestamps, which are used": (
                 self.other_rate
             ),
-            "Boxes in non-square stored pixels were stretched as the picture is shown": list(
-                self.stretches
-            ),
+            "These videos have non-square pixels, so their boxes were stretched to fit the picture "
+            "as it is shown": list(self.stretches),
         }
         return [f"{text}: {some_of(videos)}." for text, videos in texts.items() if videos]
 
@@ -120,9 +119,10 @@ def _check_pixels(row: dict[str, Any], video: Video, draft: Draft, probe: Probe)
     elif len(boxes):
         raise InputError(
             f"has a rotation tag ({'EXIF' if video.still else 'in its header'}): {row['path']} is "
-            f"{sizes}. The annotation states the stored size, as tools do whichever they draw on. "
-            "If it was drawn upright, swap its width and height. If not, remove the file's tag, as "
-            "with `exiftool -Orientation= -Rotation=0 FILE`."
+            f"{sizes}. The annotation gives the size before rotation, which does not tell which "
+            "way up the boxes were drawn. If they were drawn on the upright picture, swap the "
+            "annotation's width and height. If not, remove the file's tag, as with `exiftool "
+            "-Orientation= -Rotation=0 FILE`."
         )
 
 
@@ -399,7 +399,8 @@ def assemble(
         notes.append(f"Polyps with neither a box nor frames are not counted: {names}.")
     if unusual := sorted(set(videos["split"]) - {"", *SPLITS}):
         notes.append(
-            f"Splits other than train, val and test are used only by name: {some_of(unusual)}."
+            "Splits other than train, val and test are used only if you name them: "
+            f"{some_of(unusual)}."
         )
     filmed = videos[~videos["still"]]
     twins = identical_files(list(map(Path, filmed["path"])))

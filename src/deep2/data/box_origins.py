@@ -20,9 +20,9 @@ def refuse_proposals(source: Path, boxes: pd.DataFrame) -> None:
     """
     if proposed := (boxes["label"] == PROPOSED).sum():
         raise InputError(
-            f"{source}: {proposed:,} boxes labelled `{PROPOSED}` are a detector's own, and no "
-            "truth until someone accepts them. Relabel or delete them, or leave them out with "
-            "--label polyp (`labels: [polyp]` in a config's source)."
+            f"{source}: {proposed:,} boxes labelled `{PROPOSED}` were drawn by a detector, and "
+            "nobody has confirmed them yet. Relabel or delete them, or leave them out with --label "
+            "polyp (`labels: [polyp]` in a config's source)."
         )
 
 
@@ -30,12 +30,12 @@ def origin_notes(boxes: pd.DataFrame, polyps: pd.DataFrame) -> list[str]:
     notes = []
     if proposed := (boxes["label"] == PROPOSED).sum():
         notes.append(
-            f"{proposed:,} boxes labelled `{PROPOSED}` are a detector's. Relabel or delete them "
-            "before you train, mine or evaluate."
+            f"{proposed:,} boxes labelled `{PROPOSED}` were drawn by a detector. Relabel or delete "
+            "them before you train, mine or evaluate."
         )
     if ORIGIN_COLUMN in polyps and (polyps[ORIGIN_COLUMN] == CONFIRMED).any():
         notes.append(
             "Some polyps were found and boxed by a detector, and only confirmed by a reader "
-            f"(`{ORIGIN_COLUMN}` in polyps.csv). They favour that detector."
+            f"(`{ORIGIN_COLUMN}` in polyps.csv). That detector's results on them will be too good."
         )
     return notes

@@ -136,8 +136,9 @@ def sparse_boxes(
     if sparse.any():
         polyps = _places(boxed[sparse].drop_duplicates(POLYP_KEY), "`{video_id}` polyp {polyp_id}")
         yield (
-            f"{file}: the boxes are sparse ({polyps}), so every frame between them would count as "
-            "polyp-free. Give each appearance's `first_frame` and `last_frame` in polyps.csv."
+            f"{file}: only scattered frames have boxes ({polyps}), so every frame between them "
+            "would count as polyp-free. Give each appearance's `first_frame` and `last_frame` in "
+            "polyps.csv."
         )
 
 

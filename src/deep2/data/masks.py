@@ -44,7 +44,7 @@ _VOC_VOID: Colour = (224, 224, 192)
 Region = tuple[Corners, Colour]
 
 
-_RULE = f"Each connected region of a mask is a box; specks under {SPECK_PIXELS} pixels are not."
+_RULE = f"Each connected region of a mask becomes a box, except specks under {SPECK_PIXELS} pixels."
 _COLOUR_NAME = re.compile(r"value (\d{1,3})|colou?r ([0-9a-f]{6})", re.IGNORECASE)
 _ENDING = re.compile(r"([_ -](mask|gt|seg|segmentation|label))?[\W_]*$", re.IGNORECASE)
 
@@ -293,8 +293,8 @@ class MaskSet:
                     masks[file] = replace(mask, regions=[])
         if framed:
             self._found.notes.append(
-                "Masks whose corners are not the background count as close-ups; check that they "
-                f"are not inverted: {some_of(framed)}."
+                "These masks mark their corners as polyp, and are read as close-ups. Check that "
+                f"they are not inverted: {some_of(framed)}."
             )
         return masks
 

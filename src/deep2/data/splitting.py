@@ -38,11 +38,11 @@ def _drawn(dataset: Dataset, file: Path, shares: dict[str, float], seed: int) ->
     placed = videos[videos["split"] != ""].groupby(groups)["split"]
     if len(torn := videos["video_id"][groups.map(placed.nunique()) > 1]):
         raise InputError(
-            f"{file}: {some_of(torn)} are joined by copies of one picture or video, but lie in two "
-            "splits. Add --overwrite to draw the splits anew, or delete the copies."
+            f"{file}: {some_of(torn)} have copies of the same picture or video, but are in "
+            "different splits. Add --overwrite to make new splits, or delete the copies."
         )
     if (videos["split"] != "").all():
-        raise InputError(f"{file}: every video has a split. Add --overwrite to draw them anew.")
+        raise InputError(f"{file}: every video has a split. Add --overwrite to make new ones.")
     joined = videos["video_id"][videos["patient_id"].groupby(groups).transform("nunique") > 1]
     if len(joined):
         logger.warning("%s: kept together because of copies: %s.", file, some_of(joined))
@@ -78,7 +78,9 @@ def _write_splits(path: Path, splits: pd.Series) -> None:
     for file in earlier - {new}:
         file.unlink()
     if earlier != {new}:
-        logger.warning("The splits are in %s. What it replaces is now %s.", new, some_of(copies))
+        logger.warning(
+            "The splits are in %s. The earlier table is kept as %s.", new, some_of(copies)
+        )
 
 
 def split_dataset(
@@ -103,7 +105,10 @@ def split_dataset(
     if not native.recognises(path):
         raise InputError(f"{path}: has no videos.csv to edit. Run `deep2 data convert` first.")
     if not (val >= 0 and test >= 0 and val + test < 1 and seed >= 0):
-        raise InputError("--val and --test are shares that sum to under 1, and --seed is from 0.")
+        raise InputError(
+            "--val and --test must be shares that add up to less than 1, and --seed must be 0 or "
+            "more."
+        )
     with accounting(columns) as account:
         draft = read_draft(path, "native", labels)
         account.check_columns()

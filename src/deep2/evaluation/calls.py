@@ -127,7 +127,7 @@ def described(
         unit = "each video or still" if has_video[unnamed].all() else "each"
         notes.append(
             f"{unnamed.sum():,} polyps have no `patient_id`, so {unit} counts as a patient. If "
-            "some share one, the intervals are too narrow."
+            "some are from the same patient, the intervals are too narrow."
         )
     stand_ins = polyps["video_id"].where(has_video, polyps["polyp_id"])
     polyps = polyps[POLYP_KEY].assign(
@@ -140,7 +140,8 @@ def described(
     for flag, column in (("is_diminutive", "size_mm"), ("is_rectosigmoid", "location")):
         if 0 < (lacking := polyps[flag].isna().sum()) < len(polyps):
             notes.append(
-                f"Polyps without a `{column}` enter no standard that needs it: {lacking:,}."
+                f"Polyps without a `{column}` are left out of the standards that need it: "
+                f"{lacking:,}."
             )
     return polyps
 

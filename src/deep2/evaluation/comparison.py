@@ -118,9 +118,7 @@ def _fixed_point(
     if threshold == OWN:
         if point := source.given_point(None, k, n):
             return point
-        raise InputError(
-            f"{name} has no operating point of its own. Give its --threshold a number."
-        )
+        raise InputError(f"{name} has no threshold of its own. Give a number as its --threshold.")
     try:
         score = float(threshold)
     except ValueError:

@@ -142,7 +142,11 @@ def evaluate_predictions(
             masks=masks,
         )
         withheld = results.scored.withheld_columns
-        leave_out("column", withheld, "may identify a person; --by brings back one that does not")
+        leave_out(
+            "column",
+            withheld,
+            "may identify a person; if one does not, name it with --by to use it",
+        )
         hidden = results.replay.timeline.unseen_polyps
         leave_out("row", hidden["video_id"].unique(), "polyps only in ignored frames", len(hidden))
     return Evaluation(**vars(replace(results, left_out=account.left_out)))
@@ -214,8 +218,8 @@ def evaluate(
             point = source.choose_on(choose_on, budget, protocol, filters)
             if not point:
                 notes.append(
-                    f"The operating point was sought on the split `{choose_on}`, "
-                    "which needs polyps and polyp-free footage."
+                    f"No threshold and filter could be chosen on the split `{choose_on}`. That "
+                    "split needs both polyps and polyp-free footage."
                 )
         found = source.predictions(scored)
         with nullcontext() if out is None else loading_plots():

@@ -170,8 +170,8 @@ def evaluate_types(
     members = _members(groups or {}, readers)
     if other_names := table["reader"][~table["is_comparable"]].unique().tolist():
         notes.append(
-            f"The calls of {some_of(other_names)} have other names than the histologies, so there "
-            "is no accuracy over all classes."
+            f"The calls of {some_of(other_names)} use other names than the histologies do, so "
+            "accuracy over all classes cannot be given."
         )
     named = set(map(folded, [*table["call"].unique(), *non_neoplastic]))
     rest = table["histology"][~table["is_neoplastic"]].unique()

@@ -227,8 +227,9 @@ class BoxSource:
         seen = seen_videos(videos, self._trained_on)
         if seen and not asked_by_split:
             raise InputError(
-                f"{videos.source}: the model was trained on {some_of(seen)}, which would flatter "
-                "it. Score other videos, or ask for these with --split NAME or --split all."
+                f"{videos.source}: the model was trained on {some_of(seen)}, so its results would "
+                "be too good. Score other videos, or score these anyway with --split NAME or "
+                "--split all."
             )
         note = f"The model was trained on {len(seen)} of these videos and stills: {some_of(seen)}."
         notes = [f"{note} The results do not show how it does on new patients."] if seen else []

@@ -11,8 +11,8 @@ from endocore.stats import Estimate, bootstrap_mean, bootstrap_rate, clustered_w
 # Resampling millions of scores is too slow, so intervals pool them into this many bins a class.
 BINS = 128
 METHODS = {
-    "patient": "by patient: Wilson on the effective sample size for proportions, "
-    "a bootstrap for rates",
+    "patient": "by patient, to allow for one patient's polyps and videos being alike (Wilson's on "
+    "the effective sample size for proportions, and a bootstrap for rates)",
     "normal": "by the normal approximation, which takes polyps and videos as independent",
 }
 

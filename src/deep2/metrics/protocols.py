@@ -11,9 +11,9 @@ from endocore.errors import InputError, did_you_mean
 LOCALISED_IOU = 0.2
 _HITS = {
     "any": "any box",
-    "iou": f"IoU ≥ {LOCALISED_IOU}",
-    "centre": "box centre",
-    "overlap": "any overlap",
+    "iou": f"a box with IoU ≥ {LOCALISED_IOU}",
+    "centre": "a box with its centre on the polyp",
+    "overlap": "a box that overlaps the polyp",
 }
 TRUE_COLON = "true-colon"
 TRUE_COLON_FALSE_FRAMES = 0.045
@@ -59,11 +59,17 @@ class Protocol(Settings):
 
     @property
     def alarm_rule(self) -> str:
-        length = f"{self.min_alarm_s:g} s or more" if self.min_alarm_s else "any length"
-        return f"{length}, merge gap {self.merge_gap_s:g} s"
+        length = (
+            f"if they last {self.min_alarm_s:g} s or more" if self.min_alarm_s else "at any length"
+        )
+        gaps = f"across gaps of up to {self.merge_gap_s:g} s"
+        return f"{length}, " + (f"merged {gaps}" if self.merge_gap_s else "with no merging")
 
     def __str__(self) -> str:
-        return f"{self.name} (hit: {self.hit_rule}; alarm: {self.alarm_rule})"
+        return (
+            f"{self.name} (a polyp is detected by {self.hit_rule}; false alarms count "
+            f"{self.alarm_rule})"
+        )
 
     def changed(self, **settings: Any) -> "Protocol":
         """A copy with the settings that are not `None`. Any but the merge gap marks its name."""

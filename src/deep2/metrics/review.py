@@ -217,7 +217,9 @@ def _classes(answers: TableLike, review: ReviewRecord) -> pd.Series:
     if "class" not in table:
         raise InputError(f"{path}: no column `class`. Restore it.")
     if (table["review"] != review.key).any():
-        raise InputError(f"{path}: answers another review. Give the folder that it belongs to.")
+        raise InputError(
+            f"{path}: holds the answers to another review. Give the folder of that review."
+        )
     numbers = pd.RangeIndex(1, len(review.alarms) + 1)
     odd = table["alarm"][table["alarm"].duplicated() | ~table["alarm"].isin(numbers)]
     if len(odd):
@@ -297,8 +299,8 @@ def count_answers(review: ReviewRecord, alarms: pd.DataFrame, intervals: str) ->
     summary: dict[str, Any] = review.summary | {"rates": rates, "intervals": intervals}
     if unread := int((alarms["review_class"] == UNREADABLE).sum()):
         summary["notes"].append(
-            f"{unread:,} of {len(alarms):,} alarms were unreadable or hidden. They count under no "
-            "other class, so those rates may be too low."
+            f"{unread:,} of {len(alarms):,} alarms were unreadable or hidden. Some of them may "
+            "show polyps, so the other rates may be too low."
         )
     numbers = pd.DataFrame({"review": review.key, "alarm": alarms.index + 1})
     return Counted(summary, polyps, boxes, numbers.join(alarms[["video_id", *SPAN, "class"]]))

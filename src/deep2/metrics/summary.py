@@ -287,7 +287,10 @@ def summarise(
         # No alarm budget can choose a point on stills, but their failures still need a threshold.
         best = causes.best_f1_threshold(boxes.matching)
         listed = Events(replay, OperatingPoint(threshold=best))
-        later_notes += [f"Failures are listed at the threshold {best}, which has the best F1 here."]
+        later_notes += [
+            f"Missed and false boxes are listed at the threshold {best}, which gives the best F1 "
+            "on these stills."
+        ]
     if listed and scored.stills:
         missed_boxes, false_boxes = causes.still_failures(boxes.matching, listed.level)
 
@@ -430,34 +433,41 @@ def _notes_on(results: Results) -> Iterator[str]:
         remedy = "" if point else " Add some, or give a threshold."
         yield (
             "False alarms cannot be measured without polyp-free footage, and these videos have "
-            f"none, so no budget can be checked.{remedy}"
+            f"none, so the limits on false alarms cannot be checked.{remedy}"
         )
     elif lesion_study:
         if point is None:
-            yield "No threshold keeps to the protocol's share of false frames. Give one."
+            yield (
+                "Every threshold gives more false frames than the protocol allows. Give a "
+                "threshold yourself."
+            )
     elif point is None:
         yield (
-            f"No operating point finds polyps within the budgets of {budget}. "
-            "Widen them, or give a threshold."
+            f"No threshold and filter detect any polyp within the limits of {budget}. Raise the "
+            "limits, or give a threshold."
         )
     elif not results.within_budget:
-        yield f"On these videos the operating point exceeds a budget (of {budget})."
+        yield (
+            f"On these videos the detector exceeds at least one of the limits, which are {budget}."
+        )
     if results.chosen_on_scored_data:
         yield (
-            "The operating point was chosen on the data that it scores, so the results at it are "
-            "optimistic. For publication, choose it on validation videos and score others."
+            "The threshold and filter were chosen on the same videos that are scored here, so the "
+            "results are optimistic. For publication, choose them on validation videos and score "
+            "other videos."
         )
         if not (lesion_study or results.metrics.found.localised):
             yield (
-                "No setting within the budgets localises a polyp, so this point was chosen only "
-                "for its few false frames. Check the boxes, or give a threshold."
+                "Within the limits on false alarms, no threshold and filter put a box on a polyp. "
+                "These were chosen only because they give few false frames. Check the boxes, or "
+                "give a threshold."
             )
     yield from cautions_on(point, timeline) if point else []
     is_slow = ~timeline.still & (timeline.rates < FRAMES_IN_WINDOW)
     if lesion_study and len(slow := timeline.videos["video_id"][is_slow]):
         yield (
-            f"A lesion needs {FRAMES_IN_WINDOW} frames to count as found within a time, so at the "
-            f"frame rate of {some_of(slow)} none can be found within 1 s."
+            f"To count as detected within 1 s, a lesion needs a box in {FRAMES_IN_WINDOW} frames "
+            f"of that second. The frame rate of {some_of(slow)} is too low for that."
         )
     if lesion_study and (excluded := lesion_study.excluded_lesion_ids):
         yield f"As in the protocol, the mean latency leaves out {some_of(excluded)}."
@@ -474,7 +484,7 @@ def _notes_on(results: Results) -> Iterator[str]:
     if scored.videos_without_patient:
         yield (
             f"{scored.videos_without_patient} videos and stills have no `patient_id`, so each "
-            "counts as a patient. If some share one, the intervals are too narrow."
+            "counts as a patient. If some are from the same patient, the intervals are too narrow."
         )
     boxed = timeline.dataset.boxes[POLYP_KEY].drop_duplicates()
     if unboxed := len(timeline.polyps) - len(timeline.polyps.merge(boxed, on=POLYP_KEY)):

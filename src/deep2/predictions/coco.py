@@ -73,8 +73,9 @@ def read(path: Path, dataset: Dataset, names: bool | None = None) -> Predictions
         raise InputError(f"{path}: not COCO results, which are a list of boxes. Check the path.")
     if entries and "image_id" not in entries[0]:
         raise InputError(
-            f"{path}: not COCO results, since entries have no `image_id`; look-alikes hold corners "
-            "where COCO has width and height. Write it as a table."
+            f"{path}: not COCO results, since its entries have no `image_id`. Similar formats give "
+            "corners where COCO gives width and height, so it cannot be read safely. Write the "
+            "boxes as a table."
         )
     # A file can hold millions of boxes, so they are read by column, and each image is placed once.
     written, boxes, scores = (

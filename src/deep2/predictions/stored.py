@@ -131,8 +131,8 @@ class Predictions:
         if not cut or self.boxes["score"].min() < cut:
             return []
         return [
-            f"This export keeps no score under {cut:g}, so its curve is cut short and its AP is "
-            "too low. Export it without nms=True, or with conf=0.01."
+            f"This exported model drops boxes with a score under {cut:g}, so its curve is cut "
+            "short and its AP is too low. Export it without nms=True, or with conf=0.01."
         ]
 
     def _repr_html_(self) -> str:
@@ -200,7 +200,9 @@ def _read_record(path: Path) -> dict[str, Any]:
     try:
         _Record.model_validate(record)
     except ValidationError as error:
-        raise InputError(f"{path}: not a record of provenance. Delete it.") from error
+        raise InputError(
+            f"{path}: not a readable record of how the boxes were made. Delete it."
+        ) from error
     return record
 
 
@@ -212,8 +214,8 @@ def _trusted(record: dict[str, Any], table: Path, boxes: pd.DataFrame) -> dict[s
     if "videos" in kept:
         kept["videos"] = sorted({*kept["videos"], *boxes["video_id"].unique()})
     note = (
-        f"{table.name} was edited, so its model's operating point does not apply. If it now holds "
-        f"another model's boxes, delete {provenance_path(table).name}."
+        f"{table.name} was edited, so its model's threshold and filter are not used. If it now "
+        f"holds another model's boxes, delete {provenance_path(table).name}."
     )
     return kept | {"notes": [note]}
 

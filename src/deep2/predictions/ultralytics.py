@@ -79,9 +79,9 @@ def at_stride(
     lengths = per_video(boxes, frames, np.inf)
     if stride is None and (suspected := _suspected_stride(boxes, lengths, dataset)):
         raise InputError(
-            f"{path}: these files look strided: their numbers end early, and fit the polyps as if "
-            f"predicted with vid_stride={suspected}. State the stride that you used, such as "
-            f"--vid-stride {suspected}, or --vid-stride 1 if every frame was predicted."
+            f"{path}: frames seem to have been skipped: the files' numbers end early, and fit the "
+            f"polyps as if predicted with vid_stride={suspected}. State the stride that you used, "
+            f"such as --vid-stride {suspected}, or --vid-stride 1 if every frame was predicted."
         )
     if stride is None or stride == 1:
         note = (
@@ -94,8 +94,8 @@ def at_stride(
             f"{path}: at a stride of {stride}, files lie outside their videos. Check --vid-stride."
         )
     note = (
-        f"One frame in {stride} was predicted. Boxes are held over the frames between two that "
-        "both have some, and the k-of-n filter counts those too."
+        f"One frame in {stride} was predicted. If two neighbouring predicted frames both have "
+        "boxes, the skipped frames between them get boxes too, and the k-of-n filter counts them."
     )
     return _bridged(boxes.assign(frame=first), stride), [note]
 
@@ -167,7 +167,10 @@ def _without_reruns(path: Path, boxes: pd.DataFrame, notes: list[str]) -> pd.Dat
     elif boxes["score"].min() >= DEFAULT_CUT:
         notes.append("No score is under 0.25, so the curve is cut short. Predict with conf=0.01.")
     if (repeated := boxes.duplicated()).any():
-        notes.append(f"Rows that a rerun appended again count once: {repeated.sum():,}.")
+        notes.append(
+            "Rows that were written twice, as happens after a rerun, count once: "
+            f"{repeated.sum():,}."
+        )
     return boxes[~repeated]
 
 

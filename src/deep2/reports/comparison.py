@@ -46,12 +46,12 @@ def origins_of_points(comparison: Compared[Results]) -> str:
 def paper_tables(comparison: Compared[Results], form: Callable[..., str]) -> str:
     each, budget = comparison.evaluations, comparison.first.budget
     points = f"Operating points: {origins_of_points(comparison)}"
-    pairs = "Paired differences, without an interval where all patients agree"
+    pairs = "Paired differences. If every patient shows the same difference, there is no interval"
     return "\n".join(
         [
             *study_tables(each, form, points),
             form(
-                paper_caption(each.values(), f"{points}. Budgets: {budget}"),
+                paper_caption(each.values(), f"{points}. Limits: {budget}"),
                 *tables.detectors(each, for_paper=True),
             ),
             form(

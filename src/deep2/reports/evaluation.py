@@ -113,7 +113,7 @@ def _tiles(results: Results) -> list[tuple[str, str, str]]:
 def settings_of(results: Results) -> list[tuple[str, object]]:
     return [
         ("Protocol", results.protocol),
-        ("Budgets", results.budget),
+        ("Limits", results.budget),
         ("95% intervals", METHODS[results.intervals]),
     ]
 
@@ -153,13 +153,19 @@ def paper_caption(evaluations: Iterable[Results], point: str | None, *more: str)
         f"95% intervals {method}",
     ]
     if unnamed := first.scored.videos_without_patient:
-        sentences[-1] += f", with each of {unnamed:,} videos or stills of unknown patient as one"
+        sentences[-1] += (
+            f". The patient is unknown for {unnamed:,} videos or stills, so each counts as one "
+            "patient"
+        )
     if point and any(one.chosen_on_scored_data for one in each):
-        sentences.append("Results at a point that was chosen on the scored videos are optimistic")
+        sentences.append(
+            "The threshold and filter were chosen on the scored videos, so those results are "
+            "optimistic"
+        )
     if any(one.trained_on_scored_data for one in each):
         sentences.append("Results of a model that was trained on scored videos are optimistic")
     if point and any(one.provisional for one in each):
-        sentences.append("The choice of point is provisional")
+        sentences.append("The threshold and filter are provisional")
     return ". ".join(sentences) + "."
 
 

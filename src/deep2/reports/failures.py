@@ -126,7 +126,10 @@ def _misses(events: Events, polyps: pd.DataFrame) -> FailureList:
         "Cause": polyps["cause"],
         "Best score on it": _scores(polyps["best_score"]),
     }
-    order = "Those not detected come first, then those not localised; the longest in view first."
+    order = (
+        "Polyps without any alert come first. Then come those with an alert, but no box on the "
+        "polyp. In each group, the longest in view is first."
+    )
     subjects = _subjects(polyps, "best_frame")
     return FailureList("misses", "Missed polyps", order, cells, 4, subjects, [events])
 
@@ -141,7 +144,10 @@ def _alarms(events: Events, alarms: pd.DataFrame) -> FailureList:
         "Cause": [c if c == ELSEWHERE else f"{c} (gap {round(gap, 2):g} s)" for c, gap in gaps],
         "Best score": _scores(alarms["peak_score"]),
     }
-    order = "The longest first, each at its best-scoring frame. No polyp is annotated in them."
+    order = (
+        "No polyp is annotated in these frames. The longest false alarm is first, and each is "
+        "shown at its highest-scoring frame."
+    )
     subjects = _subjects(alarms, "peak_frame")
     return FailureList("alarms", "False alarms", order, cells, 3, subjects, [events])
 
@@ -202,14 +208,20 @@ def _own_lists(results: Results) -> Iterator[FailureList]:
         missed = _largest_first(results.missed_boxes)
         cells = {"Still": missed["video_id"], "True box": _sides(missed), "Cause": missed["cause"]}
         cells["Best score on it"] = _scores(missed["best_score"])
-        order = "True boxes without a match at IoU 0.5, the largest first."
+        order = (
+            "Annotated boxes that no box of the detector overlaps enough (IoU 0.5). The largest is "
+            "first."
+        )
         yield FailureList(
             "missed-boxes", "Missed boxes in stills", order, cells, 1, _subjects(missed), [events]
         )
         false = results.false_boxes.sort_values("score", ascending=False, kind="stable")
         cells = {"Still": false["video_id"], "Box": _sides(false), "Cause": false["cause"]}
         cells["Score"] = _scores(false["score"])
-        order = "Boxes without a match at IoU 0.5, the highest score first."
+        order = (
+            "The detector's boxes that match no annotated box (IoU 0.5). The highest score is "
+            "first."
+        )
         yield FailureList(
             "false-boxes", "False boxes in stills", order, cells, 1, _subjects(false), [events]
         )
@@ -249,14 +261,14 @@ def _disputed_lists(comparison: Compared[Results]) -> Iterator[FailureList]:
     polyps = comparison.polyps.sort_values("time_in_view_s", ascending=False, kind="stable")
     for number, (who, rows) in enumerate(_by_winners(polyps, names) if len(polyps) else (), 1):
         cells = {**_of_polyps(timeline, rows), **_verdicts(rows, names)}
-        order = "The longest in view first, each in a frame in which it was found."
+        order = "The longest in view is first. Each is shown in a frame in which it was detected."
         subjects = _subjects(rows, "best_frame")
         yield FailureList(f"polyps-{number}", f"Polyps {who}", order, cells, 4, subjects, detectors)
     boxes = comparison.boxes
     for number, (who, rows) in enumerate(_by_winners(boxes, names) if len(boxes) else (), 1):
         rows = _largest_first(rows)
         cells = {"Still": rows["video_id"], "True box": _sides(rows), **_verdicts(rows, names)}
-        order = "Matched at IoU 0.5, the largest first."
+        order = "A match needs an overlap of IoU 0.5. The largest box is first."
         yield FailureList(
             f"boxes-{number}", f"Boxes in stills {who}", order, cells, 1, _subjects(rows), detectors
         )

@@ -46,7 +46,7 @@ def _style_of(place: int) -> dict[str, Any]:
 def _footnote(figure: Figure, evaluations: Mapping[str, Results], *sentences: str) -> None:
     """Writes under the figure what it must say when it stands alone in a paper."""
     if any(one.chosen_on_scored_data for one in evaluations.values()):
-        sentences += ("Points chosen on these same videos are optimistic.",)
+        sentences += ("Thresholds that were chosen on these same videos give optimistic results.",)
     if any(one.trained_on_scored_data for one in evaluations.values()):
         sentences += (
             "A model was trained on some of these videos, so its results are optimistic.",
@@ -92,9 +92,10 @@ def _curves(evaluations: Mapping[str, Results]) -> Figure:
         _footnote(
             figure,
             evaluations,
-            f"Lines hold the settings with at most {budget.false_frame_rate * 100:g}% false frames,"
-            " and end at a bar where those end. Dots are operating points.",
-            *["The grey line is the budget of false alarms."] * (budget.alarms_per_video < reach),
+            "Lines show only the thresholds and filters with at most "
+            f"{budget.false_frame_rate * 100:g}% false frames, and a bar marks the last of those. "
+            "A dot marks the threshold and filter that were used.",
+            *["The grey line is the limit on false alarms."] * (budget.alarms_per_video < reach),
         )
     return figure
 

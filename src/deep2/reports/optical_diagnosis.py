@@ -127,24 +127,26 @@ def sections(results: TypeResults) -> list[Study]:
         Study(
             _RESULTS,
             readers_table(results),
-            "Accuracy is over all classes, and the others set neoplastic against the rest. "
-            "Abstentions are not counted.",
+            "Accuracy is over all classes. The other figures compare neoplastic polyps with the "
+            "rest. Polyps on which the reader abstained are not counted.",
         ),
         Study(
             "Abstentions and confidence",
             _coverage(results),
-            "Of all polyps that each was asked about.",
+            "These count all the polyps that each reader was asked about.",
         ),
         Study(_CONFIDENT, _figures_table(confident), "Only the calls of high confidence."),
         Study(
             "Standards",
             _standards(results),
-            "Confident calls on polyps of up to 5 mm; to leave in situ, only rectosigmoid ones.",
+            "The standards count confident calls on polyps of up to 5 mm. Those for leaving a "
+            "polyp in situ count only rectosigmoid polyps.",
         ),
         Study(
             DIFFERENCES,
             _differences(results),
-            "On the polyps that both called. p is exact, from swapping readers within patients.",
+            "Each pair is compared on the polyps that both called. The p value is from an exact "
+            "test that swaps the two readers within each patient.",
         ),
     ]
     return [section for section in every if section.table.rows]

@@ -36,7 +36,7 @@ BOX_LABELS = {
 }
 LABELS = BOX_LABELS | {
     "tpr": "Boxed frames found (TPR)",
-    "fpr": "Polyp-free frames raised (FPR)",
+    "fpr": "Polyp-free frames with a box (FPR)",
     "detected_any": "Lesions found in any frame",
     "detected_25pct": "Lesions found in 25% of their frames",
     "detected_50pct": "Lesions found in 50% of their frames",
@@ -57,8 +57,8 @@ LABELS = BOX_LABELS | {
 }
 SHORT_MASK_LABELS = ("Dice", "IoU", "mDice", "mIoU", "S", "wF", "mE", "MAE")
 TWO_DICE = (
-    "Dice and IoU cut each mask at 0.5; PraNet's stretch it to run from 0 to 1, and average over "
-    "256 thresholds."
+    "Dice and IoU count the pixels with a probability of at least 0.5. PraNet's versions first "
+    "rescale each mask to run from 0 to 1, and then average over 256 thresholds."
 )
 FIGURE_HEADER = ["Metric", "Value (95% interval)", "Count"]
 FAILURE_KINDS = {
@@ -128,7 +128,8 @@ def rounded(point: OperatingPoint) -> OperatingPoint:
 def point_and_origin(point: OperatingPoint | None) -> str:
     if point is None:
         return "none"
-    return f"{point} ({'given' if point.chosen_on == 'given' else f'chosen on {point.chosen_on}'})"
+    origin = "as given" if point.chosen_on == "given" else f"chosen on {point.chosen_on}"
+    return f"{point}, {origin}"
 
 
 def results_table(results: Results) -> Table:
@@ -222,7 +223,7 @@ def _masks(masks: MaskMetrics) -> Table:
     if free.pictures:
         marked = free.marked_share.percent(), out_of(free.marked, free.pictures)
         rows.append(["Polyp-free pictures with a mask", *marked])
-        rows.append(["Their area under a mask", free.marked_area.percent(2), ""])
+        rows.append(["Share of their area that is marked", free.marked_area.percent(2), ""])
     return Table(FIGURE_HEADER, rows)
 
 
@@ -270,7 +271,10 @@ def studies(evaluations: Mapping[str, Results]) -> list[Study]:
     if each := {
         n: _true_colon(one.true_colon, one) for n, one in metrics.items() if one.true_colon
     }:
-        remark = "Any overlap counts. Within a time means in at least 15 frames of it."
+        remark = (
+            "Any box that overlaps a lesion counts. To be found within 1, 3 or 5 s, a lesion needs "
+            "a box in at least 15 frames of that time."
+        )
         found.append(Study("TRUE-Colon's protocol", joined(each), remark))
     return found
 
@@ -300,7 +304,9 @@ def latency(metrics: Metrics) -> Table:
         ]
         for one in metrics.latency
     ]
-    return Table(["Hit", "Polyps", "Median, s", "Quartiles, s", "Within 1 s", "Within 3 s"], rows)
+    return Table(
+        ["Time until", "Polyps", "Median, s", "Quartiles, s", "Within 1 s", "Within 3 s"], rows
+    )
 
 
 def endoscopist(metrics: Metrics) -> Table:
@@ -316,7 +322,9 @@ def endoscopist(metrics: Metrics) -> Table:
         for one in metrics.endoscopist
     ]
     cells = ["Both", "Detector only", "Endoscopist only", "Neither"]
-    return Table(["Time in view", "Detector", "Endoscopist", *cells, "p", "Extra per video"], rows)
+    return Table(
+        ["Time in view", "Detector", "Endoscopist", *cells, "p", "Extra polyps per video"], rows
+    )
 
 
 def subgroups(metrics: Metrics) -> Table:
@@ -341,7 +349,8 @@ def protocols(metrics: Metrics) -> Table:
         ]
         for one in metrics.protocols
     ]
-    return Table(["Protocol", "Hit", "Alarm", "Sensitivity", "False alarms per video"], rows)
+    rules = ["A polyp is detected by", "False alarms count"]
+    return Table(["Protocol", *rules, "Sensitivity", "False alarms per video"], rows)
 
 
 def causes(evaluations: Mapping[str, Results]) -> Table:
@@ -431,7 +440,13 @@ def differences(pairs: Sequence[Difference]) -> Table:
             digits = 2 if "_per_" in key or "latency" in key else 3
             cells = [one.difference.text(digits), "", ""]
         rows.append([f"{one.first} − {one.second}", _measure_label(one.measure), *cells])
-    header = ["Pair", "Measure", "Difference (95% interval)", "Only first / second", "p"]
+    header = [
+        "Pair",
+        "Measure",
+        "Difference (95% interval)",
+        "Only the first / only the second",
+        "p",
+    ]
     width = 5 if any(isinstance(one, CountedDifference) for one in pairs) else 3
     return Table(header[:width], [row[:width] for row in rows])
 

@@ -35,29 +35,29 @@ ViewOf = Callable[[Video, int], View]
 
 SHOWN = {
     "ap50": "AP50",
-    "frame_specificity": "Free frames silent",
+    "frame_specificity": "Frame specificity",
     "localised_sensitivity": "Polyps localised",
-    "false_alarms_per_video": "False alarms a video",
+    "false_alarms_per_video": "False alarms per video",
 }
 NOTE = (
-    "After each figure: its 95% interval by patient. With several seeds, both are means "
-    "over them, and ± is the standard deviation between them."
+    "Each figure is followed by its 95% interval, by patient. With several seeds, the figure and "
+    "the interval are means over the seeds, and ± is the standard deviation between seeds."
 )
 
 
-LINES = {"ap50": "AP50", "localised_sensitivity": "Localised sensitivity within the budgets"}
+LINES = {"ap50": "AP50", "localised_sensitivity": "Localised sensitivity within the limits"}
 
 
 def _outcome(done: Round) -> str:
     scores = pd.read_csv(done.folder / "metrics.csv", index_col="step")["val_ap50"].dropna()
     if done.card.step == 0:
         return (
-            f"kept the model that it began from: AP50 {scores[0]:.3f} there, and at best "
-            f"{scores.drop(0).max():.3f} after training"
+            "kept the model that it began from, because training did not improve it: AP50 was "
+            f"{scores[0]:.3f} before, and at best {scores.drop(0).max():.3f} after"
         )
     step = scores.idxmax() if done.card.step is None else done.card.step
-    began = f", from {scores[0]:.3f} at step 0" if 0 in scores else ""
-    return f"kept step {step:,}, with AP50 {scores.get(step, np.nan):.3f}{began}"
+    began = f" (it was {scores[0]:.3f} before training)" if 0 in scores else ""
+    return f"kept the model of step {step:,}, with AP50 {scores.get(step, np.nan):.3f}{began}"
 
 
 def describe_run(rounds: Sequence[Round]) -> dict[str, str]:

@@ -25,7 +25,9 @@ JsonOption = Annotated[
 CropOption = Annotated[
     str | None,
     typer.Option(
-        metavar="X1,Y1,X2,Y2", help="The edges of the endoscope's picture, if you know your layout."
+        metavar="X1,Y1,X2,Y2",
+        help="The edges of the endoscope's picture, in pixels. By default they are found "
+        "automatically.",
     ),
 ]
 UncoveredOption = Annotated[
@@ -38,7 +40,8 @@ ColumnOption = Annotated[
     list[str] | None,
     typer.Option(
         metavar="OURS=THEIRS",
-        help="Read a table's heading THEIRS as OURS, such as patient_id=USUBJID. Repeatable.",
+        help="Say which of your headings holds one of our columns, such as patient_id=USUBJID. "
+        "Repeatable.",
     ),
 ]
 

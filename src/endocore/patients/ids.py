@@ -58,7 +58,10 @@ def known_patients(patient_ids: pd.Series) -> tuple[pd.Series, list[str]]:
     words = [one for one in patient_ids.dropna().unique() if one != "" and is_placeholder(one)]
     counts = patient_ids[patient_ids.isin(words)].value_counts()
     written = some_of(f"`{word}` in {count:,}" for word, count in counts.items())
-    note = f"`patient_id` is {written} of {len(patient_ids):,} rows, which counts as no id."
+    note = (
+        f"`patient_id` is {written} of {len(patient_ids):,} rows, and those rows count as having "
+        "no id."
+    )
     return patient_ids.mask(patient_ids.isin(words), "").fillna(""), [note] if words else []
 
 
@@ -78,8 +81,9 @@ def check_patient_column(table: pd.DataFrame, source: str | Path) -> None:
     """Refuse patient ids under another heading, which would let one patient sit in two splits."""
     for name in table if "patient_id" not in table else ():
         message = (
-            f"{source}: has `{name}` but no `patient_id`, so patients would not stay whole. "
-            f"Rename `{name}` to `patient_id`, or add --column patient_id={quote(name)}."
+            f"{source}: has `{name}` but no `patient_id`, so one patient's videos would count as "
+            f"different patients. Rename `{name}` to `patient_id`, or add --column "
+            f"patient_id={quote(name)}."
         )
         if re.fullmatch(_PATIENT_COLUMN, name):
             raise InputError(message)

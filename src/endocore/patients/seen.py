@@ -54,9 +54,9 @@ def patient_keys(patient_ids: Iterable[str]) -> tuple[str, ...]:
     ids = {patient_key(one) for one in patient_ids if not is_placeholder(one)}
     if any(re.search(r"[1-9][0-9]{4}", one) for one in ids):
         logger.warning(
-            "The patient ids look like record numbers. The model folder holds them as hashes, but "
-            "numeric ids can be listed by trying every number. Use study codes for a model that "
-            "you will share."
+            "The patient ids look like record numbers. The model folder holds them only in "
+            "scrambled form (as hashes), but someone could recover numeric ids by trying every "
+            "number. Use study codes for a model that you will share."
         )
     return tuple(sorted(_slow_hash(_PATIENT, one) for one in ids))
 

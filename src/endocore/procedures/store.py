@@ -317,7 +317,9 @@ class Store:
                     moved[aside], called[aside] = stepped, new
             self._rename(replace(moved.pop(old), failure=""), recording)
             if old != new:
-                logger.warning("%s: is the recording that was called %s.", new, called[old])
+                logger.warning(
+                    "%s: is the same recording that was earlier called %s.", new, called[old]
+                )
 
     def earlier(self, recording: Recording) -> Entry | None:
         """The entry that a result for `recording` replaces. Another video's is refused."""
@@ -368,13 +370,19 @@ class Store:
 
     def _why_omitted(self, entry: Entry, model: str, weights: Collection[str]) -> str:
         if entry.model != model:
-            return "stored from another model or other settings, so name the video again"
+            return (
+                "its results are from another model or other settings, so run the command on the "
+                "video again"
+            )
         if entry.recording.has_changed():
-            return "changed since it was stored, so name the video again"
+            return "the file has changed since it was scored, so run the command on the video again"
         if not entry.network.is_intact(self.folder(entry.video_id)):
-            return "its stored table was edited or deleted, so name the video again"
+            return "its stored table was edited or deleted, so run the command on the video again"
         if entry.weights not in weights:
-            return "stored when the function gave other results, so name the video again"
+            return (
+                "your function gave other results when it was scored, so run the command on the "
+                "video again"
+            )
         return ""
 
     def uncovered_notes(self) -> list[str]:

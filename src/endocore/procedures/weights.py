@@ -45,8 +45,9 @@ class Weights:
         """The note that tables with these entries need, if any."""
         video_ids = [entry.video_id for entry in entries if entry.weights in self.unchecked]
         note = (
-            f"The rows of {some_of(video_ids)} are from the same code, but no frame of theirs is "
-            "at hand to check its weights. If those have changed, use a new --out."
+            f"The rows of {some_of(video_ids)} were made by the same code. No frame of those "
+            "videos is available, so it cannot be checked that the weights are the same too. If "
+            "they have changed, use a new --out."
         )
         return [note] if video_ids else []
 
@@ -102,7 +103,8 @@ class WeightsCheck:
         same = [label for label, count in frames.items() if count]
         if same:
             logger.info(
-                "The function gives its stored output on %d frames, so finished videos are kept.",
+                "Your function gives the same results as before on %d frames, so finished videos "
+                "are kept.",
                 sum(frames.values()),
             )
         own = same[0] if same else uuid4().hex

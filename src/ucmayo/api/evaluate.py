@@ -65,11 +65,12 @@ class Calibration(Fit):
         kept = (
             f"Stored in {self.stored_in}." if self.stored_in else f"Not stored. Score with {flags}"
         )
-        lines = [self.rule.describe(), kept]
+        lines = [self.rule.explain(), kept]
         if self.replaced:
             lines.append(
-                f"This replaced: {self.replaced.describe()} They are kept in {self.earlier_card}; "
-                f"copy that over {CARD_FILE} to restore them."
+                f"This replaced the thresholds {self.replaced.percents} (--share "
+                f"{self.replaced.share}). They are kept in {self.earlier_card}; copy that over "
+                f"{CARD_FILE} to restore them."
             )
         return lines
 
@@ -199,7 +200,8 @@ def evaluate(
             raise InputError("Give the automatic results with either --frames or --scores.")
         elif (thresholds, share, min_informative_s) != (None, None, None):
             raise InputError(
-                f"{table_name(scores)}: ready-made scores take no rule. Use --frames for that."
+                f"{table_name(scores)}: these scores are already final, so no thresholds can be "
+                "applied to them. Use --frames for that."
             )
         else:
             ready = read_scores(scores, scale, model)

@@ -151,7 +151,9 @@ def _train(
     reused = {name: recipe.reuse / name for name, recipe in config.recipes.items() if recipe.reuse}
     cards = {name: read_card(folder, ClassifierCard) for name, folder in reused.items()}
     if (config.frozen_mayo or config.videos) and os.environ.get("WORLD_SIZE", "1") != "1":
-        raise InputError("A head on frozen features trains in one process. Run without torchrun.")
+        raise InputError(
+            "A grader with a frozen backbone trains in one process. Run without torchrun."
+        )
     of_videos, studies = _plan_videos(config), _plan(config, release)
     account.check_columns()
     data_key = key_of(

@@ -44,8 +44,9 @@ ScaleOption = Annotated[
 ReadingOption = Annotated[
     str,
     typer.Option(
-        help="The score of a video with several reads. `2+1`: that of two readers who agree, else "
-        "the third's. `adjudicator`: the third's wherever there is one. Or their `median`."
+        help="Which score counts when several readers scored a video. `2+1`: that of two readers "
+        "who agree, and otherwise the third reader's. `adjudicator`: the third reader's wherever "
+        "there is one. `median`: the middle score."
     ),
 ]
 
@@ -71,11 +72,16 @@ def print_evaluation(evaluation: "Evaluation", report: Path | None) -> None:
     print_table(*tables.grades_table(evaluation))
     header, rows = tables.disagreements_table(evaluation)
     if rows:
-        stdout.print(f"Model and reader disagree on {len(rows)}. The furthest apart:")
+        stdout.print(
+            f"Model and reader disagree on {len(rows)} of the videos. The largest differences:"
+        )
         print_table(header[:5], [row[:5] for row in rows[:_MOST_DISAGREEMENTS]])
     if evaluation.match_either:
-        stdout.print(f"Matches either reader: {evaluation.match_either.percent()}")
-    rule = [evaluation.rule.describe()] if evaluation.rule else []
+        stdout.print(
+            "The model agrees with at least one of two readers in "
+            f"{evaluation.match_either.percent()}"
+        )
+    rule = [evaluation.rule.explain()] if evaluation.rule else []
     print_notes(
         tables.worth_sentences(evaluation) + rule + evaluation.notes, evaluation.synthetic, report
     )
@@ -89,7 +95,7 @@ def calibrate(
     share: ShareOption = None,
     min_informative: MinInformativeOption = None,
     folds: Annotated[int, typer.Option(help="Folds of the cross-validation, by patient.")] = 5,
-    seed: Annotated[int, typer.Option(min=0, help="Decides the folds.")] = 0,
+    seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same folds.")] = 0,
     store: Annotated[bool, typer.Option(help="Keep the thresholds in the model folder.")] = True,
     column: ColumnOption = None,
     out: OutOption = None,
@@ -97,9 +103,10 @@ def calibrate(
 ) -> None:
     """Fit the three thresholds to readers' video scores.
 
-    Every triple of whole percentages is tried, and the one with the highest quadratic kappa is
-    stored in the model folder. All three kinds of share are cross-validated by patient. --share
-    says which is stored: by default `sustained`, or `own` for a model with the paper's rule.
+    Every combination of three whole percentages is tried. The one that agrees best with the
+    readers, by quadratic kappa, is stored in the model folder. Agreement is cross-validated by
+    patient for all three values of --share. By default the thresholds for `sustained` are stored,
+    or those for `own` if the model uses the paper's rule.
 
     A calibration that is replaced stays there as `model.earlier.json`, `model.earlier-2.json` and
     so on. Copy one over `model.json` to restore it.
@@ -186,7 +193,7 @@ def compare(
     """Measure agreement without the informative filter, and at lower sampling rates.
 
     Make the table with `score --fps 30 --grade-all`. Each row of the result has the same thresholds
-    and the same videos: those that all rows can grade.
+    and the same videos: those that can be graded in every row.
     """
     from ucmayo.reports.agreement_tables import comparison_table
 
@@ -205,7 +212,7 @@ def compare(
     if as_json:
         return print_json(result.summary)
     print_table(*comparison_table(result.arms))
-    notes = ([result.rule.describe()] if result.rule else []) + result.notes
+    notes = ([result.rule.explain()] if result.rule else []) + result.notes
     return print_notes(notes, result.synthetic, out and out / "report.html")
 
 

@@ -34,11 +34,11 @@ app = typer.Typer()
 
 def _print_scores(scores: "Scores") -> None:
     from ucmayo.models.scorer import HOW_TO_GRADE
-    from ucmayo.reports.parts import score_lines
+    from ucmayo.reports.parts import explain_basis, score_lines
 
     for score in scores.videos:
         stdout.print("\n".join(score_lines(score)))
-    print_notes([scores.videos[0].basis or HOW_TO_GRADE], scores.synthetic, scores.report)
+    print_notes([explain_basis(scores.videos[0]) or HOW_TO_GRADE], scores.synthetic, scores.report)
 
 
 @app.command()
@@ -56,14 +56,15 @@ def score(
     fps: Annotated[
         float | None,
         typer.Option(
-            help="Frames to sample a second, by their timestamps and none twice. Default: 1."
+            help="How many frames to sample from each second of video. No frame is taken twice. "
+            "Default: 1."
         ),
     ] = None,
     join: Annotated[
         str | None,
         typer.Option(
-            help="Score the files, in order, as one procedure of this name. Times run on across "
-            "them."
+            help="Score the files, in order, as one procedure of this name. Times count from the "
+            "start of the first file."
         ),
     ] = None,
     exclude: Annotated[
@@ -77,22 +78,30 @@ def score(
     segments: Annotated[
         Path | None,
         typer.Option(
-            help="A table of video_id, segment, start_s and end_s: each gets a score. They are "
-            "remembered as those of --exclude are."
+            help="A table of video_id, segment, start_s and end_s: each gets a score. The --out "
+            "folder remembers them, as it does for --exclude."
         ),
     ] = None,
     thresholds: ThresholdsOption = None,
     share: ShareOption = None,
     min_informative: MinInformativeOption = None,
     grade_all: Annotated[
-        bool, typer.Option("--grade-all", help="Grade rejected frames too, for `compare`.")
+        bool,
+        typer.Option(
+            "--grade-all", help="Also grade the frames that are not informative, for `compare`."
+        ),
     ] = False,
     any_light: Annotated[
-        bool, typer.Option("--any-light", help="Also grade stretches in another light.")
+        bool,
+        typer.Option(
+            "--any-light",
+            help="Also grade stretches that are not in white light, such as narrow-band light or "
+            "dye.",
+        ),
     ] = False,
     crop: CropOption = None,
     folder_fps: Annotated[
-        float | None, typer.Option(help="Frames a second of a video that is a folder of pictures.")
+        float | None, typer.Option(help="The frame rate of a video that is a folder of pictures.")
     ] = None,
     runtime: RuntimeOption = "auto",
     precision: PrecisionOption = "auto",
@@ -109,10 +118,11 @@ def score(
     each, `segment_scores.csv` if segments are marked, and provenance files with the videos' hashes,
     the model and the rule.
 
-    A later call with the same --out adds new videos and replaces those scored again. Another rule
-    or calibration scores all of the folder's videos anew, without running a network. A renamed
-    video takes its new id, and another file under an id that is taken is refused. Videos of another
-    model, --fps or --any-light are listed as left out until you name them again.
+    A later call with the same --out adds new videos and replaces those scored again. After a new
+    rule or calibration, all of the folder's videos get new scores from their stored frame grades. A
+    renamed video takes its new id. A different file with an id that is already taken is refused.
+    Videos that were scored with another model, --fps or --any-light are listed as left out until
+    you score them again.
     """
     options: dict[str, Any] = {
         "model": model,

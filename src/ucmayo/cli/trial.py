@@ -38,7 +38,7 @@ def trial(
     strata: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="COLUMN", help="What the randomisation was stratified by. Repeatable."
+            metavar="COLUMN", help="A column that the randomisation was stratified by. Repeatable."
         ),
     ] = None,
     scores: Annotated[
@@ -47,8 +47,9 @@ def trial(
     model: Annotated[
         Path | None,
         typer.Option(
-            help="The model that wrote --scores, if not the default one. It knows the patients "
-            "that it has met. Scores by another model, or from before its calibration, are refused."
+            help="The model that wrote --scores, if not the default one. It records which patients "
+            "trained or calibrated it. Scores by another model, or from before its calibration, "
+            "are refused."
         ),
     ] = None,
     scale: ScaleOption = None,
@@ -58,7 +59,10 @@ def trial(
     ] = 1,
     response: Annotated[
         int | None,
-        typer.Option(help="The least fall that counts as response. Default: 1, and 2 for UCEIS."),
+        typer.Option(
+            help="The smallest fall from baseline that counts as response. Default: 1, and 2 for "
+            "UCEIS."
+        ),
     ] = None,
     measure: Annotated[
         str | None,
@@ -76,7 +80,10 @@ def trial(
     ] = None,
     where: Annotated[
         list[str] | None,
-        typer.Option(metavar="COLUMN=VALUE", help="Use only such rows, as ITTFL=Y. Repeatable."),
+        typer.Option(
+            metavar="COLUMN=VALUE",
+            help="Use only the rows with this value in this column, such as ITTFL=Y. Repeatable.",
+        ),
     ] = None,
     column: ColumnOption = None,
     pictures: Annotated[

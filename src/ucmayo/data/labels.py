@@ -197,8 +197,8 @@ def _patient_of(path: Path, folders: list[str], source: Source) -> str:
             f"`patient_level: {level}` for `{name}`" for level, name in enumerate(folders, 1)
         )
         raise InputError(
-            f"{path}: more than one of its folders could be the patient's, and the wrong one would "
-            f"leak into the test. Beside `path`, set {choices}."
+            f"{path}: more than one of its folders could be the patient's, and the wrong choice "
+            f"would put one patient in both training and test. Beside `path`, set {choices}."
         )
     if (level := source.patient_level or 1) > len(folders):
         raise InputError(
@@ -331,7 +331,8 @@ def _spread(labels: pd.DataFrame, column: str, within: str) -> pd.Series:
     if len(torn):
         raise InputError(
             f"{torn.index[0][0]}: more than one `{column}` for the `{within}` "
-            f"{some_of(torn[within].unique())}, which would leak into the test. Keep one each."
+            f"{some_of(torn[within].unique())}, so the same patient could be in both training and "
+            "test. Keep one each."
         )
     return stated.transform("first").fillna("")
 

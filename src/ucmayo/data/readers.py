@@ -275,7 +275,7 @@ def _notes(ways: Mapping[str, set[Way]], first: str, third: str) -> Iterator[str
     if count := counts["overruled"]:
         yield (
             f"The third reader ({third}) differs from two readers who agree in {count} visits or "
-            "videos, and the two decided. With --reading adjudicator, the third decides."
+            "videos. The score of the two was used. With --reading adjudicator, the third decides."
         )
 
 
@@ -289,8 +289,8 @@ def _check_settled(
         raise InputError(f"{source}: {names} has more than three reads. Give --reading median.")
     if names := named("unknown third"):
         raise InputError(
-            f"{source}: the three reads of {names} differ, and none is marked as the last word. "
-            "Write `adjudicator` under `reader` in that row, or give --reading median."
+            f"{source}: the three reads of {names} differ, and none is marked as the one that "
+            "decides. Write `adjudicator` under `reader` in that row, or give --reading median."
         )
     if has_third and (names := named("unsettled")):
         cause = f"`{item}` and `{item}_2` differ for {names}, and `{item}_3` is empty"

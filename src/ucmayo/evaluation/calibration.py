@@ -187,13 +187,14 @@ def _cross_validate(
 def _cautions(truth: np.ndarray, search: Search) -> list[str]:
     notes = [
         f"These videos cannot settle the threshold for Mayo {grade}, so it is not fitted: "
-        f"{search.thresholds[grade - 1]:.0%} is the earlier or default one, or the nearest that "
-        f"they allow. That takes videos that show Mayo {grade}, and milder ones."
+        f"{search.thresholds[grade - 1]:.0%} is the earlier or default threshold, or the nearest "
+        f"one that these videos allow. To fit it, add videos of Mayo {grade} and milder ones."
         for grade in search.unfitted
     ]
     if rare := [grade for grade in GRADES if 0 < (truth == grade).sum() < 3]:
         notes.append(
-            f"Under 3 videos are Mayo {some_of(rare)}, so thresholds near there are loose."
+            f"Fewer than 3 videos are Mayo {some_of(rare)}, so the thresholds around there are "
+            "uncertain."
         )
     return notes
 

@@ -55,7 +55,7 @@ def _refuse_stale(table: pd.DataFrame, source: str, scorer: StoredScorer) -> Non
         raise InputError(
             f"{source}: was made with other thresholds than {scorer.folder} has now. Apply the "
             f"model's with `ucmayo score --frames FRAMES --model {scorer.folder} --out FOLDER`, "
-            "which runs no network, and give that folder's scores.csv."
+            "which reuses the frames' grades, and give that folder's scores.csv."
         )
 
 
@@ -149,7 +149,7 @@ class Paired:
     def notes(self) -> list[str]:
         unknown = (
             f"The tables give no `patient_id` for {self.without_patient} of the videos, so each "
-            "counts as a patient. If some share one, intervals are too narrow."
+            "counts as a patient. If some are from the same patient, the intervals are too narrow."
         )
         return self.copy_notes + self.reads.notes + [unknown] * bool(self.without_patient)
 

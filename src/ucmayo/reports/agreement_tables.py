@@ -25,7 +25,15 @@ def _counted(share: Estimate, total: int) -> str:
 
 
 def agreement_table(agreements: Mapping[str, Agreement], with_counts: bool = False) -> Table:
-    header = ["", "Count", "Quadratic kappa", "Linear kappa", "Exact", "Within one", "Improvement"]
+    header = [
+        "",
+        "Count",
+        "Quadratic kappa",
+        "Linear kappa",
+        "Exact agreement",
+        "Within one point",
+        "Agree on improvement",
+    ]
     return header, [
         [name, str(one.count), one.kappa_quadratic.text(3), one.kappa_linear.text(3)]
         + [
@@ -81,7 +89,7 @@ def disagreements_table(evaluation: Validation) -> Table:
         ]
 
     header = ["Video", evaluation.reference.capitalize(), "Automatic", "Two readers", "Severity"]
-    header += ["Level", "Mayo 0 / 1 / 2 / 3", "Frames to change", "Worst minute"]
+    header += ["Level", "Mayo 0 / 1 / 2 / 3", "Frames to regrade", "Worst minute"]
     rows = list(map(cells, evaluation.disagreements.to_dict("records")))
     return without_empty_columns(header, rows)
 
@@ -92,8 +100,9 @@ def worth_sentences(evaluation: Validation) -> list[str]:
     if (kappas := evaluation.beside_readers) and (between := evaluation.between_readers):
         lines.append(
             f"On the {between.count} videos that two readers scored, the model's quadratic kappa "
-            f"with a reader is {kappas['model'].text(3)}, and the readers' with each other "
-            f"{kappas['readers'].text(3)}: a difference of {kappas['difference'].text(3)}."
+            f"with a reader is {kappas['model'].text(3)}, and the two readers' kappa with each "
+            f"other is {kappas['readers'].text(3)}. The difference is "
+            f"{kappas['difference'].text(3)}."
         )
     if second := evaluation.second_reader:
         lines.append(
@@ -105,7 +114,7 @@ def worth_sentences(evaluation: Validation) -> list[str]:
 
 
 def comparison_table(arms: Mapping[str, Arm]) -> Table:
-    return ["", "Videos", "Exact", "Quadratic kappa", "Change in kappa"], [
+    return ["", "Videos", "Exact agreement", "Quadratic kappa", "Change in kappa"], [
         [
             name,
             str(arm.agreement.count),

@@ -42,7 +42,10 @@ def write_paper_tables(
 ) -> None:
     """Writes `tables.tex` and `tables.md`. Each caption says if its figures are no fair test."""
     mark = "Synthetic. " * synthetic
-    mark += "Optimistic: some of these videos or patients match the model's own data. " * optimistic
+    mark += (
+        "Optimistic: some of these videos or patients seem to have trained or calibrated the "
+        "model. " * optimistic
+    )
     marked = [(mark + caption, header, rows) for caption, header, rows in tables]
     for name, form in (("tables.tex", latex_table), ("tables.md", markdown_table)):
         write_text(out / name, "\n".join(form(*table) for table in marked))
@@ -104,8 +107,9 @@ def write_evaluation_report(
     analysed = f"{agreement.count} videos of {patients} patients"
     tables = {
         "agreement": (
-            f"Agreement on the {label} score in {analysed}. Improvement is agreement on whether "
-            f"the score is 0 or 1. {_INTERVALS}",
+            f"Agreement on the {label} score in {analysed}. Kappa is agreement beyond chance, "
+            "where 1 is perfect. To agree on improvement is to agree on whether the score is 0 or "
+            f"1. {_INTERVALS}",
             *agreement_table(evaluation.agreements, with_counts=True),
         ),
         "confusion": (
@@ -113,7 +117,8 @@ def write_evaluation_report(
             *confusion_table(agreement.confusion, label, ""),
         ),
         "grades": (
-            f"Each grade against the rest, by the {reference}, in {analysed}. {_INTERVALS}",
+            f"How well the model tells each grade from the other grades, in {analysed}. The "
+            f"{reference} is taken as the truth. {_INTERVALS}",
             *grades_table(evaluation),
         ),
     }
@@ -127,7 +132,7 @@ def write_evaluation_report(
         "ucmayo",
         "evaluation.html",
         title="Agreement with readers",
-        subtitle=evaluation.rule.describe() if evaluation.rule else "",
+        subtitle=evaluation.rule.explain() if evaluation.rule else "",
         synthetic=evaluation.synthetic,
         evaluation=evaluation,
         analysed=analysed,
@@ -135,7 +140,7 @@ def write_evaluation_report(
             ("Videos", agreement.count, f"{patients} patients"),
             ("Quadratic kappa", *_split(agreement.kappa_quadratic.text())),
             ("Exact agreement", *_split(agreement.exact.percent())),
-            ("Improvement or not", *_split(agreement.improvement.percent())),
+            ("Agreement on improvement (0 or 1)", *_split(agreement.improvement.percent())),
         ],
         worth=worth_sentences(evaluation),
         tables=tables,
@@ -159,7 +164,7 @@ def write_comparison_report(out: Path, comparison: Ablation) -> None:
         "ucmayo",
         "comparison.html",
         title="The informative filter and the sampling rate",
-        subtitle=comparison.rule.describe() if comparison.rule else "",
+        subtitle=comparison.rule.explain() if comparison.rule else "",
         synthetic=comparison.synthetic,
         comparison=comparison,
         agreement=agreement_table({name: arm.agreement for name, arm in comparison.arms.items()}),

@@ -50,6 +50,11 @@ def verdict(score: VideoScore | Segment) -> str:
     return "Not graded" if getattr(score, "method", "") == "none" else "Ungradable"
 
 
+def explain_basis(score: VideoScore) -> str:
+    """How the frames became a score, for a reader. Empty if the model gives no grades."""
+    return score.rule.explain() if score.method == "rule" else score.basis
+
+
 def without_empty_columns(header: list[str], rows: Rows) -> tuple[list[str], Rows]:
     used = [any(row[place] for row in rows) for place in range(len(header))]
     return list(compress(header, used)), [list(compress(row, used)) for row in rows]
@@ -57,7 +62,7 @@ def without_empty_columns(header: list[str], rows: Rows) -> tuple[list[str], Row
 
 def scores_table(scores: Sequence[VideoScore]) -> tuple[list[str], Rows]:
     header = ["Video", "Score", "Activity", "Severity", "Worst minute", "Informative"]
-    header += ["Mayo 0 / 1 / 2 / 3", "Frames to change", "Warnings"]
+    header += ["Mayo 0 / 1 / 2 / 3", "Frames to regrade", "Warnings"]
     rows = [
         [
             score.video_id,
@@ -108,7 +113,7 @@ def score_lines(score: VideoScore) -> list[str]:
         worst = f" Worst minute: {minute.mean_grade:.2f}, {span(minute)}." if minute else ""
         lines.append(f"Severity: {score.severity:.2f}.{worst}")
     if score.decided_by:
-        lines.append(f"Decided by {span(score.decided_by)}.")
+        lines.append(f"Decided by the frames from {span(score.decided_by)}.")
     if score.mayo is not None and score.margin:
         lines.append(f"Frames that would have to be regraded: {score.margin}.")
     for one in score.segments:

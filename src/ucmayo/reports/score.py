@@ -15,7 +15,15 @@ from endocore.report import write_report
 from endocore.video.base import spread
 from endocore.video.clock import to_the_tenth
 from ucmayo.data.corrections import recording_key
-from ucmayo.reports.parts import extent_line, percent, scores_table, segments_table, span, verdict
+from ucmayo.reports.parts import (
+    explain_basis,
+    extent_line,
+    percent,
+    scores_table,
+    segments_table,
+    span,
+    verdict,
+)
 from ucmayo.reports.pictures import COVER, PICTURE, FramePictures, total_cover
 from ucmayo.reports.timeline import lanes_of, length_of, segment_marks, ticks
 from ucmayo.rule import GRADES
@@ -60,7 +68,7 @@ def choose_galleries(score: VideoScore, informative: pd.DataFrame) -> dict[str, 
         if deciding := score.decided_by:
             towards &= informative["time_s"].between(deciding.start_s, deciding.end_s, "left")
         groups["Frames that decided the score"] = _evenly(informative[towards])
-        groups["Worse frames, too few to count"] = _evenly(informative[worse & ~towards])
+        groups["Worse frames, too few to raise the score"] = _evenly(informative[worse & ~towards])
     if stretch := score.worst_stretch:
         within = informative["time_s"].between(stretch.start_s, stretch.end_s, inclusive="left")
         groups["The worst 10 seconds"] = _evenly(informative[within])
@@ -112,12 +120,12 @@ def _tiles(score: VideoScore) -> list[tuple[str, str, str]]:
     items = ", ".join(f"{item} {value}" for item, value in list(score.items.items())[:-1])
     tiles = [("Score", verdict(score), items if score.mayo is None else score.activity)]
     if score.severity is not None:
-        tiles.append(("Severity", f"{score.severity:.2f}", "mean expected grade, 0 to 3"))
+        tiles.append(("Severity", f"{score.severity:.2f}", "the frames' average grade, 0 to 3"))
     if minute := score.worst_minute:
         tiles.append(("Worst minute", f"{minute.mean_grade:.2f}", f"severity, {span(minute)}"))
     tiles.append(("Informative", percent(score.informative_fraction), footage))
     if changes := [n for n in (score.frames_to_lower, score.frames_to_raise) if n is not None]:
-        tiles.append(("Frames to change it", str(min(changes)), score.margin))
+        tiles.append(("Frames to regrade for another score", str(min(changes)), score.margin))
     return tiles
 
 
@@ -149,7 +157,8 @@ def write_video_report(
         script="video.js" if shown.get("reel") else None,
         score=score,
         tiles=_tiles(score),
-        notes=score.warnings + [score.basis] * is_uncalibrated,
+        notes=score.warnings + [explain_basis(score)] * is_uncalibrated,
+        basis=explain_basis(score),
         lanes=lanes_of(score, frames),
         marks=segment_marks(frames),
         length_s=length_s,
@@ -192,7 +201,7 @@ def write_index(
         "ucmayo",
         "batch.html",
         title="Mayo scores" if any(score.has_grades for score in scores) else "Videos",
-        subtitle=scores[0].basis if scores else "",
+        subtitle=explain_basis(scores[0]) if scores else "",
         synthetic=any(score.synthetic for score in scores),
         header=header,
         notes=[*(f"Not scored: {cause}" for cause in failures.values()), *notes],

@@ -12,7 +12,11 @@ from ucmayo.trial.visits import MISSING, SCORED, UNGRADABLE
 
 def _plan_rows(trial: Analysis) -> list[tuple[str, str]]:
     about = trial.provenance
-    scorer = f"The model {about['model']}." if about["model"] else "A table that names no model."
+    scorer = (
+        f"The model {about['model']}."
+        if about["model"]
+        else "A model that the table of scores does not name."
+    )
     rows = [(name.replace("_", " ").capitalize(), text) for name, text in trial.estimand.items()]
     rows.append(("Scored by", "Readers." if about["by_readers"] else scorer))
     rows += [("Rule", about["rule"])] * bool(about["rule"])

@@ -152,7 +152,8 @@ def write_patient_pages(
         "ucmayo",
         "patients.html",
         title="Patients",
-        subtitle="The sum of the segments at each visit, among those also scored at baseline.",
+        subtitle="The sum of the segments' scores at each visit. Only segments that were also "
+        "scored at baseline count.",
         synthetic=trial.synthetic,
         header=["Patient", "Arm", *trial.visits["visit"].cat.categories],
         rows=listed,

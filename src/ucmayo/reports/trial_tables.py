@@ -105,9 +105,14 @@ def _sensitivity_table(trial: Analysis) -> Table:
 
 def _tipping_table(trial: Analysis) -> Table:
     def needed(fewest: Any, unknown: Any) -> str:
-        return f"never, of {unknown}" if pd.isna(fewest) else f"{fewest} of {unknown}"
+        return f"not even with all {unknown}" if pd.isna(fewest) else f"{fewest} of {unknown}"
 
-    return [*_LABELS, "p under 0.05", "Tips at, in the arm", f"Tips at, in {trial.control}"], [
+    return [
+        *_LABELS,
+        "p under 0.05",
+        "Responders needed in the arm",
+        f"Responders needed in {trial.control}",
+    ], [
         [
             *_labels(row),
             "yes" if row.significant else "no",
@@ -127,8 +132,9 @@ def tipping_grids(trial: Analysis) -> list[tuple[str, list[str], Rows]]:
             index="assumed", columns="control_assumed", values="cell"
         )
         caption = (
-            f"Improvement at {visit}: the difference in points, if so many of the unknown outcomes "
-            f"in {arm} (rows) and in {trial.control} (columns) were responses."
+            f"Improvement at {visit}: the difference in percentage points if some patients without "
+            f"a score had in fact improved. Rows give their number in {arm}, and columns their "
+            f"number in {trial.control}."
         )
         rows = [list(map(str, row)) for row in grid.itertuples()]
         grids.append((caption, ["", *map(str, grid.columns)], rows))
@@ -164,7 +170,7 @@ def _sample_sizes_table(trial: Analysis) -> Table:
         is_rate = endpoint in ENDPOINTS
         return endpoint.capitalize() if is_rate else f"Change in {measure_name(trial, endpoint)}"
 
-    return [*_LABELS, "Standardised effect", "Patients an arm"], [
+    return [*_LABELS, "Standardised effect", "Patients per arm"], [
         [
             name(endpoint),
             visit,
@@ -205,7 +211,7 @@ def reading_sentence(trial: Analysis) -> str:
         return ""
     kappa = readers.agreement.kappa_quadratic.text() if readers.agreement else "n/a"
     return (
-        f"Two readers read {readers.videos} videos and differ on {readers.disputed}, with a "
+        f"Two readers scored {readers.videos} videos and disagreed on {readers.disputed}, with a "
         f"quadratic kappa of {kappa}. A third decided {readers.adjudicated}, "
         f"{readers.adjudicated_share.percent()}."
     )
@@ -215,38 +221,41 @@ def captioned_tables(trial: Analysis) -> dict[str, tuple[str, list[str], Rows]]:
     """Returns each table that has rows, with a caption that stands alone."""
     plan, between = trial.plan, trial.readers and trial.readers.agreement
     defined = [f"{name} ({meaning})" for name, meaning in plan.definitions.items()]
-    failures = ", and so is a patient from a treatment failure on"
+    failures = " So does a patient whose treatment has failed, from that visit on."
+    carried = ". After a treatment failure, the change counts as 0"
     has_failures = bool(trial.visits["treatment_failure"].any())
     covariates = ", ".join(["arm", *plan.strata]) + " and baseline"
     tables = {
         "endpoints": (
             f"Endoscopic {defined[0]}, {defined[1]} and {defined[2]}, against {trial.control}. A "
-            f"missing or ungradable video is a non-responder{failures * has_failures}. Rates have "
-            f"Wilson's intervals. {trial.estimand['summary']}",
+            "patient whose video is missing or ungradable counts as a "
+            f"non-responder.{failures * has_failures} Rates have Wilson's intervals. "
+            f"{trial.estimand['summary']}",
             endpoints_table(trial),
         ),
         "sensitivity": (
-            f"Differences from {trial.control} in points, with 95% intervals. Ungradable videos "
-            "are left out with the missing ones, and for response so are patients without a "
-            "baseline.",
+            f"Differences from {trial.control} in percentage points, with 95% intervals. Where "
+            "missing videos are left out, ungradable ones are too. For response, so are patients "
+            "without a baseline score.",
             _sensitivity_table(trial),
         ),
         "tipping": (
-            "The fewest unknown outcomes of one arm that, as responses, would carry the unadjusted "
-            "p across 0.05.",
+            "Patients whose outcome is unknown count as non-responders. The table shows how many "
+            "of them, in one arm, would have to be responders for the unadjusted p to cross 0.05.",
             _tipping_table(trial),
         ),
         "changes": (
             f"Mean change in {measure_name(trial, trial.measure)} from {trial.baseline}, among "
-            f"patients with both scores{'; a treatment failure has no change' * has_failures}. "
-            f"Adjusted means and differences are from an analysis of covariance on {covariates} at "
-            "each visit. A negative change is a better one.",
+            f"patients with both scores{carried * has_failures}. Adjusted means and differences "
+            f"are from an analysis of covariance on {covariates} at each visit. A negative change "
+            "means less disease.",
             _changes_table(trial),
         ),
         "sample_sizes": (
-            "Each endpoint's difference in standard deviations, positive where the arm does "
-            "better, and the patients to randomise to each arm for 80% power at a two-sided 5%. "
-            "These are estimates from this trial, and as uncertain as its effects.",
+            "The standardised effect is the difference in standard deviations, and is positive "
+            "where the arm does better. The last column is how many patients a new trial needs in "
+            "each arm for 80% power, at a two-sided 5% level. Both come from this trial's effects, "
+            "and are as uncertain as those.",
             _sample_sizes_table(trial),
         ),
         "readers": (

@@ -242,8 +242,8 @@ def _notes_on_gaps(rows: pd.DataFrame, plan: Plan, measure: str) -> Iterator[str
         if (visit, arm) in empty:
             lost = "response" if visit == plan.baseline else "rate there"
             yield (
-                f"No patient in {arm} has a video at {visit}, so that arm has no {lost} and no "
-                "difference rests on one. Check that its rows were exported."
+                f"No patient in {arm} has a video at {visit}, so that arm has no {lost} and cannot "
+                "be compared on it. Check that its rows were exported."
             )
         elif visit != plan.baseline and 2 * unknown > len(own):
             yield (
@@ -252,17 +252,24 @@ def _notes_on_gaps(rows: pd.DataFrame, plan: Plan, measure: str) -> Iterator[str
             )
     if len(without := rows[rows[f"baseline_{plan.scale.total}"].isna()]):
         yield (
-            f"Patients without a score at baseline: {_by_arm(without)}. They can reach improvement "
-            "and remission, but not response, and they enter no change."
+            f"Patients without a score at baseline: {_by_arm(without)}. They can count as improved "
+            "or in remission, but never as a response. They are left out of the change from "
+            "baseline."
         )
     if len(lacking := rows[(rows["status"] == SCORED) & rows[measure].isna()]):
-        yield f"{len(lacking)} scored videos have no `{measure}`, and enter no change."
+        yield (
+            f"{len(lacking)} scored videos have no `{measure}`, and are left out of the change "
+            "from baseline."
+        )
 
 
 def _notes(rows: pd.DataFrame, plan: Plan) -> Iterator[str]:
     if len(failed := after_baseline(rows[rows[FAILURE]])):
         order = ", then ".join(failed["visit"].cat.categories)
-        yield f"Treatment failures, non-responders from then on ({order}): {_by_arm(failed)}."
+        yield (
+            f"Patients whose treatment failed: {_by_arm(failed)}. They count as non-responders "
+            f"from that visit on. The visits are taken in this order: {order}."
+        )
     if len(low := low_baseline_rows(rows, plan)):
         meaning = plan.definitions["improvement"]
         yield f"Patients who were already {meaning} at baseline: {_by_arm(low)}."
@@ -270,8 +277,8 @@ def _notes(rows: pd.DataFrame, plan: Plan) -> Iterator[str]:
         pair = rows[rows["arm"].isin([arm, plan.control])]
         if len(alone := pair[pair.groupby("stratum")["arm"].transform("nunique") < 2]):
             yield (
-                f"Patients in strata that lack {arm} or {plan.control} have no weight in the "
-                f"difference of the two: {_by_arm(alone)}. Pool small strata to use them."
+                f"Patients in strata that lack {arm} or {plan.control} do not count when those two "
+                f"arms are compared: {_by_arm(alone)}. Pool small strata to use them."
             )
     without = (
         "so the differences are also given without them"
@@ -279,13 +286,15 @@ def _notes(rows: pd.DataFrame, plan: Plan) -> Iterator[str]:
         else "so the figures are optimistic"
     )
     meanings = {
-        Match.CONTENT: f"Their scores are not independent of their readers', {without}.",
-        Match.PATIENT_ID: f"They are taken for the same patients, {without}.",
-        Match.NAME: "A video's name may recur by chance, so they count as new to the model.",
+        Match.CONTENT: "The model has learnt from the readers' scores of these patients, "
+        f"{without}.",
+        Match.PATIENT_ID: f"They are assumed to be the same patients, {without}.",
+        Match.NAME: "Two videos can have the same name by chance, so they count as new to the "
+        "model.",
     }
     for label, seen in rows[rows["seen_in"] != ""].groupby("seen_in"):
         meaning = meanings[Match.of(str(label))]
-        yield f"Patients who match the model's {label}: {_by_arm(seen)}. {meaning}"
+        yield f"Patients who match the data of the model's {label}: {_by_arm(seen)}. {meaning}"
 
 
 def analyse(

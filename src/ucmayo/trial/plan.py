@@ -37,7 +37,11 @@ class Plan:
         """Each endpoint in words."""
         low = {0: "0", 1: "0 or 1"}.get(self.improvement, f"0 to {self.improvement}")
         label = self.scale.label
-        meanings = f"{label} {low}", f"{label} 0", f"at least {self.response} under baseline"
+        meanings = (
+            f"{label} {low}",
+            f"{label} 0",
+            f"a fall of at least {self.response} from baseline",
+        )
         return dict(zip(ENDPOINTS, meanings, strict=True))
 
     def estimand(self, has_failures: bool) -> dict[str, str]:
@@ -45,7 +49,7 @@ class Plan:
         chosen = " and ".join(f"`{name}` is {value}" for name, value in self.where.items())
         endpoints = "; ".join(f"{name}, {text}" for name, text in self.definitions.items())
         return {
-            "population": "Every patient in the table, in the arm that it gives"
+            "population": "Every patient in the table, in the arm that is listed there"
             + f", where {chosen}" * bool(chosen)
             + ".",
             "treatment": f"Each arm against {self.control}.",
@@ -55,15 +59,18 @@ class Plan:
                 "Treatment failure is non-response at that visit and all later ones (a composite "
                 "strategy). For a change from baseline, the baseline is carried forward."
                 if has_failures
-                else "None is marked, so each score counts whatever treatment came before it."
+                else "No treatment failure is marked, so every score counts, whatever treatment "
+                "came before it."
             ),
-            "missing_data": "A missing or ungradable video is non-response, and enters no change.",
+            "missing_data": "A missing or ungradable video counts as non-response, and is left out "
+            "of the change from baseline.",
             "summary": (
-                f"The Mantel–Haenszel difference in rates by {' and '.join(self.strata)}, "
-                "with Sato's interval and the Cochran–Mantel–Haenszel test."
+                "The comparison is the Mantel–Haenszel difference in rates by "
+                f"{' and '.join(self.strata)}, with Sato's interval and the "
+                "Cochran–Mantel–Haenszel test."
                 if self.strata
-                else "The difference in rates, with Newcombe's interval and the Mantel–Haenszel "
-                "chi-squared test."
+                else "The comparison is the difference in rates, with Newcombe's interval and the "
+                "Mantel–Haenszel chi-squared test."
             )
             + " Holm's adjustment is across the arms, within one endpoint and visit.",
         }

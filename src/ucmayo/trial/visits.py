@@ -88,7 +88,8 @@ def _read_rows(table: TableLike, plan: Plan, with_reads: bool) -> tuple[pd.DataF
     strata = tuple(dict.fromkeys(named[heading] for heading in plan.strata))
     if wrong := {*PLACE, "arm", "video_id", FAILURE}.intersection(strata):
         raise InputError(
-            f"--strata {min(wrong)}: a stratum is a trait at randomisation, as `site`."
+            f"--strata {min(wrong)}: this column cannot be a stratum. Name something that was "
+            "known at randomisation, such as `site`."
         )
     return rows, replace(plan, strata=strata, where={named[h]: v for h, v in plan.where.items()})
 
@@ -297,13 +298,13 @@ def _notes(listed: pd.DataFrame, plan: Plan) -> list[str]:
     notes = []
     derived = listed.get("DTYPE", pd.Series("", listed.index))
     if count := int((~is_no_value(derived)).sum()):
-        notes.append(f"Scores that `DTYPE` marks as filled in do not count as read: {count}.")
+        notes.append(f"Scores that `DTYPE` marks as filled in (imputed) are not used: {count}.")
     if count := listed["patient_id"][
         listed[FAILURE] & (listed["visit"] == plan.baseline)
     ].nunique():
         notes.append(
-            f"{count} patients have `{FAILURE}` at baseline, and so respond at no visit. Mark it "
-            "only from the visit at which the treatment had failed."
+            f"{count} patients have `{FAILURE}` at baseline, so they count as non-responders at "
+            "every visit. Mark it only from the visit at which the treatment had failed."
         )
     if listed["site"].nunique() > 1 and not plan.strata:
         notes.append(

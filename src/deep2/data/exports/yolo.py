@@ -37,7 +37,9 @@ def _splits(dataset: Dataset, folder: Path) -> pd.Series:
         return videos["split"].replace("", "train")
     has_polyp = videos["video_id"].isin(dataset.boxes["video_id"])
     folds = patient_folds(has_polyp, groups, min(_FOLDS, count))
-    logger.warning("%s: the dataset has no splits, so `val` was drawn by patient.", folder)
+    logger.warning(
+        "%s: the dataset has no splits, so patients were picked at random for `val`.", folder
+    )
     return pd.Series(np.where(folds == 1, "val", "train"), videos.index)
 
 

@@ -41,7 +41,8 @@ _SAME_PLACE_IOU = 0.3
 
 _MEMBER = "annotations.xml"
 _IDENTITY_RULE = (
-    "A polyp is a `polyp_id` attribute, else a group, else a track of more than one frame."
+    "Boxes show the same polyp if they have the same `polyp_id` attribute. Without one, each group "
+    "is a polyp, and otherwise each track of more than one frame."
 )
 
 

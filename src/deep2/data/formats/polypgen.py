@@ -13,7 +13,7 @@ from deep2.data.reading.folders import files_in, folders_in, gap_notes, in_order
 
 _RULES = (
     "Each sequence counts as one polyp and one patient.",
-    "Centre 6 and sequences 16-23 are `test`, as usual; negative sequences are in no split.",
+    "Centre 6 and sequences 16-23 are `test`, as usual; polyp-free sequences are in no split.",
 )
 
 

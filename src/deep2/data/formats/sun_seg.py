@@ -15,7 +15,8 @@ from deep2.data.reading.draft import Collector, Draft
 from deep2.data.reading.folders import by_stem, files_in, folders_in
 
 _SEEN_RULE = (
-    "Test clips of cases that are also in training are in no split, as videos `caseN-seen`."
+    "Test clips whose case is also in the training set are put in no split. They are the videos "
+    "named `caseN-seen`."
 )
 
 

@@ -167,7 +167,7 @@ function showFindings(given) {
   for (const id of ["confirm", "reject", "undo"]) element(id).disabled = current < 0;
   element("reject").ariaPressed = given[current] === NOT_A_POLYP;
   const buttons = polypsIn(given).map((number) => sameButton(number, given));
-  element("same").replaceChildren(...(buttons.length ? ["Or the same as", ...buttons] : ["A polyp that returns can be merged here."]));
+  element("same").replaceChildren(...(buttons.length ? ["Or the same as", ...buttons] : ["If a polyp returns later, you can mark it here as the same one."]));
 }
 
 function withdrawal() {

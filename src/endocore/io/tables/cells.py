@@ -76,7 +76,10 @@ def to_text(cells: pd.Series, escaped: bool = False) -> pd.Series:
     texts = [*(map(unescape_formula, texts) if escaped else texts), ""]
     lengths = np.array([len(text) for text in texts])
     if lengths.max() * len(codes) > MAX_TEXT_BYTES and lengths[codes].sum() > MAX_TEXT_BYTES:
-        raise BadCellsError(cells.iloc[:1], "starts more than the limit of 2 GiB of text. Split it")
+        raise BadCellsError(
+            cells.iloc[:1],
+            "begins a column that holds more than the limit of 2 GiB of text. Split the table",
+        )
     cleaned = pd.Series(texts, dtype=str)
     if cells.dtype == cleaned.dtype and texts[:-1] == distinct.tolist() and not cells.hasnans:
         return cells
