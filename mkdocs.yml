@@ -1,6 +1,6 @@
 site_name: deep2 and ucmayo
 strict: true
-hooks: [scripts/manual/hook.py]  # writes reference/ and the changelog
+hooks: [scripts/manual/hook.py]  # writes docs/reference, and adds the changelog
 
 validation:
   omitted_files: warn
@@ -17,33 +17,14 @@ theme:
 extra_css: [stylesheets/manual.css]
 extra:
   generator: false
-  polyfills: [javascripts/iframe-worker.js]
+  polyfills: [javascripts/iframe-worker.js, javascripts/search-options.js]
 
 plugins:
-  - search
+  # A word ends at a space, at punctuation or at a hyphen, but an option stays in one piece.
+  - search: {separator: '[\s,;()\[\]]+|[.:](?!\w)|(?<!--[\w-]*)\b-\b'}
   - offline
-  - mkdocstrings:
-      handlers:
-        python:
-          paths: [src]
-          options:
-            allow_inspection: false
-            docstring_style: null
-            extensions: [scripts/manual/docstring_lists.py]
-            heading_level: 3
-            inherited_members: true
-            members_order: source
-            show_bases: false
-            show_if_no_docstring: true
-            show_labels: false
-            show_root_full_path: false
-            show_root_heading: true
-            show_signature_annotations: true
-            show_source: false
-            signature_crossrefs: true
 
 markdown_extensions:
-  - attr_list
   - pymdownx.highlight
   - pymdownx.superfences
   - toc: {permalink: true, toc_depth: 3}
@@ -54,6 +35,7 @@ nav:
       - tutorial-deep2.md
       - tutorial-ucmayo.md
   - "Guides: polyp detection":
+      - counting.md
       - detecting.md
       - record.md
       - evaluation.md

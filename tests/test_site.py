@@ -1,13 +1,13 @@
-"""The manual's generated pages and its links. `make docs` checks the built site's anchors too."""
+"""The manual's generated pages and its links in a clone. `make docs` checks the built site's."""
 
 import re
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[1]
-GENERATED = re.compile(r"reference/(deep2|ucmayo|config|api|formats)\.md|changelog\.md")
 
 
 @pytest.fixture
@@ -35,8 +35,30 @@ def test_the_hand_written_pages_stay_short():
     assert sum(len(page.read_text("utf-8").split()) for page in ROOT.glob("docs/*.md")) < 27_000
 
 
-def test_links_lead_somewhere():
-    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
-        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8")):
-            is_generated = page.parent.name == "docs" and GENERATED.fullmatch(target)
-            assert is_generated or (page.parent / target).exists(), f"{page.name}: {target}"
+@cache
+def prose(page):
+    return re.sub(r"^```.*?^```", "", page.read_text("utf-8"), flags=re.MULTILINE | re.DOTALL)
+
+
+@cache
+def anchors(page):
+    """Those that GitHub makes of the page's headings, and those that the page states."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    made = {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+    return made | set(re.findall(r'<a id="(.*?)">', prose(page)))
+
+
+def test_every_link_works_in_a_clone():
+    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
+    links = [
+        (page, page.parent / file if file else page, anchor)
+        for page in pages
+        for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page))
+    ]
+    assert len(links) > 300
+    dead = [
+        f"{page.name}: {target.name}#{anchor}"
+        for page, target, anchor in links
+        if not target.exists() or (anchor and anchor not in anchors(target))
+    ]
+    assert dead == []

@@ -1,5 +1,6 @@
 """A tool's commands and options, from the same text as `--help`."""
 
+import re
 from collections.abc import Iterator
 from importlib import import_module
 from inspect import cleandoc
@@ -7,6 +8,8 @@ from typing import Any
 
 from typer.main import get_command
 from writing import prose, table
+
+_KINDS = {"path": "PATH", "str": "TEXT", "int": "INTEGER", "float": "NUMBER"}
 
 
 def _commands(group: Any, name: str) -> Iterator[tuple[str, Any]]:
@@ -22,7 +25,8 @@ def _commands(group: Any, name: str) -> Iterator[tuple[str, Any]]:
 def _written(parameter: Any, command: Any) -> str:
     if parameter.param_type_name == "argument":
         return (parameter.metavar or parameter.name.upper()) + "..." * (parameter.nargs != 1)
-    return parameter.get_help_record(command.context_class(command))[0]
+    written = parameter.get_help_record(command.context_class(command))[0]
+    return re.sub(r"<(?:list\[)?(\w+)[^>]*>", lambda kind: _KINDS[kind[1].lower()], written)
 
 
 def _meaning(parameter: Any) -> str:

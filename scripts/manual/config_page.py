@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
-from writing import docstring, parsed, prose, table
+from writing import docstring, heading, parsed, prose, table
 
 import deep2
 import ucmayo
@@ -70,7 +70,7 @@ def _sections(
         rows.append((f"`{key}`", kind, _default(field), _meaning(schema, key)))
     yield table(["Key", "Type", "Default", "Meaning"], rows)
     for section, key, prefix in below:
-        yield f"### {prefix}`{'.'.join([*place[1:], key])}` {{#{anchors[section]}}}"
+        yield heading(3, f"{prefix}`{'.'.join([*place[1:], key])}`", anchors[section])
         yield docstring(parsed(section.__module__)[section.__name__])
         yield from _sections(section, [*place, key], anchors)
 
@@ -79,6 +79,6 @@ def config_page() -> str:
     parts = ["# Config keys", "[Writing a config](../config.md) says how to set them."]
     anchors: dict[type[BaseModel], str] = {}
     for tool in (deep2, ucmayo):
-        parts.append(f"## {tool.__name__} train {{#{tool.__name__}}}")
+        parts.append(heading(2, f"{tool.__name__} train", tool.__name__))
         parts += _sections(tool.TrainConfig, [tool.__name__], anchors)
     return "\n\n".join(parts)

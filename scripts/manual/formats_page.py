@@ -23,5 +23,5 @@ def formats_page() -> str:
         parts += [f"### {name}", _rule(f"deep2.data.formats.{name.replace('-', '_')}")]
     parts.append("## Predictions")
     for name, module in PREDICTION_READERS.items():
-        parts += [f"### {name} {{#predictions-{name}}}", _rule(f"deep2.predictions.{module}")]
+        parts += [f"### Predictions: {name}", _rule(f"deep2.predictions.{module}")]
     return "\n\n".join(parts)

@@ -1,26 +1,18 @@
-"""The MkDocs hook that adds the generated pages. They exist only in the built site."""
+"""The MkDocs hook: it brings the generated pages up to date, and adds the changelog to the site."""
 
-from pathlib import Path
-
-from command_pages import command_page
-from config_page import config_page
-from formats_page import formats_page
-from mkdocs.config.defaults import MkDocsConfig
+from generated import ROOT, links_from_docs, write_pages
 from mkdocs.structure.files import File, Files
-from python_page import python_page
-
-CHANGELOG = Path(__file__).parents[2] / "CHANGELOG.md"
 
 
-def on_files(files: Files, config: MkDocsConfig) -> Files:
-    pages = {
-        "reference/deep2.md": command_page("deep2"),
-        "reference/ucmayo.md": command_page("ucmayo"),
-        "reference/config.md": config_page(),
-        "reference/api.md": python_page(),
-        "reference/formats.md": formats_page(),
-        "changelog.md": CHANGELOG.read_text("utf-8").replace("](docs/", "]("),
-    }
-    for path, content in pages.items():
-        files.append(File.generated(config, path, content=content))
+def on_pre_build(**_: object) -> None:
+    write_pages()
+
+
+def on_files(files: Files, config: object) -> Files:
+    changelog = links_from_docs((ROOT / "CHANGELOG.md").read_text("utf-8"))
+    files.append(File.generated(config, "changelog.md", content=changelog))
     return files
+
+
+def on_page_markdown(markdown: str, **_: object) -> str:
+    return markdown.replace("](../CHANGELOG.md", "](changelog.md")

@@ -1,11 +1,11 @@
-"""The public names, and the types that they take and return. mkdocstrings renders them."""
+"""The public names, and the types that they take and return."""
 
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 
 import griffe
-from writing import SOURCE
+from writing import SOURCE, docstring, heading, prose
 
 TOOLS = ("deep2", "ucmayo")
 # What the manual imports from below the tools' top level.
@@ -35,6 +35,9 @@ INTERNAL = re.compile(
     r"\b(Replay|ScoredMask|Events|Matching|Resampled|Runner|ScoreFrame|FrameClassifier|VideoGrader"
     r"|StoredScorer|FunctionGrader|Cover|Orientation|Tally)\b"
 )
+# A docstring's `name: text` line, which describes an argument or a field.
+DESCRIBED = re.compile(r"(?:^|\n+)([a-z_]\w*(?:, \w+)*): ")
+LINE_LENGTH = 88
 
 
 def _public_names(tool: str) -> dict[str, str]:
@@ -70,18 +73,64 @@ def _types_of(found: griffe.Object) -> Iterator[griffe.Object]:
                     yield modules[modules[part.canonical_path].canonical_path]
 
 
-def _entry(heading: str, found: griffe.Object, made_by_users: bool) -> str:
+def _text(found: griffe.Object) -> str:
+    text = prose(docstring(found))
+    # One such line alone is more likely a sentence that was wrapped before a colon.
+    if len(DESCRIBED.findall(text)) > 1:
+        return DESCRIBED.sub(r"\n\n- **\1**: ", text).strip()
+    return text
+
+
+def _parameters(function: griffe.Object) -> Iterator[str]:
+    kinds, after_star = griffe.ParameterKind, False
+    for one in function.parameters:
+        stars = {kinds.var_positional: "*", kinds.var_keyword: "**"}.get(one.kind, "")
+        if one.kind is kinds.keyword_only and not after_star:
+            yield "*"
+        after_star |= one.kind in (kinds.var_positional, kinds.keyword_only)
+        if one.name not in ("self", "cls"):
+            default = "" if stars or one.default is None else f" = {one.default}"
+            yield f"{stars}{one.name}{f': {one.annotation}' * bool(one.annotation)}{default}"
+
+
+def _signature(name: str, found: griffe.Object, wrap: bool = False, values: bool = True) -> str:
+    if not found.is_function:
+        value = f" = {found.value}" * (values and found.value is not None)
+        return f"{name}{f': {found.annotation}' * bool(found.annotation)}{value}"
+    parameters, returns = list(_parameters(found)), f" -> {found.returns}" * (name != "__init__")
+    line = f"{name}({', '.join(parameters)}){returns}"
+    if wrap and len(line) > LINE_LENGTH:
+        return "\n".join([f"{name}(", *(f"    {one}," for one in parameters), f"){returns}"])
+    return line
+
+
+def _member_list(found: griffe.Object, made_by_users: bool) -> str:
+    members = _members(found)
+    if made_by_users and "dataclass" not in found.labels and "__init__" in found.members:
+        members = {"__init__": found["__init__"], **members}
+    values = any("Settings" in str(base) for base in found.bases)
+    items = []
+    for name, member in members.items():
+        meaning = " ".join(prose(docstring(member)).split())
+        items.append(
+            f"- `{_signature(name, member, values=values)}`" + f": {meaning}" * bool(meaning)
+        )
+    return "\n".join(items)
+
+
+def _entry(title: str, found: griffe.Object, made_by_users: bool) -> str:
+    parts = [heading(3, title, found.path)]
     if found.name == "TrainConfig":
         keys = f"config.md#{found.package.name}"
-        return f"### {heading}\n\nA config as an object, with [the same keys]({keys}) as the file."
-    options = {"heading": heading, "toc_label": found.name, "separate_signature": True}
+        return f"{parts[0]}\n\nA config as an object, with [the same keys]({keys}) as the file."
     if found.is_class:
-        options["separate_signature"] = False
-        options["show_attribute_values"] = any("Settings" in str(base) for base in found.bases)
-        is_built = made_by_users and "dataclass" not in found.labels
-        shown = [*_members(found), *["__init__"] * is_built]
-        options["filters"] = [f"^({'|'.join(shown)})$"]
-    return f"::: {found.path}\n    options: {options}"
+        members = _member_list(found, made_by_users)
+        parts += [_text(found), "Members:" * bool(members), members]
+    else:
+        parts += [f"```python\n{_signature(found.name, found, wrap=True)}\n```", _text(found)]
+    links = sorted({f"[{one.name}](#{one.path})" for one in _types_of(found) if one is not found})
+    parts.append(f"Types: {', '.join(links)}." * bool(links))
+    return "\n\n".join(filter(None, parts))
 
 
 def python_page() -> str:
@@ -106,6 +155,7 @@ def python_page() -> str:
                     types.append(found)
                     waiting.append(found)
         if types:
-            parts.append(f"## {title}: results and types {{#{title.split()[0].lower()}-results}}")
+            anchor = f"{title.split()[0].lower()}-results"
+            parts.append(heading(2, f"{title}: results and types", anchor))
             parts += [_entry(t.name, t, False) for t in sorted(types, key=lambda t: t.name)]
     return "\n\n".join(parts)
