@@ -1,11 +1,13 @@
 """The manual's generated pages and its links in a clone. `make docs` checks the built site's."""
 
 import re
+import shutil
 from functools import cache
 from importlib import import_module
 from pathlib import Path
 
 import pytest
+from support.browser import chromium
 
 ROOT = Path(__file__).parents[1]
 
@@ -27,8 +29,13 @@ def test_every_config_key_has_its_type_default_and_meaning(generator):
 @pytest.mark.parametrize("tool", ["deep2", "ucmayo"])
 def test_every_option_has_a_meaning(generator, tool):
     page = generator("command_pages").command_page(tool)
-    assert f"{tool} train" in page
-    assert re.findall(r"^\| `([^`]*)` \| (?:\||Required|Default)", page, re.MULTILINE) == []
+    assert "\n`--resume`: " in page
+    assert re.findall(r"^`([^`]*)`: *(?:$|Required|Default)", page, re.MULTILINE) == []
+
+
+def test_the_committed_pages_are_up_to_date(generator):
+    outdated = [page.name for page in generator("generated").outdated_pages()]
+    assert outdated == [], "run `make docs`, and commit what it changes"
 
 
 def test_the_hand_written_pages_stay_short():
@@ -62,3 +69,21 @@ def test_every_link_works_in_a_clone():
         if not target.exists() or (anchor and anchor not in anchors(target))
     ]
     assert dead == []
+
+
+@pytest.mark.slow
+def test_the_search_finds_an_option_from_disk(tmp_path):
+    from mkdocs.commands.build import build
+    from mkdocs.config import load_config
+
+    docs, site = tmp_path / "docs", tmp_path / "site"
+    shutil.copytree(ROOT / "docs/javascripts", docs / "javascripts")
+    (docs / "index.md").write_text("# Other\n\nThe max number of alarms.")
+    (docs / "option.md").write_text("# Option\n\nGive `--max-alarms 2`.")
+    places = {"docs_dir": str(docs), "site_dir": str(site), "nav": ["index.md", "option.md"]}
+    build(load_config(str(ROOT / "mkdocs.yml"), hooks=[], **places))
+    with chromium(tmp_path) as browser:
+        browser.implicitly_wait(60)
+        browser.get((site / "index.html").as_uri() + "?q=--max-alarms")
+        found = browser.find_elements("css selector", ".md-search-result mark")
+        assert [mark.get_attribute("textContent") for mark in found] == ["--max-alarms"]

@@ -30,7 +30,7 @@ def _written(parameter: Any, command: Any) -> str:
 
 
 def _meaning(parameter: Any) -> str:
-    meaning, default = prose(parameter.help or ""), parameter.default
+    meaning, default = prose(" ".join((parameter.help or "").split())), parameter.default
     if parameter.required:
         return f"{meaning} Required."
     if default is None or default is False:
@@ -48,13 +48,14 @@ def _section(name: str, command: Any) -> str:
         if parameter.required or parameter.param_type_name == "argument"
     ]
     usage += ["[OPTIONS]"] * (len(usage) < len(shown))
-    rows = [(f"`{_written(parameter, command)}`", _meaning(parameter)) for parameter in shown]
+    # A paragraph each, so that the search quotes an option with its own meaning and no other.
+    items = [f"`{_written(parameter, command)}`: {_meaning(parameter)}" for parameter in shown]
     return "\n\n".join(
         [
             f"## {name}",
             prose(cleandoc(command.help)),
             f"```text\n{' '.join([name, *usage])}\n```",
-            table(["Argument or option", "Meaning"], rows),
+            *items,
         ]
     )
 

@@ -32,11 +32,6 @@ def heading(level: int, title: str, anchor: str) -> str:
     return f'<a id="{anchor}"></a>\n\n{"#" * level} {title}'
 
 
-def _cell(text: str) -> str:
-    """On GitHub a bar ends a cell even inside backticks, and MkDocs would show its escape."""
-    return " ".join(text.replace("|", " or ").split())
-
-
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = [header, ["---"] * len(header), *rows]
-    return "\n".join(f"| {' | '.join(map(_cell, line))} |" for line in lines)
+    return "\n".join(f"| {' | '.join(' '.join(cell.split()) for cell in line)} |" for line in lines)
