@@ -13,6 +13,7 @@ from endocore.errors import InputError
 
 ENOUGH_POLYP_FREE_MINUTES = 10
 SAME_RATE_WITHIN = 0.05
+_FILTER_REPLACED = ", with a given filter"  # stored in `chosen_on`
 
 
 class Budget(Settings):
@@ -70,6 +71,14 @@ class OperatingPoint(Settings):
         rate = f" (at {self.filter_fps:.4g} frames a second)" if self.filter_fps else ""
         return f"{self.k} of the last {self.n} frames{rate}" if self.n > 1 else "none"
 
+    @property
+    def origin_text(self) -> str:
+        """Where the threshold and filter came from, such as "chosen on the val videos"."""
+        source, replaced, _ = self.chosen_on.partition(_FILTER_REPLACED)
+        if source == "given":
+            return "given by the user"
+        return f"chosen on {source}" + "; the user then replaced the filter" * bool(replaced)
+
     def filter_at(self, fps: float | None) -> tuple[int, int]:
         """k and n in frames of a video at `fps`; as they stand if its rate is unknown."""
         return stretched(self.k, self.filter_fps, fps), stretched(self.n, self.filter_fps, fps)
@@ -82,7 +91,7 @@ class OperatingPoint(Settings):
         check_filter(k, n)
         changes: dict[str, object] = {"k": k, "n": n, "filter_fps": None}
         if (k, n) != (self.k, self.n):
-            changes["chosen_on"] = f"{self.chosen_on}, with a given filter"
+            changes["chosen_on"] = f"{self.chosen_on}{_FILTER_REPLACED}"
         return self.model_copy(update=changes)
 
     def cautions(self, fps: float | None = None) -> list[str]:

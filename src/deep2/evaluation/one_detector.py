@@ -66,7 +66,9 @@ class Evaluation(Results):
     _whole: Dataset | None = None
 
     def _repr_html_(self) -> str:
-        title = f"{tables.describe_data(self)}. Point: {tables.point_and_origin(self.point)}"
+        title = (
+            f"{tables.describe_data(self)}. Operating point: {tables.point_and_origin(self.point)}"
+        )
         table = tables.results_table(self)
         return notebook_table(title, *table, self.notes, synthetic=self.synthetic)
 

@@ -126,10 +126,7 @@ def rounded(point: OperatingPoint) -> OperatingPoint:
 
 
 def point_and_origin(point: OperatingPoint | None) -> str:
-    if point is None:
-        return "none"
-    origin = "as given" if point.chosen_on == "given" else f"chosen on {point.chosen_on}"
-    return f"{point}, {origin}"
+    return "none" if point is None else f"{point}; {point.origin_text}"
 
 
 def results_table(results: Results) -> Table:
@@ -146,7 +143,7 @@ def results_table(results: Results) -> Table:
         [
             "False alarms per video",
             alarms.false_alarms_per_video.text(),
-            "" if alarms.false_alarms is None else counted(alarms.false_alarms, "alarm"),
+            "" if alarms.false_alarms is None else f"{alarms.false_alarms:,} in all",
         ],
         ["False alarms per minute", alarms.false_alarms_per_minute.text(), ""],
         [

@@ -11,9 +11,10 @@ from endocore.cli.terminal import stdout
 ModelOption = Annotated[
     Path | None,
     typer.Option(
-        help="A model folder. `score` also takes your own grader, as FILE.py:NAME. By default, the "
-        "first that exists of: the variable UCMAYO_MODEL, runs/ucmayo/scorer/model and `starter`, "
-        "which finds the informative frames and gives no grades."
+        help="A model folder. `score` also takes your own grader, as FILE.py:NAME, which is given "
+        "each picture as RGB (not BGR). By default, the first that exists of: the variable "
+        "UCMAYO_MODEL, runs/ucmayo/scorer/model and `starter`, which finds the informative frames "
+        "and gives no grades."
     ),
 ]
 WriterOption = Annotated[

@@ -140,7 +140,7 @@ def write_evaluation_report(
             ("Videos", agreement.count, f"{patients} patients"),
             ("Quadratic kappa", *_split(agreement.kappa_quadratic.text())),
             ("Exact agreement", *_split(agreement.exact.percent())),
-            ("Agreement on improvement (0 or 1)", *_split(agreement.improvement.percent())),
+            ("Agreement on improvement", *_split(agreement.improvement.percent())),
         ],
         worth=worth_sentences(evaluation),
         tables=tables,

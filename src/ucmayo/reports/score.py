@@ -116,7 +116,10 @@ def _pictures(
 
 
 def _tiles(score: VideoScore) -> list[tuple[str, str, str]]:
-    footage = f"{score.informative_frames} of {score.frames} frames, {score.informative_s:g} s"
+    footage = (
+        f"{score.informative_frames} of {score.frames} frames can be graded "
+        f"({score.informative_s:g} s)"
+    )
     items = ", ".join(f"{item} {value}" for item, value in list(score.items.items())[:-1])
     tiles = [("Score", verdict(score), items if score.mayo is None else score.activity)]
     if score.severity is not None:

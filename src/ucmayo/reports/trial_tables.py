@@ -70,7 +70,10 @@ def headline(trial: Analysis) -> list[str]:
         facts += [f"p {p}" + f", Holm p {adjusted}" * bool(adjusted)] * bool(pd.notna(row.p))
         way = "below" if row.difference < 0 else "above"
         within = f" ({'; '.join(facts)})".replace("<", "< ") * bool(facts)
-        return f"{start} is {interval(abs(row.difference))} points {way} {trial.control}{within}."
+        return (
+            f"{start} is {interval(abs(row.difference))} percentage points {way} "
+            f"{trial.control}{within}."
+        )
 
     first = trial.differences[trial.differences["endpoint"] == ENDPOINTS[0]]
     return list(map(sentence, first.itertuples()))
@@ -105,7 +108,7 @@ def _sensitivity_table(trial: Analysis) -> Table:
 
 def _tipping_table(trial: Analysis) -> Table:
     def needed(fewest: Any, unknown: Any) -> str:
-        return f"not even with all {unknown}" if pd.isna(fewest) else f"{fewest} of {unknown}"
+        return f"cannot tip ({unknown} unknown)" if pd.isna(fewest) else f"{fewest} of {unknown}"
 
     return [
         *_LABELS,

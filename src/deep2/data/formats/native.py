@@ -5,31 +5,24 @@ the annotation states says which pixels it used:
 
 | The stated size is | Result |
 |---|---|
-| the one shown | Boxes stay, also where a tag turns the picture by half. |
+| the one shown | Boxes stay as they are, even if a tag turns the picture by 180°. |
 | the stored one, and pixels are not square | Boxes are stretched with the picture. |
 | missing, and pixels are not square | Refused, unless a box fits only the shown size. |
-| the stored one, under a quarter turn by a tag | Refused: swap the sides, or drop the tag. |
+| the stored one, and a tag turns it by 90° | Refused: swap the sides, or remove the tag. |
 | any other | Refused: it is not the annotated file. |
 
-Every table, for both tools, goes through one reader:
+The guide to tables says how each table is read, and gives its limits. In a dataset:
 
-- It takes commas, semicolons, tabs or bars, decimal commas, title rows and empty rows, in UTF-8,
-  UTF-16 or Windows-1252. `Video ID` is `video_id`, and `Validation` or `valid` is `val`.
-- Ids such as `007` stay as written. A `patient_id` such as `NA` or `unknown` is no id.
+- A split named `Validation` or `valid` is `val`.
+- A `patient_id` such as `NA` or `unknown` counts as no id.
 - Subgroups such as `Oslo` and `oslo` are one, as are `4,5 mm` and `4.5` under `size_mm`.
-- It refuses `1,200`, a row of totals, patients such as `P1` beside `p1` or `0042` beside `42`, and
-  columns or files that are nearly named right, such as `Patient` or `ignored.csv`.
-- A workbook (`.xlsx`, `.xlsm`) is read from the visible sheet that has the columns, unless a CSV
-  file of its name lies beside it. A merged cell fills all its rows, an id is read as Excel shows
-  it, and `#N/A` is empty. Ids that Excel made dates or cut to 15 digits are refused, as are
-  formulas with an error or no stored result, and `.xls`, `.xlsb` and `.ods` files.
-- The tools write an apostrophe before text that a spreadsheet would run, and take it off again.
+- Patient ids that are probably one are refused, such as `P1` and `p1`, or `0042` and `42`.
+- Columns and files that are nearly named right are refused, such as `Patient` or `ignored.csv`.
 
 Input past these limits is refused:
 
 | Input | Limit |
 |---|---|
-| Table | 4 GiB, 1,000 columns, 400 million cells, 1 MiB a row; a workbook, 256 MiB unpacked |
 | XML | 512 MiB unpacked, 4 million tags, no DOCTYPE |
 | JSON | 2 GiB for exports and COCO results; 64 MiB for model cards and other records |
 | YAML | 1 MiB, and 400,000 tokens with aliases written out |
