@@ -63,11 +63,11 @@ def readme_pictures(browser: ChromiumDriver, folder: Path) -> None:
     show_best_finding(browser, folder / "larger-found/videos/test-001")
     browser.find_element("id", "confirm").click()
     show_best_finding(browser, folder / "larger-found/videos/test-001")
-    legend_and_keys = "//*[@id='timeline']/following::p[2]"
-    photograph(browser, "readme-deep2", "//video", f"{legend_and_keys} | //*[@id='findings']")
+    ends = "//*[@id='timeline']/following::p[2] | //*[@id='findings']/following::p[1]"
+    photograph(browser, "readme-deep2", "//video", ends)
 
     browser.get((folder / "scores/videos/T002-w0/report.html").as_uri())
-    relied_on = "//*[contains(@class, 'gallery')]/figure[1]"
+    relied_on = "(//*[contains(@class, 'gallery')]/figure)[1]"
     browser.find_element("xpath", relied_on).click()
     browser.find_element("id", "enlarge").click()  # A click on a frame enlarges it; undo that.
     photograph(browser, "readme-ucmayo", "//h1", "//*[@id='player']")
