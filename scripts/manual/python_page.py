@@ -70,7 +70,9 @@ def _types_of(found: griffe.Object) -> Iterator[griffe.Object]:
         for part in annotation.iterate(flat=True) if isinstance(annotation, griffe.Expr) else ():
             with suppress(KeyError):  # Another library's type.
                 if isinstance(part, griffe.ExprName) and not modules[part.canonical_path].is_module:
-                    yield modules[modules[part.canonical_path].canonical_path]
+                    named = modules[modules[part.canonical_path].canonical_path]
+                    if named.parent.is_module:  # and not a field with the name of a module
+                        yield named
 
 
 def _text(found: griffe.Object) -> str:
@@ -143,6 +145,7 @@ def python_page() -> str:
     groups["Building blocks"] = {path: path for path in BUILDING_BLOCKS}
     listed = {modules[path].canonical_path for names in groups.values() for path in names.values()}
     parts = ["# Python API", "[Using Python](../python.md) is the introduction to these names."]
+    parts.append("<!-- fmt:off -->")  # Or ruff would reformat the signatures.
     for title, names in groups.items():
         named = {name: modules[modules[path].canonical_path] for name, path in names.items()}
         parts += [f"## {title}", *(_entry(name, found, True) for name, found in named.items())]
