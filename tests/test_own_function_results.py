@@ -91,7 +91,7 @@ def test_videos_that_are_gone_stay_with_a_note_until_the_weights_are_seen_to_cha
 ):
     Path("v/a.mp4").unlink()
     function.run("b.mp4")
-    assert listed(function) == ["a", "b"] and "The rows of a are" in caplog.text
+    assert listed(function) == ["a", "b"] and "The rows of a were" in caplog.text
     function.weight = 0.5
     for name in ("c.mp4", "b.mp4"):
         function.run(name)

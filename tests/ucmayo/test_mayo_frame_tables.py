@@ -67,7 +67,7 @@ def test_a_score_is_borderline_where_the_two_shares_disagree():
     assert not score_of(grades_of(90, 0, 10, 0)).borderline
     score = score_of(grades_of(90, 0, 5, 5), share="own")
     assert (score.mayo, score.borderline, score.frames_to_raise) == (0, True, 1)
-    assert "own share gives Mayo 0" in ucmayo("score", "--frames", "frames.csv").stdout
+    assert "Mayo 0 if worse frames did not" in ucmayo("score", "--frames", "frames.csv").stdout
 
 
 def test_the_worst_stretch_finds_a_short_severe_segment_and_not_a_lone_frame():

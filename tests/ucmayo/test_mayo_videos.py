@@ -290,7 +290,7 @@ def test_frames_in_another_light_are_not_graded(graded):
     whole = film("b.mp4", [view(colours[1], seed) for seed in range(4)])
     (score,) = score_videos(whole, model=model, **options).videos
     assert (score.mayo, score.other_light_s, score.doubtful_light_s) == (2, 0, 4)
-    assert "light is doubtful" in score.warnings[-1]
+    assert "may not be in white light" in score.warnings[-1]
 
 
 def test_a_picture_gets_what_scoring_gives_its_frame(graded):

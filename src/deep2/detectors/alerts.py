@@ -17,8 +17,8 @@ def alerting_point(
     if point := point_to_apply(detector.point, threshold, k, n):
         return point
     raise InputError(
-        f"{detector.name}: has no operating point. Give --threshold, and optionally --k and --n. "
-        "`deep2 eval` chooses them on your annotated videos."
+        f"{detector.name}: has no threshold of its own. Give --threshold, and optionally --k and "
+        "--n. `deep2 eval` chooses them on your annotated videos."
     )
 
 

@@ -171,7 +171,9 @@ def store_operating_point(
     else:
         point = point_on_stills(val, predictions.boxes, budget)
     if point is None:
-        logger.warning("No operating point finds a validation polyp within %s.", budget)
+        logger.warning(
+            "No threshold and filter detect a validation polyp within the limits of %s.", budget
+        )
     summary = summarise(val, predictions, point, choose_among=()).summary
     figures = {key: summary[key] for key in VALIDATION_KEYS}
     card = detector.card.model_copy(update={"operating_point": point, "validation": figures})

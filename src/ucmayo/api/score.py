@@ -57,7 +57,7 @@ from ucmayo.data.frame_table import GRADE_CHANCES, for_storage, mark_excluded, m
 from ucmayo.data.origins import write_origins
 from ucmayo.data.recordings import Part, find_procedures, open_recording
 from ucmayo.models.function import FunctionGrader, Model
-from ucmayo.reports.parts import scores_table
+from ucmayo.reports.parts import explain_basis, scores_table
 from ucmayo.reports.pictures import COVER, PICTURE, FramePictures
 from ucmayo.reports.score import as_left_out, write_index, write_video_report
 from ucmayo.reports.timeline import timeline_figure
@@ -136,7 +136,7 @@ class Scores:
         )
 
     def _repr_html_(self) -> str:
-        notes = [*{video.basis for video in self.videos}, *self.failures.values()]
+        notes = [*set(map(explain_basis, self.videos)), *self.failures.values()]
         table = scores_table(self.videos)
         return notebook_table("Mayo scores", *table, notes, synthetic=self.synthetic)
 

@@ -26,7 +26,9 @@ DEFAULT_MODEL = DEFAULT_RUN / "model"
 VIDEO = "video"  # the network that learnt from video scores, in the place of `mayo`
 STARTER = Path(__file__).parents[1] / "starter"
 _TRAIN = "unpack LIMUC into data/limuc and run `ucmayo train --config no-gpu`"
-HOW_TO_GRADE = f"No grades without a grader. To get one, {_TRAIN}."
+HOW_TO_GRADE = (
+    f"A Mayo score needs a trained grader, and this model has none. To train one, {_TRAIN}."
+)
 HOW_TO_TRAIN = f"Name a trained model with --model or {MODEL_VARIABLE}, or {_TRAIN}."
 
 

@@ -164,7 +164,12 @@ def load_scorer(
     for item, counts in stored.examples.items():
         if unseen := [grade for grade, count in enumerate(counts) if not count]:
             name, grades = item.capitalize(), some_of(unseen)
-            logger.warning("%s: never saw %s %s, so cannot give it.", stored.folder, name, grades)
+            logger.warning(
+                "%s: was not trained on %s %s, so it cannot give that score.",
+                stored.folder,
+                name,
+                grades,
+            )
     loaded = {
         name: load_classifier(stored.folder / name, card, runtime, precision)
         for name, card in stored.classifiers.items()

@@ -184,7 +184,7 @@ class VideoScore:
             if self.informative_frames and self.informative_s >= least_s:
                 least = _least_frames(least_s)
                 return f"it needs {least} informative frames, and has {self.informative_frames}"
-            return f"{self.informative_s:g} s informative; needs {least_s:g} s"
+            return f"it needs {least_s:g} informative seconds, and has {self.informative_s:g}"
         ways = {"lower": self.frames_to_lower, "raise": self.frames_to_raise}
         return ", ".join(f"{n} to {way} it" for way, n in ways.items() if n is not None)
 
@@ -194,22 +194,24 @@ class VideoScore:
         notes = []
         if self.is_ungradable:
             zero = "Mayo 0" if self.has_grades else "a score of 0"
-            notes.append(f"Ungradable, which is not {zero}: {self.margin}.")
-        if self.borderline:
-            other = self.rule.with_other_share().share
-            same = " in the same stretches" * (self.rule.share is Share.SUSTAINED)
             notes.append(
-                f"Borderline: the {other} share gives Mayo {self.mayo_by_other_share}{same}."
+                f"Too little of this video can be graded: {self.margin}. This does not mean {zero}."
+            )
+        if self.borderline:
+            counted = "also counted" if self.rule.share is Share.OWN else "did not count"
+            notes.append(
+                f"Borderline: it would be Mayo {self.mayo_by_other_share} if worse frames "
+                f"{counted} towards a grade."
             )
         stretch = self.worst_stretch
         if stretch and self.mayo is not None and stretch.mean_grade >= self.mayo + 0.5:
             notes.append(
-                f"The 10 s from {to_the_tenth(stretch.start_s)} are worse than the score "
-                f"(mean grade {stretch.mean_grade:.1f}): a short severe segment, or bleeding after "
-                "a biopsy."
+                f"The 10 s from {to_the_tenth(stretch.start_s)} are worse than the score (mean "
+                f"grade {stretch.mean_grade:.1f}). This may be a short severe segment, or bleeding "
+                "after a biopsy."
             )
         if self.frozen_s:
-            notes.append(f"{self.frozen_s:g} s were frozen. Each held picture counts once.")
+            notes.append(f"{self.frozen_s:g} s were frozen. Each frozen picture counts only once.")
         if self.outside_s:
             notes.append(f"{self.outside_s:g} s are outside the body, and are not graded.")
         if self.other_light_s:
@@ -219,8 +221,8 @@ class VideoScore:
             )
         if self.doubtful_light_s > self.informative_s / 2:
             notes.append(
-                f"The light is doubtful in {self.doubtful_light_s:g} s, which count. Check that it "
-                "is white light, and leave out narrow-band light or dye with --exclude."
+                f"{self.doubtful_light_s:g} s may not be in white light, but were graded. Check "
+                "them, and leave out narrow-band light or dye with --exclude."
             )
         if self.seen_in:
             use = self.seen_in.partition(" (")[0]
