@@ -22,6 +22,7 @@ from deep2.data import load_dataset
 from deep2.geometry import CORNERS
 from endocore.crop import find_crop
 from endocore.image.view import View, view_of
+from endocore.parallel.lanes import in_groups
 from endocore.video import Frame, Video, open_video, resize, write_video
 
 NAMES = ["TEST PATIENT", "ID 0000-1234", "Test, Patient", "01/02/1900 F", "0000"]
@@ -38,12 +39,15 @@ SPELLS = {
 LEAST_LEGIBLE_OPACITY = 0.3
 
 
-def altered(view: View, frame: Frame) -> np.ndarray:
-    """Marks the pixels that are covered, and the lit ones that are cut off."""
-    crop, mask = view.crop, frame.image().max(axis=2) > 40
-    changed = (view.picture(frame) != frame.region(crop, view.size)).any(axis=2)
-    mask[crop.y1 : crop.y2, crop.x1 : crop.x2] = changed
-    return mask
+def altered(view: View, video: Video) -> Iterator[tuple[Frame, np.ndarray]]:
+    """Each frame, with the mask of its covered pixels and of the lit ones that are cut off."""
+    crop = view.crop
+    for frames in in_groups(video.frames(), video.size):
+        for frame, picture in zip(frames, view.pictures(frames), strict=True):
+            mask = frame.image().max(axis=2) > 40
+            changed = (picture != frame.region(crop, view.size)).any(axis=2)
+            mask[crop.y1 : crop.y2, crop.x1 : crop.x2] = changed
+            yield frame, mask
 
 
 def encoded(pictures: list[np.ndarray], fps: float, path: Path) -> Video:
@@ -66,8 +70,8 @@ def report_hidden(path: str, width: int | None, stills: int, scratch: Path) -> N
         source, boxes = dataset.open(video_id), dataset.boxes[dataset.boxes["video_id"] == video_id]
         video = at_width(source, width, scratch / f"{len(covered)}.mp4")
         view, crop = view_of(video), find_crop(video)
-        for frame in video.frames():
-            mask, own = altered(view, frame), boxes[boxes["frame"] == frame.index]
+        for frame, mask in altered(view, video):
+            own = boxes[boxes["frame"] == frame.index]
             for x1, y1, x2, y2 in (
                 own[CORNERS].to_numpy() * video.size[0] / source.size[0]
             ).round():
@@ -87,7 +91,7 @@ def report_hidden(path: str, width: int | None, stills: int, scratch: Path) -> N
 
 def lettered(clips: str, scratch: Path) -> Iterator[tuple[str, float, bool]]:
     """For each line: how long it shows, its opacity, and whether it was covered throughout."""
-    dataset, rng = load_dataset(clips), np.random.default_rng(0)
+    dataset, rng = load_dataset(clips), np.random.default_rng(1)
     for video_id in dataset.videos["video_id"][dataset.videos["frames"] >= FRAMES]:
         frames = [frame.image() for frame in dataset.open(video_id).frames_at(range(FRAMES))]
         for (spell, shares), opacity in product(SPELLS.items(), (1, 0.5)):
@@ -103,10 +107,10 @@ def lettered(clips: str, scratch: Path) -> Iterator[tuple[str, float, bool]]:
                 for frame, weight in zip(frames, weights, strict=True)
             ]
             video = encoded(pictures, FPS, scratch / f"{video_id} {spell} {opacity}.mp4")
-            view, shown = view_of(video), 0
-            for frame, share in zip(video.frames(), shares, strict=True):
+            shown = 0
+            for (_, changed), share in zip(altered(view_of(video), video), shares, strict=True):
                 # A covered pixel can equal the source's by chance, but not its neighbours too.
-                mask = cv2.dilate(altered(view, frame).view(np.uint8), np.ones((2, 2), np.uint8))
+                mask = cv2.dilate(changed.view(np.uint8), np.ones((2, 2), np.uint8))
                 shown += opacity * share >= LEAST_LEGIBLE_OPACITY and not mask[ink > 128].all()
             yield spell, opacity, not shown
 

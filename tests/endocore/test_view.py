@@ -1,3 +1,5 @@
+from functools import partial
+
 import cv2
 import numpy as np
 import pandas as pd
@@ -5,6 +7,7 @@ import pytest
 from support.recorders import FRAMES, SCREEN, colon, ink, paint, recording, room, visible, write
 
 from endocore.image.view import GREY, OUTSIDE_THE_BODY, Tally, covered, notice, view_of
+from endocore.parallel.lanes import in_groups
 from endocore.video import Crop, open_video, write_video
 
 pytestmark = pytest.mark.reads_text
@@ -25,6 +28,14 @@ def plain():
 def masks(video, indices):
     view = view_of(video)
     return [visible(view, frame) for frame in video.frames_at(indices)]
+
+
+def masks_by_groups(video, indices):
+    """As an overlay is made."""
+    view, found = view_of(video), []
+    for frames in in_groups(video.frames_at(indices), video.size):
+        found += map(partial(visible, view), frames, view.pictures(frames))
+    return found
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -125,8 +136,9 @@ def quick_clip(folder, pictures):
     return open_video(folder / "quick.mp4")
 
 
+@pytest.mark.parametrize("masks", [masks, masks_by_groups])
 @pytest.mark.slow
-def test_what_flashes_up_in_quick_motion_is_covered_and_nothing_else(tmp_path):
+def test_what_flashes_up_in_quick_motion_is_covered_and_nothing_else(tmp_path, masks):
     pictures, lettered, outside = panning(6), range(33, 37), range(63, 66)
     for index in lettered:
         pictures[index] = paint(pictures[index], NAME, WHITE)
@@ -135,8 +147,18 @@ def test_what_flashes_up_in_quick_motion_is_covered_and_nothing_else(tmp_path):
     for index, shown in enumerate(masks(quick_clip(tmp_path, pictures), range(28, 72)), 28):
         if index in lettered:
             assert not shown[NAME > 0].any()
-        else:
+        elif index not in (62, 66):  # a doubtful frame may follow its sure neighbour
             assert not shown.any() if index in outside else shown.all()
+
+
+@pytest.mark.parametrize("first", [38, 43])
+@pytest.mark.slow
+def test_a_panel_that_comes_within_a_group_of_frames_is_covered_from_its_first(tmp_path, first):
+    pictures = [picture.copy() for picture in panning(6)]
+    for picture in pictures[first : first + 50]:
+        picture[150:, :100] = 40, 180, 140
+    for index, shown in enumerate(masks_by_groups(quick_clip(tmp_path, pictures), range(60))):
+        assert shown.all() if index < first else not shown[152:, :98].any()
 
 
 @pytest.mark.slow

@@ -129,10 +129,10 @@ def room(rng, size=(288, 240)):
     return picture.clip(0, 255).astype(np.uint8)
 
 
-def visible(view, frame):
+def visible(view, frame, shown=None):
     """Which of a frame's pixels a view at the frame's own scale passes on unchanged."""
     crop, mask = view.crop, np.zeros(frame.size[::-1], bool)
-    shown = view.picture(frame)
+    shown = view.picture(frame) if shown is None else shown
     same = (shown == frame.region(crop, view.size)).all(axis=2)
     # A lone pixel of a grey bar can match by chance.
     same = cv2.morphologyEx(same.view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3))).view(bool)

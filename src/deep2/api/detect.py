@@ -57,6 +57,7 @@ from endocore.image.footage import Footage
 from endocore.io.files import file_digest, key_of, write_json
 from endocore.io.outputs import HeldOpenError, writing_result
 from endocore.io.tables import TableLike, read_table, write_table
+from endocore.parallel.lanes import in_groups, in_order
 from endocore.procedures.recording import Recording
 from endocore.procedures.spans import Span
 from endocore.procedures.store import (
@@ -177,7 +178,9 @@ def recordings_to_detect(given: Sequence[Path], has_rate: bool) -> dict[str, Pat
         # Results may lie in the folder of videos.
         own = [r for r in recordings_in(path, has_rate) if r[1] == path or not _is_overlay(r[1])]
         if not own:
-            raise InputError(f"{path}: holds no video. Check it; folders of frames need --fps.")
+            raise InputError(
+                f"{path}: holds no video. Check it. For a folder of frames, add --fps."
+            )
         found += own
     return by_id(found)
 
@@ -214,7 +217,7 @@ class _Job:
 
 def _page(run: Run, uncovered: bool) -> dict[str, Any]:
     runner = run.detector.runner
-    subtitle = f"At {run.point}; {runner.runtime}, {runner.precision}"
+    subtitle = f"Alerts at {run.point}. Run with {runner.runtime} at {runner.precision}."
     return {"subtitle": subtitle, "synthetic": run.detector.synthetic, "uncovered": uncovered}
 
 
@@ -343,10 +346,17 @@ def _detect_video(run: Run, job: _Job, store: Store, stored: Entry | None = None
             writing_overlay(staging / OVERLAY, video, layout.edges[0], *shown) as overlay,
         ):
             footage = Footage(overlay.view)
-            for frame, found in progress(pairs, f"Detecting in {video_id}", len(part)):
-                boxes.add(frame.index, found)
-                overlay.add(frame, procedure.add(frame.index, found))
-                footage.add(frame)
+
+            def record(group: list[tuple[Frame, Detections]]) -> None:
+                frames = [frame for frame, _ in group]
+                for frame, found in group:
+                    boxes.add(frame.index, found)
+                overlay.add(frames, [procedure.add(frame.index, found) for frame, found in group])
+                footage.add(frames)
+
+            counted = progress(pairs, f"Detecting in {video_id}", len(part))
+            # On a lane of its own, so that decoding never waits for it.
+            list(in_order(record, in_groups(counted, video.size), lanes=1, waiting=0))
         procedure.layout = replace(layout, stretches=footage.stretches(layout.edges[-1]))
         facts = replace(facts, left_out=tuple(dict.fromkeys([*facts.left_out, *decoded.left_out])))
 
@@ -367,7 +377,7 @@ def _refresh(run: Run, store: Store, entry: Entry) -> Entry:
     if entry.replay.is_current(run.replay_key(video_id), folder):
         return entry
     if LAYOUT not in entry.network.hashes:
-        raise InputError("its findings are an earlier release's, so name the video again")
+        raise InputError("an earlier release made its findings, so run the command on it again")
     layout, facts = _LAYOUTS.validate_json((folder / LAYOUT).read_bytes()), Facts.of(entry)
     # Stored predictions know only the videos that were named.
     can_draw = entry.recording.is_at_hand() and not isinstance(run.detector, StoredDetector)

@@ -59,10 +59,15 @@ class Detector(ABC):
         score, crop = self.scorer(video.path), self.crop_in(video)
         return {"detector": lambda frame: score(frame, crop)}
 
+    @property
+    def lanes(self) -> int:
+        """How many of one video's frames it can score at once."""
+        return 1 if self.remembers else self.runner.lanes
+
     def _scored(
         self, score: Callable[[Frame], tuple[Frame, Detections]], frames: Iterator[Frame]
     ) -> Iterator[tuple[Frame, Detections]]:
-        return in_order(score, frames, 1 if self.remembers else self.runner.lanes)
+        return in_order(score, frames, self.lanes)
 
     def follow(self, video: Video, frames: Iterator[Frame]) -> Iterator[tuple[Frame, Detections]]:
         """The boxes in frames of `video` that the caller decodes. Memory starts at the first."""

@@ -1,8 +1,8 @@
 """A model folder as a detector."""
 
-from collections.abc import Callable
-from concurrent.futures import Future
+from collections.abc import Callable, Iterator
 from functools import cache, partial
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +16,7 @@ from deep2.models.spec import ModelSpec
 from endocore.crop import find_crop
 from endocore.io.files import key_of
 from endocore.models.folder import read_card
+from endocore.parallel.lanes import in_groups, in_order
 from endocore.preprocess import Letterbox
 from endocore.runtime import Runner, StoredNetwork, start
 from endocore.video import Crop, Frame, Video
@@ -41,25 +42,20 @@ class FrameScorer:
     def __init__(self, runner: Runner, spec: ModelSpec, letterbox: Letterbox) -> None:
         self.runner, self.anchors, self.letterbox = runner, _anchors(spec), letterbox
         self.spec, self.state = spec, empty_state(spec)
-        self._latest: tuple[bytes, Future[Outputs]] = b"", Future()
 
     def score(self, frame: Frame) -> Detections:
         return self.score_square(self.letterbox.apply(frame))
 
     def score_square(self, square: np.ndarray) -> Detections:
-        return self.boxes(self.run(square) if self.state else self._run_if_new(square))
+        return self.boxes(self.run(square))
 
-    def _run_if_new(self, square: np.ndarray) -> Outputs:
-        """A frozen or doubled picture shares the pass of the one before, even one under way."""
-        pixels, (latest_pixels, outputs) = square.tobytes(), self._latest
-        if pixels != latest_pixels:
-            outputs = Future()
-            self._latest = pixels, outputs
-            try:
-                outputs.set_result(self.run(square))
-            except BaseException as error:  # raised below, here and in any lane that waits
-                outputs.set_exception(error)
-        return outputs.result()
+    def score_group(self, frames: list[Frame]) -> list[tuple[Frame, Detections]]:
+        """As `score`, step by step. A frozen or doubled picture shares the pass of the last."""
+        squares, outputs = list(map(self.letterbox.apply, frames)), list[Outputs]()
+        for before, square in pairwise([None, *squares]):
+            is_repeat = not self.state and before is not None and np.array_equal(before, square)
+            outputs.append(outputs[-1] if is_repeat else self.run(square))
+        return list(zip(frames, map(self.boxes, outputs), strict=True))
 
     def run(self, square: np.ndarray) -> Outputs:
         logits, offsets, *self.state = self.runner.run(square[None], *self.state)
@@ -97,10 +93,19 @@ class NetworkDetector(Detector):
 
         return score
 
+    def _scorer_of(self, video: Video) -> FrameScorer:
+        spec = self.card.model
+        return FrameScorer(self.runner, spec, Letterbox(self.crop_in(video), spec.size))
+
+    def follow(self, video: Video, frames: Iterator[Frame]) -> Iterator[tuple[Frame, Detections]]:
+        score, groups = self._scorer_of(video).score_group, in_groups(frames, video.size)
+        for group in in_order(score, groups, self.lanes, waiting=0):
+            yield from group
+
     def steps(self, video: Video) -> dict[str, Callable[[Any], Any]]:
-        letterbox = Letterbox(find_crop(video), self.card.model.size)
-        scorer = FrameScorer(self.runner, self.card.model, letterbox)
-        return {"preprocessing": letterbox.apply, "network": scorer.run, "the rest": scorer.boxes}
+        scorer = self._scorer_of(video)
+        preprocess = scorer.letterbox.apply
+        return {"preprocessing": preprocess, "network": scorer.run, "the rest": scorer.boxes}
 
 
 def _build(spec: ModelSpec) -> "nn.Module":

@@ -38,14 +38,18 @@ def drawn(
 
 
 class Overlay:
-    """Takes each frame with its alerting boxes. `pictures` has each finding's best, as a URI."""
+    """Takes frames with their alerting boxes. `pictures` has each finding's best, as a URI."""
 
     def __init__(self, writer: VideoWriter, view: View, start_s: float, banner: str) -> None:
         self._writer, self.view, self._start_s, self._banner = writer, view, start_s, banner
         self.pictures: dict[int, str] = {}
 
-    def add(self, frame: Frame, alerting: Alerting) -> None:
-        view, picture = self.view, self.view.picture(frame)
+    def add(self, frames: Sequence[Frame], alerts: Sequence[Alerting]) -> None:
+        for shown in zip(frames, self.view.pictures(frames), alerts, strict=True):
+            self._write(*shown)
+
+    def _write(self, frame: Frame, picture: np.ndarray, alerting: Alerting) -> None:
+        view = self.view
         overlaid = drawn(view, picture, alerting.boxes, alerting.findings, self._banner)
         self._writer.write(overlaid, frame.time_s - self._start_s)
         for place in alerting.best_so_far:

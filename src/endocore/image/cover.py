@@ -5,9 +5,10 @@ all over the recording, and are applied unchanged for as long as the frames have
 """
 
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import astuple, dataclass
 from functools import cached_property
+from itertools import takewhile
 from threading import Lock
 from typing import Protocol
 
@@ -17,9 +18,9 @@ import numpy as np
 from endocore.crop import crop_of, largest_channel
 from endocore.image import body
 from endocore.image.layout import Layout, Thumbnail, lasting_panels, layout_of, with_panels
-from endocore.image.text import PassingText, standing_text
+from endocore.image.text import CELL, PassingText, lettering_in, standing_text, with_rectangles
 from endocore.video import Crop, Frame, Video
-from endocore.video.frame import quick_resize
+from endocore.video.frame import quick_resize, resize
 
 FAR_FRAMES = 12
 NEAR_EVERY_S = 0.25
@@ -38,11 +39,27 @@ _SAME_LAYOUT_S, _SMALLEST_PANEL, _PLAIN_CHANGE = 0.07, 0.03, 50
 class Look:
     """What a frame shows of the body and of the recorder's layout."""
 
-    def __init__(self, frame: Frame, given: Crop | None, crop: Crop | None = None) -> None:
+    def __init__(
+        self,
+        frame: Frame,
+        given: Crop | None,
+        crop: Crop | None = None,
+        picture: np.ndarray | None = None,
+    ) -> None:
+        """`picture` is the frame's `crop`, from a caller that has it already."""
         self.frame, self._region = frame, given or Crop(0, 0, *frame.size)
-        self.index, self.time_s = frame.index, _time_of(frame)
-        self._small = frame.region(crop or self._region, (body.SIDE, body.SIDE))
-        self.score = body.tissue_score(self._small)
+        self.index, self.time_s, size = frame.index, _time_of(frame), (body.SIDE, body.SIDE)
+        self._small = (
+            frame.region(crop or self._region, size) if picture is None else resize(picture, size)
+        )
+
+    @cached_property
+    def score(self) -> float:
+        return body.tissue_score(self._small)
+
+    @property
+    def is_sure(self) -> bool:
+        return not body.SURELY_OUTSIDE < self.score < body.SURELY_INSIDE
 
     @cached_property
     def thumbnail(self) -> Thumbnail:
@@ -159,59 +176,90 @@ class Cover:
     ) -> None:
         self.crop, self._surroundings, self._given = crop, surroundings, given
         scale = min(_READING_SCALE * side, _READING_SIDE) / max(crop.width, crop.height)
-        self._size = max(1, round(crop.width * scale)), max(1, round(crop.height * scale))
+        across, down = np.round(np.multiply((crop.width, crop.height), scale) / CELL).clip(1) * CELL
+        self._size = int(across), int(down)
         self._stretches: deque[_Stretch] = deque(maxlen=_REMEMBERED_LAYOUTS)
         self._standing_text: dict[tuple[int, ...], list[Crop]] = {}
         self._passing_text, self._lock = PassingText(), Lock()
-        self._looked: Look | None = None
         self._checked: Look | None = None
-        self._masked: tuple[Frame, np.ndarray] | None = None
+        self._last_sure: list[Look] = []
+        self._latest: dict[Frame, np.ndarray | None] = {}
 
-    def _look(self, frame: Frame) -> Look:
-        if not self._looked or self._looked.frame is not frame:
-            self._looked = Look(frame, self._given, self.crop)
-        return self._looked
+    def mask(self, frame: Frame) -> np.ndarray | None:
+        """As `masks`, for one frame."""
+        return self.masks([frame])[0]
 
-    def is_outside(self, frame: Frame) -> bool:
-        """Whether the frame lies in a stretch that was filmed outside the body."""
-        with self._lock:
-            own = self._look(frame)
-            if not body.SURELY_OUTSIDE < own.score < body.SURELY_INSIDE:
-                return own.score <= body.SURELY_OUTSIDE
-            looks = sorted([own, *self._surroundings.near(own, self.crop)], key=lambda x: x.time_s)
-            marked = body.outside([one.time_s for one in looks], [one.score for one in looks])
-            return bool(marked[looks.index(own)])
+    def masks(
+        self, frames: Sequence[Frame], shown: Sequence[np.ndarray] | None = None
+    ) -> list[np.ndarray | None]:
+        """Marks the text and panels in each frame's `crop`, at the size of reading.
 
-    def mask(self, frame: Frame, shown: np.ndarray | None = None) -> np.ndarray:
-        """Marks the text and panels in the frame's `crop`, at the size of reading.
-
-        shown: the `crop` at the size at which it is shown, which may spare scaling it again.
+        A frame from a stretch that was filmed outside the body gets None.
+        shown: each `crop` at the size at which it is shown, which may spare scaling it again.
         """
         with self._lock:
-            if self._masked and self._masked[0] is frame:
-                return self._masked[1]
-            mask = self._stretch_of(frame).mask
-            if shown is not None and shown.shape[1] >= self._size[0]:
-                picture = quick_resize(shown, self._size)
+            if not self._latest.keys() >= set(frames):
+                if shown and shown[0].shape[1] >= self._size[0]:
+                    pictures = [quick_resize(picture, self._size) for picture in shown]
+                else:
+                    pictures = [one.region(self.crop, self._size, quick_resize) for one in frames]
+                self._latest = dict.fromkeys(frames) | self._masks_inside(frames, pictures)
+            return [self._latest[frame] for frame in frames]
+
+    def _masks_inside(
+        self, frames: Sequence[Frame], pictures: Sequence[np.ndarray]
+    ) -> dict[Frame, np.ndarray]:
+        """Each step takes all the frames before the next begins, which suits small networks."""
+        picture_of = dict(zip(frames, pictures, strict=True))
+        looks = [Look(frame, self._given, self.crop, picture_of[frame]) for frame in frames]
+        at_hand = [*self._last_sure, *looks]
+        inside = [look for look in looks if not self._is_outside(look, at_hand)]
+        self._last_sure = [look for look in at_hand if look.is_sure][-1:]
+        odds = [lettering_in(picture_of[look.frame]) for look in inside]
+        masks = {}
+        for look, lettering, stretch in zip(inside, odds, self._stretches_of(inside), strict=True):
+            picture, mask = picture_of[look.frame], stretch.mask
+            text = self._passing_text.rectangles(picture, lettering, look.time_s, mask)
+            masks[look.frame] = with_rectangles(mask, text)
+        return masks
+
+    def _is_outside(self, own: Look, at_hand: list[Look]) -> bool:
+        if own.is_sure:
+            return own.score <= body.SURELY_OUTSIDE
+        gaps = [one.time_s - own.time_s for one in at_hand if one.is_sure]
+        sides = {np.sign(gap) for gap in gaps if abs(gap) < NEAR_EVERY_S}
+        near = [] if sides >= {-1, 1} else self._surroundings.near(own, self.crop)
+        looks = sorted([*at_hand, *near], key=lambda one: one.time_s)
+        marked = body.outside([one.time_s for one in looks], [one.score for one in looks])
+        return bool(marked[looks.index(own)])
+
+    def _stretches_of(self, looks: list[Look]) -> Iterator[_Stretch]:
+        """A layout that holds at both ends of a moment held all through it."""
+        while looks:
+            since_s = self._checked.time_s if self._checked else np.inf
+            moment = list(takewhile(lambda x, s=since_s: 0 <= x.time_s - s <= NEAR_EVERY_S, looks))
+            if len(moment) > 1 and self._is_as_before(moment[-1]):
+                self._checked = moment[-1]
+                yield from [self._stretches[0]] * len(moment)
             else:
-                picture = frame.region(self.crop, self._size, quick_resize)
-            if text := self._passing_text.rectangles(picture, _time_of(frame), mask):
-                mask = _with_rectangles(mask, text)
-            self._masked = frame, mask
-            return mask
+                yield from map(self._stretch_of, moment or looks[:1])
+            looks = looks[len(moment) or 1 :]
+
+    def _is_as_before(self, look: Look) -> bool:
+        own = look.thumbnail
+        return bool(self._stretches) and self._stretches[0].layout.holds(own, own.panels)
 
     def _known(self, own: Thumbnail, panels: np.ndarray) -> _Stretch | None:
         return next((one for one in self._stretches if one.layout.holds(own, panels)), None)
 
-    def _stretch_of(self, frame: Frame) -> _Stretch:
-        look = self._look(frame)
+    def _stretch_of(self, look: Look) -> _Stretch:
         if self._checked and look.follows(self._checked):
             return self._stretches[0]
         self._checked, own = look, look.thumbnail
-        if self._stretches and self._stretches[0].layout.holds(own, own.panels):
+        if self._is_as_before(look):
             return self._stretches[0]
         far = _inside(self._surroundings.far)
-        panels = own.panels
+        panels, frame = own.panels, look.frame
         # Near frames cost a seek, so a frame that agrees with all the far ones does without.
         if not all(with_panels(panels, [other.thumbnail for other in far])):
             near = self._surroundings.near(look, self.crop)
@@ -227,7 +275,7 @@ class Cover:
             layout = layout_of(own, panels, [other.thumbnail for other in alike])
             self._passing_text.read_anew()
             text = self._standing_text_of([other.frame for other in alike])
-            stretch = _Stretch(layout, _with_rectangles(self._at_reading_size(layout, frame), text))
+            stretch = _Stretch(layout, with_rectangles(self._at_reading_size(layout, frame), text))
         self._stretches.appendleft(stretch)
         return stretch
 
@@ -246,10 +294,3 @@ class Cover:
             pictures = [frame.region(self.crop, self._size) for frame in chosen]
             self._standing_text = {key: standing_text(pictures)}
         return self._standing_text.get(key, [])
-
-
-def _with_rectangles(mask: np.ndarray, rectangles: Sequence[Crop]) -> np.ndarray:
-    marked = mask.copy()
-    for rectangle in rectangles:
-        marked[rectangle.y1 : rectangle.y2, rectangle.x1 : rectangle.x2] = True
-    return marked

@@ -1,5 +1,6 @@
 """Which stretches of a procedure were filmed inside the body, and which of those are clear."""
 
+from collections.abc import Iterable
 from itertools import pairwise
 
 import cv2
@@ -38,11 +39,11 @@ def detail_of(picture: np.ndarray) -> float:
 
 def look_at(cover: Cover, frame: Frame) -> int:
     """OUTSIDE, DARK, UNCLEAR or CLEAR, whether or not the frame is shown covered."""
-    if cover.is_outside(frame):
+    if (mask := cover.mask(frame)) is None:
         return OUTSIDE
     picture = Letterbox(cover.crop, SIDE).picture(frame)
     # Letters are sharp too.
-    picture[cv2.resize(cover.mask(frame).view(np.uint8), picture.shape[1::-1]) > 0] = 0
+    picture[cv2.resize(mask.view(np.uint8), picture.shape[1::-1]) > 0] = 0
     if (largest_channel(picture) > _DARK).mean() < _MOST_LIT_IN_DARK:
         return DARK
     return CLEAR if detail_of(picture) >= LEAST_DETAIL else UNCLEAR
@@ -72,11 +73,12 @@ class Footage:
         self._times: list[float] = []
         self._looks: list[int] = []
 
-    def add(self, frame: Frame) -> None:
-        ticks = [int(t * LOOKS_PER_SECOND + 0.01) for t in (*self._times[-1:], frame.time_s)]
-        if len(ticks) == 1 or ticks[0] < ticks[1]:
-            self._times.append(frame.time_s)
-            self._looks.append(look_at(self._cover, frame))
+    def add(self, frames: Iterable[Frame]) -> None:
+        for frame in frames:
+            ticks = [int(t * LOOKS_PER_SECOND + 0.01) for t in (*self._times[-1:], frame.time_s)]
+            if len(ticks) == 1 or ticks[0] < ticks[1]:
+                self._times.append(frame.time_s)
+                self._looks.append(look_at(self._cover, frame))
 
     def stretches(self, end_s: float) -> list[tuple[float, float, int]]:
         return settled_stretches(np.array([*self._times, end_s]), np.array(self._looks))

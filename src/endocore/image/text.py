@@ -1,8 +1,13 @@
-"""Finds the rectangles of a picture that hold text, with PP-OCR's trained networks."""
+"""Finds the rectangles of a picture that hold text.
+
+PP-OCR's networks are slow, so only some frames are read by them whole. Every frame goes through a
+small network of our own, which knows plain lettering and says where else they should look
+(scripts/build_lettering_model.py).
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from importlib.metadata import distribution
 from pathlib import Path
 
@@ -13,6 +18,9 @@ from endocore.crop import largest_channel
 from endocore.runtime.runner import Run
 from endocore.video import Crop
 
+LETTERING = Path(__file__).with_name("lettering.onnx")
+# The width and height in pixels of the cells that it judges.
+CELL = (16, 8)
 _DETECTOR, _READER = "PP-OCRv6_det_small.onnx", "PP-OCRv6_rec_small.onnx"
 _STRIDE = 32
 # The detector marks the middle of a line. A mark is where it gives more than this chance.
@@ -30,29 +38,39 @@ _LETTERS, _LETTERS_IN_A_PART = 2, 3
 
 # A whole picture is read once a second. Where only a frame a second is shown, it is one in five.
 _READ_EVERY_S, _READ_EVERY_FRAMES = 1.0, 5
-# The window, in pixels, on which the detector takes a quick look at new strokes.
+# The window, in pixels, on which the detector takes a quick look at new lettering.
 _WINDOW = (192, 64)
 _MOST_WINDOWS = 2
-# Strokes are counted in cells of this size. High contrast adds little, or glints would lead.
-_CELL = 8
-_WEIGHTS = np.interp(np.arange(256), [0, 20, 120], [0, 20, 40]).astype(np.uint8)
-# The gain in strokes at which a word's worth of cells is looked at, and the sum that earns a second
-# look.
-_NEW_STROKES, _MANY_STROKES = 5, 12
-# Moving glints often gain less than this, so such places get a look only every so often.
-_PLAINLY_NEW, _FAINT_EVERY_S = 11, 0.06
+# A cell gets a look when its log odds rise by this much, from those at its last look or from the
+# least that count.
+_RISE, _LEAST_ODDS = 2.0, -2.0
+# Two cells with these log odds are text whatever the detector says, as it misses faint lines. Their
+# line runs on through the cells that have the lower odds.
+_SURE_ODDS, _LINE_ODDS = 6.0, 1.0
 # The correlation below which a rectangle no longer holds what was read in it.
 _SAME_PATTERN = 0.5
 # Pixels by which two readings of one line differ. Its margin is wider.
 _JITTER = 2
 
 
+def _compiled(file: Path, shape: tuple[int, ...] = ()) -> Run:
+    from endocore.runtime.openvino_cpu import compile_graph, quickest_precision
+
+    return compile_graph(file.read_bytes(), {}, quickest_precision(), shape=shape)
+
+
 @cache
 def _network(name: str) -> Run:
-    from endocore.runtime.openvino_cpu import compile_graph
+    return _compiled(Path(str(distribution("rapidocr").locate_file(f"rapidocr/models/{name}"))))
 
-    path = distribution("rapidocr").locate_file(f"rapidocr/models/{name}")
-    return compile_graph(Path(str(path)).read_bytes(), {})
+
+_compiled_for_shape = lru_cache(maxsize=16)(_compiled)
+
+
+def lettering_in(picture: np.ndarray) -> np.ndarray:
+    """The log odds that each cell of an RGB picture holds letters. Its sides are whole cells."""
+    by_fours = picture.reshape(1, len(picture), -1, 12)
+    return _compiled_for_shape(LETTERING, by_fours.shape)(by_fours)[0][0]
 
 
 def _run(name: str, picture: np.ndarray, multiple: tuple[int, int]) -> np.ndarray:
@@ -122,7 +140,7 @@ def _continues(mark: Crop, line: Crop) -> bool:
 
 def _to_its_ends(line: Crop, picture: np.ndarray) -> Crop:
     """The line with the letters that the detector missed at its ends, by their equal strokes."""
-    strokes = _strokes(picture[line.y1 : line.y2]).mean(axis=0)
+    strokes = strokes_of(picture[line.y1 : line.y2]).mean(axis=0)
     inked = np.flatnonzero(strokes > 0.6 * np.quantile(strokes[line.x1 : line.x2], 0.75))
     left, right, step = line.x1, line.x2, min(2 * line.height, _SHORT_PIXELS)
     for _ in range(_MOST_MISSED):
@@ -182,8 +200,8 @@ def standing_text(pictures: list[np.ndarray]) -> list[Crop]:
     median, lines = _median(list(pictures)), []
     for line in text_in(median):
         # Text that only a few of them hold leaves a ghost in the median, with its ends missing.
-        ghost = _strokes(_cut(median, line))
-        held = [_likeness(_strokes(_cut(picture, line)), ghost) for picture in pictures]
+        ghost = strokes_of(_cut(median, line))
+        held = [_likeness(strokes_of(_cut(picture, line)), ghost) for picture in pictures]
         if np.quantile(held, 0.3) > _SAME_PATTERN / 2:
             lines.append(line)
     return lines
@@ -204,81 +222,85 @@ class _Line:
     rectangle: Crop
     strokes: np.ndarray
 
-    def is_in(self, strokes: np.ndarray) -> bool:
-        return _likeness(_cut(strokes, self.rectangle), self.strokes) > _SAME_PATTERN
+    @classmethod
+    def of(cls, rectangle: Crop, picture: np.ndarray) -> "_Line":
+        return cls(rectangle, strokes_of(_cut(picture, rectangle)))
+
+    def is_in(self, picture: np.ndarray) -> bool:
+        return _likeness(strokes_of(_cut(picture, self.rectangle)), self.strokes) > _SAME_PATTERN
 
 
 class PassingText:
     """Follows text that comes and goes in the frames of one video.
 
-    The detector is slow, so it reads a whole picture once a second, and when a caption appears. In
-    between it looks only at small windows in which there are new strokes.
+    The detector reads a whole picture once a second, and when a caption appears. In between it
+    looks only at small windows in which there is new lettering.
     """
 
     def __init__(self) -> None:
         self._lines: list[_Line] = []
-        self._read_s = self._faint_s = -np.inf
+        self._read_s = -np.inf
         self._unread = 0
-        # How many strokes each cell may have, as the detector has seen them and found no text.
-        self._cleared = np.zeros(0, np.uint8)
+        # How much lettering each cell may seem to have, as the detector has seen it and found none.
+        self._cleared = np.zeros((1, 1), np.float32)
 
     def read_anew(self) -> None:
         """Makes the next picture one that is read whole."""
         self._read_s = -np.inf
 
-    def rectangles(self, picture: np.ndarray, time_s: float, covered: np.ndarray) -> list[Crop]:
+    def rectangles(
+        self, picture: np.ndarray, lettering: np.ndarray, time_s: float, covered: np.ndarray
+    ) -> list[Crop]:
         """The text in a frame's picture. `covered` marks the pixels that need no watching."""
-        strokes = _strokes(picture)
-        kept = [line for line in self._lines if line.is_in(strokes)]
-        density = _density(strokes, covered, kept)
-        if not self._cleared.size:
-            self._cleared = np.zeros_like(density)
-        read = self._new_text(picture, density, covered, time_s)
+        kept = [line for line in self._lines if line.is_in(picture)]
+        followed = with_rectangles(covered, [line.rectangle for line in kept])
+        read = _sure_lines(lettering, _cells_of(followed))
+        read += self._new_text(picture, lettering, with_rectangles(followed, read))
         known = [line.rectangle for line in self._lines]
         # A caption may have more lines than the windows reach. A clock that ticks brings none.
         is_caption = any(not any(_touch(box, old) for old in known) for box in read)
         self._unread += 1
         wait_s = _READ_EVERY_S * (1 if self._unread >= _READ_EVERY_FRAMES else _READ_EVERY_FRAMES)
         is_due = is_caption or not abs(time_s - self._read_s) < wait_s
-        read += text_in(picture, covered) if is_due else []
+        read += text_in(picture, followed) if is_due else []
         if read := [box for box in read if not _is_covered(box, covered)]:
             # A line that is still there stays covered, even where the detector misses it now.
             kept = [line for line in kept if not any(_holds(box, line.rectangle) for box in read)]
             read = [box for box in read if not any(_holds(line.rectangle, box) for line in kept)]
-            kept += [_Line(box, _cut(strokes, box)) for box in read]
+            kept += [_Line.of(box, picture) for box in read]
         if is_due:
             self._read_s, self._unread = time_s, 0
-            self._cleared = _density(strokes, covered, kept)
         self._lines = kept
         return [line.rectangle for line in kept]
 
     def _new_text(
-        self, picture: np.ndarray, density: np.ndarray, covered: np.ndarray, time_s: float
+        self, picture: np.ndarray, lettering: np.ndarray, covered: np.ndarray
     ) -> list[Crop]:
-        """The lines that run through the places where strokes have appeared, if they are text."""
+        """The lines that run through the cells where lettering has appeared, if they are text."""
+        seen = np.maximum(lettering - _LEAST_ODDS, 0)
+        # Letters raise the odds of the cells beside them too.
+        seen[cv2.dilate(_cells_of(covered).astype(np.uint8), np.ones((3, 3), np.uint8)) > 0] = 0
         # What was cleared may move by a cell or two, and stays cleared only while it is there.
-        self._cleared = np.minimum(density, cv2.dilate(self._cleared, np.ones((5, 5), np.uint8)))
+        self._cleared = np.minimum(seen, cv2.dilate(self._cleared, np.ones((5, 3), np.uint8)))
         (height, width), (across, down) = picture.shape[:2], _WINDOW
-        lines, takes_faint = [], not abs(time_s - self._faint_s) < _FAINT_EVERY_S
+        lines = []
         for _ in range(_MOST_WINDOWS):
-            _, gain, _, (column, row) = cv2.minMaxLoc(density - self._cleared)
-            if gain < (_NEW_STROKES if takes_faint else _PLAINLY_NEW):
+            _, rise, _, (column, row) = cv2.minMaxLoc(seen - self._cleared)
+            if rise < _RISE:
                 break
-            if gain < _PLAINLY_NEW:
-                self._faint_s, takes_faint = time_s, time_s - self._faint_s > 2 * _FAINT_EVERY_S
-            left = max(0, min(column * _CELL - across // 2, width - across))
-            top = max(0, min(row * _CELL - down // 2, height - down))
+            left = max(0, min(column * CELL[0] + (CELL[0] - across) // 2, width - across))
+            top = max(0, min(row * CELL[1] + (CELL[1] - down) // 2, height - down))
             # Text that is covered already would be found again, beside every passing glint.
             strip, side = picture[top : top + down].copy(), max(width, height)
             strip[covered[top : top + down]] = cv2.mean(strip)[:3]
-            for rendered in _RENDERINGS[: 1 + (density[row, column] >= _MANY_STROKES)]:
+            for rendered in _RENDERINGS[: 1 + (lettering[row, column] >= _LINE_ODDS)]:
                 if found := text_in(rendered(strip[:, left : left + across]), part_of=side):
                     places = [(box, left) for box in found]
                     places += [(box, 0) for box in text_in(rendered(strip), part_of=side)]
                     lines += [Crop(b.x1 + x, b.y1 + top, b.x2 + x, b.y2 + top) for b, x in places]
                     break
-            cells = np.s_[max(0, row - 2) : row + 3, left // _CELL : (left + across) // _CELL]
-            self._cleared[cells] = density[cells]
+            cells = np.s_[max(0, row - 2) : row + 3, left // CELL[0] : (left + across) // CELL[0]]
+            self._cleared[cells] = seen[cells]
         # A window may have cut a line short.
         return [_to_its_ends(line, picture) for line in lines]
 
@@ -292,7 +314,23 @@ def _as_ink(picture: np.ndarray) -> np.ndarray:
 _RENDERINGS: list[Callable[[np.ndarray], np.ndarray]] = [np.asarray, _as_ink]
 
 
-def _strokes(picture: np.ndarray) -> np.ndarray:
+def _sure_lines(lettering: np.ndarray, covered: np.ndarray) -> list[Crop]:
+    """The lines of lettering that has no need of the detector, and is not yet covered."""
+    if not (is_new := (lettering >= _SURE_ODDS) & ~covered).any():
+        return []
+    # One more cell at each end bridges the spaces, and holds a letter that was missed.
+    marked = cv2.dilate((lettering > _LINE_ODDS).view(np.uint8), np.ones((1, 3), np.uint8))
+    _, labels, stats, _ = cv2.connectedComponentsWithStats(marked)
+    counts = np.bincount(labels[lettering >= _SURE_ODDS], minlength=len(stats))
+    cell, lines = np.array(CELL), []
+    for label in np.unique(labels[is_new & (counts[labels] > 1)]):
+        corner, size, margin = stats[label, :2] * cell, stats[label, 2:4] * cell, (0, cell[1] // 2)
+        edges = np.clip([corner - margin, corner + size + margin], 0, labels.shape[::-1] * cell)
+        lines.append(Crop(*edges.ravel().tolist()))
+    return lines
+
+
+def strokes_of(picture: np.ndarray) -> np.ndarray:
     """By how much thin, upright things stand out, whether bright or dark."""
     closed, opened = (
         cv2.morphologyEx(picture, operation, np.ones((1, 7), np.uint8))
@@ -314,9 +352,12 @@ def _is_covered(box: Crop, covered: np.ndarray) -> bool:
     return bool(_cut(covered, box)[_JITTER:-_JITTER, 2 * _JITTER : -2 * _JITTER].all())
 
 
-def _density(strokes: np.ndarray, covered: np.ndarray, lines: list[_Line]) -> np.ndarray:
-    """For each cell, the mean contrast of the uncovered strokes in a word's length around it."""
-    free = cv2.copyTo(cv2.LUT(strokes, _WEIGHTS), (~covered).view(np.uint8))
-    for line in lines:
-        _cut(free, line.rectangle)[:] = 0
-    return np.ascontiguousarray(cv2.blur(free, (5 * _CELL, _CELL + 2))[::_CELL, ::_CELL])
+def _cells_of(mask: np.ndarray) -> np.ndarray:
+    return mask[CELL[1] // 2 :: CELL[1], CELL[0] // 2 :: CELL[0]]
+
+
+def with_rectangles(mask: np.ndarray, rectangles: list[Crop]) -> np.ndarray:
+    marked = mask.copy() if rectangles else mask
+    for rectangle in rectangles:
+        marked[rectangle.y1 : rectangle.y2, rectangle.x1 : rectangle.x2] = True
+    return marked

@@ -1,6 +1,7 @@
 """What people are shown of a recording: each pixel as filmed, or under flat grey."""
 
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -75,24 +76,32 @@ class View(Letterbox):
 
     def hidden(self, frame: Frame) -> str:
         """Why the frame is hidden, or "" if it is shown."""
-        return OUTSIDE_THE_BODY if not self.uncovered and self.cover.is_outside(frame) else ""
+        return OUTSIDE_THE_BODY if not self.uncovered and self.cover.mask(frame) is None else ""
 
     def picture(self, frame: Frame) -> np.ndarray:
         """The RGB picture to show. One that is hidden or uncovered says so on its face."""
-        self.tally.pictures += 1
-        if reason := self.hidden(frame):
-            self.tally.hidden += 1
-            return notice(self.size, f"Hidden: {reason}")
-        picture = frame.region(self.crop, self.size, quick_resize)
+        return self.pictures([frame])[0]
+
+    def pictures(self, frames: Sequence[Frame]) -> list[np.ndarray]:
+        """As `picture`, for some frames in order. That is quicker than one by one."""
+        self.tally.pictures += len(frames)
+        pictures = [frame.region(self.crop, self.size, quick_resize) for frame in frames]
         if self.uncovered:
-            self.tally.uncovered += 1
-            return _stamped(picture)
-        mask = self.cover.mask(frame, picture).view(np.uint8)
-        if share := cv2.countNonZero(mask) / mask.size:
+            self.tally.uncovered += len(frames)
+            return list(map(_stamped, pictures))
+        return list(map(self._under, self.cover.masks(frames, pictures), pictures))
+
+    def _under(self, mask: np.ndarray | None, picture: np.ndarray) -> np.ndarray:
+        if mask is None:
+            self.tally.hidden += 1
+            return notice(self.size, f"Hidden: {OUTSIDE_THE_BODY}")
+        if share := np.count_nonzero(mask) / mask.size:
             self.tally.covered_sum += share
             self.tally.covered_most = max(self.tally.covered_most, share)
-            shown_mask = cv2.resize(mask, self.size, interpolation=cv2.INTER_NEAREST_EXACT)
-            cv2.copyTo(np.full_like(picture, GREY), shown_mask, picture)
+            shown = cv2.resize(
+                mask.view(np.uint8), self.size, interpolation=cv2.INTER_NEAREST_EXACT
+            )
+            cv2.copyTo(np.full_like(picture, GREY), shown, picture)
         return picture
 
 

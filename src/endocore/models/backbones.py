@@ -68,4 +68,6 @@ class ScalePixels(nn.Module):
             self.register_buffer(name, values.view(1, 3, 1, 1) * 255)
 
     def forward(self, images: Tensor) -> Tensor:
-        return (images.permute(0, 3, 1, 2).to(self.mean.dtype) - self.mean) / self.std
+        scaled = (images.to(self.mean.dtype) - self.mean.flatten()) / self.std.flatten()
+        # Done last, the change of axes costs OpenVINO nothing.
+        return scaled.permute(0, 3, 1, 2)

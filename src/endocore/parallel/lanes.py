@@ -5,6 +5,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
 from typing import TypeVar
 
 ItemT = TypeVar("ItemT")
@@ -12,6 +13,9 @@ ResultT = TypeVar("ResultT")
 
 # Decoders deliver frames in bursts, which a few waiting items smooth out.
 WAITING_ITEMS = 4
+# A small network is up to twice as quick while its weights stay in the processor's cache, so frames
+# go through each step in groups. Large frames go in smaller ones, which bounds the memory.
+_GROUP_FRAMES, _GROUP_PIXELS = 12, 12 * 1920 * 1080
 
 
 def usable_cores() -> int:
@@ -21,8 +25,19 @@ def usable_cores() -> int:
     return min(cores, int(share) or cores) if share.isdecimal() else cores
 
 
+def in_groups(items: Iterable[ItemT], frame_size: tuple[int, int]) -> Iterator[list[ItemT]]:
+    """Items that each hold a frame of this size, in the groups that a network should take."""
+    count = max(1, min(_GROUP_FRAMES, _GROUP_PIXELS // (frame_size[0] * frame_size[1])))
+    rest = iter(items)
+    while group := list(islice(rest, count)):
+        yield group
+
+
 def in_order(
-    work: Callable[[ItemT], ResultT], items: Iterable[ItemT], lanes: int
+    work: Callable[[ItemT], ResultT],
+    items: Iterable[ItemT],
+    lanes: int,
+    waiting: int = WAITING_ITEMS,
 ) -> Iterator[ResultT]:
     """`map(work, items)` on `lanes` threads, while the caller's thread draws the next items.
 
@@ -33,7 +48,7 @@ def in_order(
     try:
         for item in items:
             pending.append(pool.submit(work, item))
-            if len(pending) > lanes + WAITING_ITEMS:
+            if len(pending) > lanes + waiting:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

@@ -103,10 +103,10 @@ def openvino_runner(
 
 
 def _openvino(stored: StoredNetwork, precision: str, serial: bool, packaged: bool) -> Runner:
-    from endocore.runtime.openvino_cpu import has_bf16
+    from endocore.runtime.openvino_cpu import has_bf16, quickest_precision
 
     if precision == "auto":
-        precision = "bf16" if has_bf16() else "fp32"
+        precision = quickest_precision()
     elif precision == "bf16" and not has_bf16():
         raise InputError("Precision `bf16`: this processor lacks it. Use --precision fp32.")
     weights = read_arrays(stored.folder, stored.card)

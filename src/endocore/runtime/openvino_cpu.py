@@ -1,7 +1,7 @@
 """Runs ONNX graphs on the CPU through OpenVINO."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from queue import SimpleQueue
 
@@ -27,16 +27,22 @@ def has_bf16() -> bool:
     return "BF16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
 
+def quickest_precision() -> str:
+    return "bf16" if has_bf16() else "fp32"
+
+
 def compile_graph(
     graph: bytes,
     weights: Mapping[str, np.ndarray],
     precision: str = "fp32",
     lanes: int = 1,
     threads: int = 1,
+    shape: Sequence[int] = (),
 ) -> Run:
     """A function that runs the graph.
 
     `weights` fill the graph's inputs of the same names. The lanes share `threads`.
+    `shape` fixes that of a graph's only input, which can make it several times as quick.
     """
     model = _core().read_model(graph)
     for parameter in model.get_parameters():
@@ -45,6 +51,8 @@ def compile_graph(
             values = weights[name].astype(place.get_element_type().to_dtype(), copy=False)
             place.replace(openvino.op.Constant(values).output(0))
             model.remove_parameter(parameter)
+    if shape:
+        model.reshape(list(shape))
     settings = {
         "INFERENCE_PRECISION_HINT": _HINTS[precision],
         "NUM_STREAMS": lanes,
