@@ -15,6 +15,9 @@ from deep2.models.network import DetectorNetwork
 BACKGROUND, UNDECIDED = -1, -2
 POSITIVE_IOU, NEGATIVE_IOU = 0.5, 0.4
 CANDIDATES_PER_LEVEL = 9
+# In pixels. A smaller box is taught to as many anchors as one with this half side, since fused
+# boxes score by how many anchors agree.
+LEAST_REACH = 12
 NORMALISER_MOMENTUM = 0.1
 
 
@@ -31,8 +34,8 @@ def match_by_iou(truth: Tensor, anchors: Tensor) -> Tensor:
 def match_adaptively(truth: Tensor, anchors: Tensor, level_sizes: list[int]) -> Tensor:
     """ATSS (Zhang et al., CVPR 2020): each box sets its own IoU bar from its nearest anchors."""
     overlaps = iou(truth[:, None], box_convert(anchors, "cxcywh", "xyxy"))
-    centres = anchors[None, :, :2]
-    distances = (centres - (truth[:, None, :2] + truth[:, None, 2:]) / 2).norm(dim=2)
+    shifts = anchors[None, :, :2] - (truth[:, None, :2] + truth[:, None, 2:]) / 2
+    distances = shifts.norm(dim=2)
     starts = np.cumsum([0, *level_sizes])
     nearest = torch.cat(
         [
@@ -44,7 +47,8 @@ def match_adaptively(truth: Tensor, anchors: Tensor, level_sizes: list[int]) -> 
     near_overlaps = overlaps.gather(1, nearest)
     bar = near_overlaps.mean(dim=1, keepdim=True) + near_overlaps.std(dim=1, keepdim=True)
     chosen = torch.zeros_like(overlaps, dtype=torch.bool).scatter(1, nearest, near_overlaps >= bar)
-    chosen &= ((centres > truth[:, None, :2]) & (centres < truth[:, None, 2:])).all(dim=2)
+    reach = ((truth[:, None, 2:] - truth[:, None, :2]) / 2).clamp(min=LEAST_REACH)
+    chosen &= (shifts.abs() < reach).all(dim=2)
     # A polyp smaller than the stride may hold no anchor's centre.
     chosen.scatter_(1, (overlaps - 1e-4 * distances).argmax(dim=1, keepdim=True), True)
     best, matches = torch.where(chosen, overlaps, -1.0).max(dim=0)
@@ -73,8 +77,11 @@ class DetectionLoss:
         kind: Literal["focal", "quality"],
         alpha: float,
         gamma: float,
+        side: int | None = None,
     ) -> None:
-        levels = anchors_by_level(network.spec)
+        """`side` is that of the training samples, where it is not the network's own size."""
+        spec = network.spec
+        levels = anchors_by_level(spec.model_copy(update={"size": side or spec.size}))
         self.anchors = torch.from_numpy(np.concatenate(levels))
         self.level_sizes = [len(level) for level in levels]
         self.network, self.kind, self.alpha, self.gamma = network, kind, alpha, gamma
