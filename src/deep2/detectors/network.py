@@ -51,9 +51,10 @@ class FrameScorer:
 
     def score_group(self, frames: list[Frame]) -> list[tuple[Frame, Detections]]:
         """As `score`, step by step. A frozen or doubled picture shares the pass of the last."""
-        squares, outputs = list(map(self.letterbox.apply, frames)), list[Outputs]()
-        for before, square in pairwise([None, *squares]):
-            is_repeat = not self.state and before is not None and np.array_equal(before, square)
+        squares = list(map(self.letterbox.apply, frames))
+        outputs = [self.run(squares[0])]
+        for before, square in pairwise(squares):
+            is_repeat = not self.state and np.array_equal(before, square)
             outputs.append(outputs[-1] if is_repeat else self.run(square))
         return list(zip(frames, map(self.boxes, outputs), strict=True))
 

@@ -8,7 +8,6 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import astuple, dataclass
 from functools import cached_property
-from itertools import takewhile
 from threading import Lock
 from typing import Protocol
 
@@ -237,7 +236,8 @@ class Cover:
         """A layout that holds at both ends of a moment held all through it."""
         while looks:
             since_s = self._checked.time_s if self._checked else np.inf
-            moment = list(takewhile(lambda x, s=since_s: 0 <= x.time_s - s <= NEAR_EVERY_S, looks))
+            is_near = [0 <= look.time_s - since_s <= NEAR_EVERY_S for look in looks]
+            moment = looks[: [*is_near, False].index(False)]
             if len(moment) > 1 and self._is_as_before(moment[-1]):
                 self._checked = moment[-1]
                 yield from [self._stretches[0]] * len(moment)

@@ -320,7 +320,8 @@ def _sure_lines(lettering: np.ndarray, covered: np.ndarray) -> list[Crop]:
         return []
     # One more cell at each end bridges the spaces, and holds a letter that was missed.
     marked = cv2.dilate((lettering > _LINE_ODDS).view(np.uint8), np.ones((1, 3), np.uint8))
-    _, labels, stats, _ = cv2.connectedComponentsWithStats(marked)
+    _, found, stats, _ = cv2.connectedComponentsWithStats(marked)
+    labels = np.asarray(found, np.int32)
     counts = np.bincount(labels[lettering >= _SURE_ODDS], minlength=len(stats))
     cell, lines = np.array(CELL), []
     for label in np.unique(labels[is_new & (counts[labels] > 1)]):
