@@ -72,7 +72,8 @@ def score_square(
 
 
 class OwnDetector(NetworkDetector):
-    steps = Detector.steps
+    # The parent's own ways bypass `scorer`, and suit only our networks.
+    follow, steps = Detector.follow, Detector.steps
 
     def __init__(self, card: DetectorCard, network: nn.Module) -> None:
         super().__init__(card, Runner(network, "torch", "fp32"))
