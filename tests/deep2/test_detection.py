@@ -16,7 +16,7 @@ from endocore.crop import find_crop
 from endocore.errors import InputError
 from endocore.preprocess import Letterbox
 from endocore.runtime import Runner
-from endocore.video import Crop, open_video, write_video
+from endocore.video import Crop, Frame, open_video, write_video
 
 pytestmark = pytest.mark.slow
 
@@ -138,12 +138,12 @@ def test_a_repeated_picture_takes_no_second_pass_unless_the_model_remembers():
         return [logits, np.zeros((1, count, 4), np.float32), *state]
 
     squares = [np.full((32, 32, 3), level, np.uint8) for level in (1, 1, 1, 9, 9, 1)]
-    found = []
+    frames, found = list(map(Frame.from_image, squares)), []
     for memory, expected in [((), [1, 9, 1]), ((32,), [1, 1, 1, 9, 9, 1])]:
         spec = ModelSpec(architecture="ssd", size=32, strides=(32,), memory_strides=memory)
         scorer = FrameScorer(Runner(run, "test", "fp32"), spec, Letterbox(Crop(0, 0, 32, 32), 32))
         passes.clear()
-        found.append([scorer.score_square(square).scores[0] for square in squares])
+        found.append([boxes.scores[0] for _, boxes in scorer.score_group(frames)])
         assert passes == expected
     assert found[0] == found[1]
     assert found[0][2] < found[0][3]
