@@ -101,7 +101,7 @@ def test_from_the_first_key_to_csv_and_back(study, tmp_path):
         held = {"type": "keyDown", "key": "5", "autoRepeat": True}
         driver.execute_cdp_cmd("Input.dispatchKeyEvent", held)
         driver.refresh()
-        assert (text("count"), text("number")) == ("2 of 5 answered", "Alarm 3 of 5")
+        assert (text("count"), text("number")) == ("2 of 5 answered", "False alarm 3 of 5")
         for keys in (["2", Keys.ARROW_RIGHT], ["i", "u"], ["3", "s"]):
             seen()
             press(*keys)
@@ -212,7 +212,7 @@ def test_second_looks_are_said_to_be_in_the_sum_and_unreadable_clips_are_not(tmp
     findings = read_review(folder, pd.read_csv(answers, sep=";").assign(remark="x"))
     total = findings.rates.set_index("class").loc["clinically relevant"]
     assert total["findings"] == 1 and "second look" in total["includes"]
-    assert "1 of 2 alarms were unreadable" in findings.summary["notes"][0]
+    assert "1 of 2 clips were unreadable" in findings.summary["notes"][0]
     assert findings.summary["left_out"][0]["names"] == ("remark",)
     words = ["review", str(folder), "--answers", str(answers)]
     assert "including second looks" in CliRunner().invoke(app, words).stdout

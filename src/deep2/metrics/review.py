@@ -299,7 +299,7 @@ def count_answers(review: ReviewRecord, alarms: pd.DataFrame, intervals: str) ->
     summary: dict[str, Any] = review.summary | {"rates": rates, "intervals": intervals}
     if unread := int((alarms["review_class"] == UNREADABLE).sum()):
         summary["notes"].append(
-            f"{unread:,} of {len(alarms):,} alarms were unreadable or hidden. Some of them may "
+            f"{unread:,} of {len(alarms):,} clips were unreadable or hidden. Some of them may "
             "show polyps, so the other rates may be too low."
         )
     numbers = pd.DataFrame({"review": review.key, "alarm": alarms.index + 1})

@@ -47,7 +47,8 @@ class AlarmClip:
 def describe_review(summary: Mapping[str, Any]) -> str:
     return (
         f"{'All' if summary['with_polyps'] else 'Polyp-free'} {summary['data']}: "
-        f"procedures {summary['procedures']:,}, false alarms {summary['false_alarms']:,}"
+        f"{tables.counted(summary['false_alarms'], 'false alarm')} in "
+        f"{tables.counted(summary['procedures'], 'procedure')}"
     )
 
 

@@ -55,13 +55,13 @@ function show(index) {
     isSeen = false;
     [clip.src, still.src, slider.max] = [alarm.clip, alarm.still, alarm.edges.length - 2];
   }
-  element("number").textContent = `Alarm ${current + 1} of ${alarms.length}`;
+  element("number").textContent = `False alarm ${current + 1} of ${alarms.length}`;
   element("place").textContent =
     `${alarm.video_id}, at ${alarm.start_s.toFixed(1)} s, for ${alarm.duration_s.toFixed(2)} s`;
   element("hidden").hidden = !alarm.hidden;
   element("hidden").textContent =
     `${alarm.hidden} of this clip's ${alarm.edges.length - 1} frames are hidden (${alarm.why}). ` +
-    (alarm.blind ? "The alarm cannot be seen, so it is unreadable." : "Your answer will not apply to them.");
+    (alarm.blind ? "The false alarm cannot be seen, so it is unreadable." : "Your answer will not apply to them.");
   showAnswers();
 }
 
