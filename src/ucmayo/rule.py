@@ -1,11 +1,13 @@
 """The rule that turns the grades of a video's informative frames into one Mayo score."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import product
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 import numpy as np
 import pandas as pd
@@ -190,6 +192,17 @@ class ScoreRule(Settings):
             f"Thresholds on the {self.share} share{where}: {self.percents} "
             f"({origins[self.origin]})."
         )
+
+
+def explain_cell(cell: str) -> str:
+    """A `rule` cell of scores.csv in plain sentences. One that `describe` did not write is kept."""
+    thresholds = tuple(float(percent) / 100 for percent in re.findall(r"(\d+(?:\.\d+)?)%", cell))
+    origins = get_args(ScoreRule.model_fields["origin"].annotation)
+    rules = (
+        ScoreRule().model_copy(update={"thresholds": thresholds, "share": share, "origin": origin})
+        for share, origin in product(Share, origins)
+    )
+    return next((rule.explain() for rule in rules if rule.describe() == cell), cell)
 
 
 def parse_thresholds(text: str) -> tuple[float, ...]:

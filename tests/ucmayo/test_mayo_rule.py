@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from endocore.errors import InputError
-from ucmayo.rule import ScoreRule, Share, Stretches, parse_thresholds
+from ucmayo.rule import ScoreRule, Share, Stretches, explain_cell, parse_thresholds
 
 percents = st.tuples(*[st.integers(1, 100)] * 3)
 shares = st.sampled_from(Share)
@@ -19,6 +19,16 @@ def rule_of(percent, share):
 
 def test_the_papers_example_is_mayo_3():
     assert ScoreRule().score([40, 23, 25, 12]) == 3
+
+
+@given(shares, st.sampled_from(["paper", "given", "calibration"]))
+def test_a_stored_rule_is_explained_as_the_rule_itself(share, origin):
+    rule = ScoreRule(thresholds=(0.07, 1 / 3, 1), share=share, origin=origin)
+    assert explain_cell(rule.describe()) == rule.explain()
+
+
+def test_a_rule_of_the_users_own_keeps_its_words():
+    assert explain_cell("Worst 5% of the frames.") == "Worst 5% of the frames."
 
 
 def test_only_the_cumulative_share_is_monotone():

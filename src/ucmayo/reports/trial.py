@@ -6,6 +6,7 @@ from endocore.report import figure_uri, save_figure, write_report
 from ucmayo.reports.evaluation import write_paper_tables
 from ucmayo.reports.trial_figures import changes_figure, differences_figure, rates_figure
 from ucmayo.reports.trial_tables import captioned_tables, headline, measure_name, tipping_grids
+from ucmayo.rule import explain_cell
 from ucmayo.trial.analysis import Analysis, low_baseline_rows
 from ucmayo.trial.visits import MISSING, SCORED, UNGRADABLE
 
@@ -19,7 +20,8 @@ def _plan_rows(trial: Analysis) -> list[tuple[str, str]]:
     )
     rows = [(name.replace("_", " ").capitalize(), text) for name, text in trial.estimand.items()]
     rows.append(("Scored by", "Readers." if about["by_readers"] else scorer))
-    rows += [("Rule", about["rule"])] * bool(about["rule"])
+    if about["rule"]:
+        rows.append(("Scoring rule", explain_cell(about["rule"])))
     return rows + [(f"SHA-256 of {name}", digest) for name, digest in about["sha256"].items()]
 
 
