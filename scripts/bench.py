@@ -39,10 +39,12 @@ INPUTS = {
     "configs": "make configs {scale}",
     "colitis-tables": "make colitis_tables {scale}",
     "graded-stills": "make graded_stills {scale}",
+    "no-gpu": "ucmayo train --config no-gpu data.0.path=../graded-stills/labels.csv out=scorer",
 }
 
 YOLO = "yolo yolo ../yolo11n ../{video}/60.mp4"
-# Each of these runs on the real video, then on the phantom.
+VIDEOS = ["real", "phantom"]
+# Each of these runs on each of those.
 BESIDE_PEERS = {
     "predict": [
         "deep2 predict ../{video}/60.mp4 --out boxes.csv",
@@ -53,8 +55,8 @@ BESIDE_PEERS = {
     "score": [
         "ucmayo score ../{video}/looped.mp4 --model ../inceptions --out out",
         "peer eager_inceptions ../{video}/looped.mp4",
-        "peer decode ../{video}/looped.mp4",
     ],
+    "score-no-gpu": ["ucmayo score ../{video}/looped.mp4 --model ../no-gpu/scorer --out out"],
     "score-starter": ["ucmayo score ../{video}/60.mp4 --out out"],
     "live": ["deep2 live ../{video}/30.mp4 --threshold 0.5 --json --out out"],
 }
@@ -209,6 +211,7 @@ def main() -> None:
     parser.add_argument("work", type=absolute)
     parser.add_argument("--clips", type=absolute, help="a folder of real colonoscopy clips")
     parser.add_argument("--only", nargs="+", choices=[*jobs, "growth"], default=list(BESIDE_PEERS))
+    parser.add_argument("--videos", nargs="+", choices=VIDEOS, default=VIDEOS)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=30, help="the length of a new timed video")
     parser.add_argument("--scales", type=int, nargs="+", default=[1, 10])
@@ -222,7 +225,7 @@ def main() -> None:
     print("|---" * 7 + "|")
     for name in names:
         if name in BESIDE_PEERS:
-            for video in ("real", "phantom"):
+            for video in options.videos:
                 lines = [(line.replace("{video}", video), 1) for line in BESIDE_PEERS[name]]
                 compare(name, f"{name}, {video}", lines, options)
         else:

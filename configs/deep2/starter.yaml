@@ -37,7 +37,7 @@ augment:
   colour: 0.8
   age: 0.15
   degrade: 0.4
-loss: {kind: quality}
+loss: {kind: quality, least_side: 24}
 train:
   steps: 13000
   batch_size: 16

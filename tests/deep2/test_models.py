@@ -116,7 +116,8 @@ def test_even_a_polyp_between_anchors_is_matched():
 def test_a_small_polyp_is_taught_to_enough_anchors_for_a_full_fused_score(side):
     levels = anchors_by_level(read_card(STARTER, DetectorCard).model)
     truth = torch.tensor([[101.0, 99, 101, 99]]) + torch.tensor([-1, -1, 1, 1]) * side / 2
-    matches = match_adaptively(truth, torch.from_numpy(np.vstack(levels)), list(map(len, levels)))
+    anchors = torch.from_numpy(np.vstack(levels))
+    matches = match_adaptively(truth, anchors, list(map(len, levels)), least_side=24)
     assert (matches == 0).sum() >= AGREEING_ANCHORS
 
 

@@ -190,7 +190,6 @@ def test_bench_scores_every_frame_and_names_each_step(plain, video):
 def test_a_packed_starter_needs_no_torch_and_leaves_home_empty(plain, video, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(SCRIPTS)
     script = runpy.run_path(str(SCRIPTS / "pack_starter.py"))
-    script["AS_SHIPPED"].clear()  # so that only the rounding of the weights differs
     script["pack"](plain, tmp_path / "starter")
     (tmp_path / "home").mkdir()
     code = f"""

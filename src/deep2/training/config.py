@@ -150,6 +150,9 @@ class LossSettings(Settings):
     """The focal loss's weight of polyps against background. `quality` does not use it."""
     gamma: float = Field(2.0, ge=0)
     """How strongly either loss discounts the examples that are already easy."""
+    least_side: float = Field(0.0, ge=0)
+    """For `quality`: a smaller polyp is taught to as many anchors as one with this side, in the
+    network's pixels. Use it with `model.fuse_boxes`, which scores by how many anchors agree."""
 
 
 class FreezeSettings(Settings):
