@@ -72,5 +72,5 @@ class Plan:
                 else "The comparison is the difference in rates, with Newcombe's interval and the "
                 "Mantel–Haenszel chi-squared test."
             )
-            + " Holm's adjustment is across the arms, within one endpoint and visit.",
+            + " With several treated arms, Holm's adjustment is within one endpoint and visit.",
         }
