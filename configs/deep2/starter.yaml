@@ -39,7 +39,7 @@ augment:
   degrade: 0.4
 loss: {kind: quality, least_side: 24}
 train:
-  steps: 13000
+  steps: 7500
   batch_size: 16
   lr: 0.002
   backbone_lr_factor: 0.3
@@ -47,5 +47,5 @@ train:
   warmup_steps: 100
   clip_norm: 5
   average_decay: 0.999
-  validate_every: 2000
+  validate_every: 2500
   keep: last
