@@ -14,6 +14,8 @@ from pack_starter import pack
 
 import deep2
 from deep2.api.train import DEMO_CONFIG
+from deep2.models.card import STARTER, DetectorCard
+from endocore.models.folder import read_card
 
 SOURCES = [
     "data/kvasir-seg",
@@ -21,23 +23,26 @@ SOURCES = [
     "{path: data/polypgen-clips, weight: 0.4}",
     "data/polypgen-negatives",
 ]
+NETWORK = read_card(STARTER, DetectorCard).model.model_copy(update={"size": 256})
 # Validation comes only after the last step, so it selects nothing.
 SHORT = [
-    f"data.train=[{', '.join(SOURCES)}]",
-    *("train.steps=400", "train.warmup_steps=30", "data.val_frames=10"),
+    *("init=imagenet", f"model={NETWORK.model_dump_json()}", f"data.train=[{', '.join(SOURCES)}]"),
+    *("train.steps=400", "train.warmup_steps=30", "train.lr=0.002", "train.mean_of_steps=[]"),
+    "data.val_frames=10",
 ]
-# The zoom keeps polyps as large, against the picture that the model will meet, as in the recipe.
-WHOLE_PICTURES = ["augment.window=null", "augment.zoom=[0.52, 1.2]"]
 ARMS = {
     "recipe": [],
-    "no-paste": ["augment.paste=0"],
-    "at-320": WHOLE_PICTURES,
-    "at-384": [*WHOLE_PICTURES, "model.size=384"],
     "seed-1": ["train.seed=1"],
-    "no-age": ["augment.age=0"],
+    "no-paste": ["augment.paste=0"],
+    "at-320": ["model.size=320"],
+    "at-384": ["model.size=384"],
     "stride-4": ["model.strides=[4, 8, 16, 32, 64]"],
-    "unfrozen": ["freeze.up_to_stride=0", "freeze.depthwise=false"],
     "unpruned": ["model.block_widths=[]"],
+    "v4": ["model.block_widths=[]", "model.backbone=mobilenetv4_conv_small.e2400_r224_in1k"],
+    "less-frozen": [
+        *("freeze.up_to_stride=4", "train.batch_size=8", "train.steps=800"),
+        *("train.lr=0.0015", "train.backbone_lr_factor=0.5"),
+    ],
 }
 
 

@@ -22,6 +22,8 @@ from endocore.models.folder import read_arrays, read_card, read_weights, save_mo
 from endocore.runtime.loading import graph_name, trace_graph
 
 MAX_BYTES = 15_000_000
+# Training crops enlarge polyps, so whole pictures suit the network better at a larger size.
+LEAST_SIZE = 320
 CREDITS = (
     "Kvasir-SEG: Jha et al., MMM 2020. For research and education.",
     "CVC-ClinicDB: Bernal et al., Comput Med Imaging Graph 43, 2015. For research and education, "
@@ -30,10 +32,7 @@ CREDITS = (
     "of its stills and negatives is marked CC BY-NC-SA.",
     "First weights: timm's mobilenetv3_large_100.ra_in1k, trained on ImageNet-1k. Apache-2.0.",
 )
-CHOSEN_BY = (
-    "PolypGen's val clips and val negatives and BKAI-IGH NeoPolyp, also with shrunken polyps, "
-    "so none is a test set"
-)
+CHOSEN_BY = "PolypGen's val clips and val negatives, and BKAI-IGH NeoPolyp, so none is a test set"
 FPS = 30
 # At most 0.2 s, so that the filter hides no fleeting polyp.
 FILTERS = [(k, n) for n in range(1, 7) for k in range(1, n + 1)]
@@ -47,9 +46,11 @@ def pack(source: Path, folder: Path) -> None:
         name: tensor.half() if tensor.ndim > 1 and tensor.numel() > 64 else tensor
         for name, tensor in read_weights(source, card).items()
     }
+    as_shipped = {"size": max(card.model.size, LEAST_SIZE), "fuse_boxes": True}
+    spec = card.model.model_copy(update=as_shipped)
     # A user's patient `p12` is not the `p12` of a public set.
     seen = tuple(key for key in card.trained_on if not key.startswith("patient2:"))
-    changes = {"credits": CREDITS, "trained_on": seen}
+    changes = {"model": spec, "credits": CREDITS, "trained_on": seen}
     card = save_model(folder, card.model_copy(update=changes), weights)
     stored, arrays = stored_detector(folder, card), read_arrays(folder, card)
     (folder / graph_name(stored, arrays)).write_bytes(trace_graph(stored, arrays))

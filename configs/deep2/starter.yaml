@@ -1,5 +1,5 @@
 # The starter model: an SSD without memory, light enough for live video on two CPU cores.
-# It needs only ImageNet weights and the public sets. docs/results.md says how to pack it.
+# It continues from a model of first-starter.yaml. docs/results.md gives every step.
 out: runs/starter
 data:
   train:
@@ -11,41 +11,29 @@ data:
     - {path: data/polypgen-negatives, split: train}
   val:
     - {path: data/polypgen-clips, split: val}
-  negative_share: 0.22
-model:
-  architecture: ssd
-  backbone: mobilenetv3_large_100.ra_in1k
-  block_widths: [56, 64, 72, 96, 64, 232, 184, 168, 152, 320, 208, 328, 224, 216]
-  size: 320
-  strides: [8, 16, 32, 64]
-  channels: 64
-  head_depth: 2
-  anchor_scales: [4]
-  anchor_ratios: [1]
-  fuse_boxes: true
-freeze: {up_to_stride: 4, depthwise: true}
+  negative_share: 0.16
+init: data/first-starter
+model: {size: 256}
+freeze: {up_to_stride: 8, depthwise: true}
 augment:
-  window: 256
   transpose: true
-  turn: 0.5
   crop_area: [0.6, 1]
   crop_aspect: [0.75, 1.4]
-  zoom: [0.65, 1.5]
-  mosaic: 0.4
-  overlay: 0.15
-  paste: 0.6
+  zoom: [0.75, 1.35]
+  mosaic: 0.25
+  paste: 0.4
   colour: 0.8
-  age: 0.15
   degrade: 0.4
-loss: {kind: quality, least_side: 24}
+loss: {kind: quality}
 train:
-  steps: 7500
+  steps: 5000
   batch_size: 16
-  lr: 0.002
+  lr: 0.0012
   backbone_lr_factor: 0.3
   weight_decay: 0.05
-  warmup_steps: 100
+  warmup_steps: 50
   clip_norm: 5
   average_decay: 0.999
-  validate_every: 2500
-  keep: last
+  validate_every: 1000
+  # Later weights did worse in another hospital.
+  mean_of_steps: [1300, 1600, 1700, 1800, 2200, 2600]

@@ -9,14 +9,12 @@ from torchvision.ops import box_convert, box_iou, nms
 
 from deep2.models import architectures
 from deep2.models.architectures import build_network
-from deep2.models.boxes import AGREEING_ANCHORS, MIN_SCORE, anchors_by_level, decode
-from deep2.models.card import STARTER, DetectorCard
+from deep2.models.boxes import MIN_SCORE, anchors_by_level, decode
 from deep2.models.loss import DetectionLoss, match_adaptively, match_by_iou
 from deep2.models.memory import CELL_LIMIT, BottleneckLSTM
 from deep2.models.spec import ModelSpec
 from endocore.errors import InputError
 from endocore.models.backbones import check_input_size, create_backbone
-from endocore.models.folder import read_card
 
 
 def network_of(**changes):
@@ -110,15 +108,6 @@ def test_even_a_polyp_between_anchors_is_matched():
     truth = torch.tensor([[30.5, 30.5, 33.5, 33.5]])
     matches = match_adaptively(truth, anchors, [len(level) for level in levels])
     assert (anchors[matches == 0, :2] - 32).abs().max() == 4
-
-
-@pytest.mark.parametrize("side", [10, 16, 24])
-def test_a_small_polyp_is_taught_to_enough_anchors_for_a_full_fused_score(side):
-    levels = anchors_by_level(read_card(STARTER, DetectorCard).model)
-    truth = torch.tensor([[101.0, 99, 101, 99]]) + torch.tensor([-1, -1, 1, 1]) * side / 2
-    anchors = torch.from_numpy(np.vstack(levels))
-    matches = match_adaptively(truth, anchors, list(map(len, levels)), least_side=24)
-    assert (matches == 0).sum() >= AGREEING_ANCHORS
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -11,8 +11,8 @@ from support.squares import square_stills
 from deep2.data import load_dataset
 from deep2.geometry import shared_area
 from deep2.operating_point import Budget
-from deep2.training.augmentation.appearance import aged, spoiled
-from deep2.training.augmentation.geometry import Clip, drifting, mosaic, overlaid, place
+from deep2.training.augmentation.appearance import spoiled
+from deep2.training.augmentation.geometry import Clip, drifting, mosaic, place
 from deep2.training.augmentation.pasting import pasted, polyp_patch
 from deep2.training.config import AugmentSettings, TrainConfig
 from deep2.training.data.data_key import data_key
@@ -46,35 +46,6 @@ def test_boxes_move_with_their_pixels(seed):
     tiles = [place(drifting(marked_clip(), 3, rng), 64, WILD, rng) for _ in range(4)]
     for clip in (*tiles, mosaic(tiles)):
         assert_boxes_follow_pixels(clip)
-
-
-@pytest.mark.parametrize("seed", range(10))
-def test_a_turned_box_fits_the_ellipse_that_filled_it(seed):
-    picture = cv2.ellipse(
-        np.zeros((200, 200, 3), np.uint8), (90, 110), (40, 16), 0, 0, 360, 255, -1
-    )
-    clip = Clip([picture], [np.array([[50, 94, 131, 127, 0.0]])])
-    settings = AugmentSettings(turn=1, crop_area=(1, 1), crop_aspect=(1, 1))
-    turned = place(clip, 200, settings, np.random.default_rng(seed))
-    x, y, width, height = cv2.boundingRect((turned.pictures[0][..., 0] > 127).view(np.uint8))
-    assert turned.truths[0][0, :4] == pytest.approx([x, y, x + width, y + height], abs=1.5)
-
-
-def test_overlaid_pictures_show_and_box_both_polyps_unless_one_is_not_annotated():
-    rng, first = np.random.default_rng(0), marked_clip()
-    second = Clip([first.pictures[0][::-1]], [np.array([[55, 40, 95, 70, 0.0]])])
-    both = overlaid(first, second, rng)
-    assert both.truths[0][:, 1].tolist() == [10, 40]
-    assert 100 < both.pictures[0][10:70, 55:95].min() <= both.pictures[0].max() < 200
-    assert overlaid(first, Clip(second.pictures, [None]), rng).truths == [None]
-
-
-def test_an_aged_picture_is_yellower_and_its_polyp_stays_in_its_box():
-    for seed in range(10):
-        (old,) = aged(marked_clip().pictures, np.random.default_rng(seed))
-        assert old[..., 2].mean() < old[..., 0].mean()
-        assert old[15:35, 60:90, 0].min() > 250
-        assert old[46:, :, 0].max() == old[:, :49, 0].max() == 40
 
 
 def test_a_clip_gets_one_geometry():

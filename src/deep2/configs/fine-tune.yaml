@@ -14,7 +14,7 @@ augment:
   zoom: [0.8, 1.35]
   colour: 0.8
   degrade: 0.4
-loss: {kind: quality, least_side: 24}
+loss: {kind: quality}
 train:
   steps: 1000
   batch_size: 16

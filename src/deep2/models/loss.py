@@ -28,16 +28,11 @@ def match_by_iou(truth: Tensor, anchors: Tensor) -> Tensor:
     return matches
 
 
-def match_adaptively(
-    truth: Tensor, anchors: Tensor, level_sizes: list[int], least_side: float = 0
-) -> Tensor:
-    """ATSS (Zhang et al., CVPR 2020): each box sets its own IoU bar from its nearest anchors.
-
-    An anchor's centre must lie in the box, widened where needed to `least_side` pixels.
-    """
+def match_adaptively(truth: Tensor, anchors: Tensor, level_sizes: list[int]) -> Tensor:
+    """ATSS (Zhang et al., CVPR 2020): each box sets its own IoU bar from its nearest anchors."""
     overlaps = iou(truth[:, None], box_convert(anchors, "cxcywh", "xyxy"))
-    shifts = anchors[None, :, :2] - (truth[:, None, :2] + truth[:, None, 2:]) / 2
-    distances = shifts.norm(dim=2)
+    centres = anchors[None, :, :2]
+    distances = (centres - (truth[:, None, :2] + truth[:, None, 2:]) / 2).norm(dim=2)
     starts = np.cumsum([0, *level_sizes])
     nearest = torch.cat(
         [
@@ -49,8 +44,7 @@ def match_adaptively(
     near_overlaps = overlaps.gather(1, nearest)
     bar = near_overlaps.mean(dim=1, keepdim=True) + near_overlaps.std(dim=1, keepdim=True)
     chosen = torch.zeros_like(overlaps, dtype=torch.bool).scatter(1, nearest, near_overlaps >= bar)
-    sides = (truth[:, None, 2:] - truth[:, None, :2]).clamp(min=least_side)
-    chosen &= (shifts.abs() < sides / 2).all(dim=2)
+    chosen &= ((centres > truth[:, None, :2]) & (centres < truth[:, None, 2:])).all(dim=2)
     # A polyp smaller than the stride may hold no anchor's centre.
     chosen.scatter_(1, (overlaps - 1e-4 * distances).argmax(dim=1, keepdim=True), True)
     best, matches = torch.where(chosen, overlaps, -1.0).max(dim=0)
@@ -79,16 +73,11 @@ class DetectionLoss:
         kind: Literal["focal", "quality"],
         alpha: float,
         gamma: float,
-        least_side: float = 0,
-        side: int | None = None,
     ) -> None:
-        """`side` is that of the training samples, where it is not the network's own size."""
-        spec = network.spec
-        levels = anchors_by_level(spec.model_copy(update={"size": side or spec.size}))
+        levels = anchors_by_level(network.spec)
         self.anchors = torch.from_numpy(np.concatenate(levels))
         self.level_sizes = [len(level) for level in levels]
         self.network, self.kind, self.alpha, self.gamma = network, kind, alpha, gamma
-        self.least_side = least_side
 
     def _match(self, truth: Tensor) -> Tensor:
         boxes = truth[truth[:, 4] >= 0, :4]
@@ -96,7 +85,7 @@ class DetectionLoss:
             return torch.full((len(self.anchors),), BACKGROUND, device=truth.device)
         if self.kind == "focal":
             return match_by_iou(boxes, self.anchors)
-        return match_adaptively(boxes, self.anchors, self.level_sizes, self.least_side)
+        return match_adaptively(boxes, self.anchors, self.level_sizes)
 
     def _normaliser(self, positives: int, frames: int) -> Tensor:
         """The number of positives to divide the loss by.

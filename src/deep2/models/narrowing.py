@@ -48,7 +48,10 @@ def narrow(backbone: nn.Module, widths: Sequence[int]) -> None:
 def _moments(values: Tensor, ridge: float) -> Tensor:
     """The products of all pairs of columns, with a last column of ones for the constant."""
     values = functional.pad(values, (0, 1), value=1)
-    moments = (values.T @ values).double()
+    return damped((values.T @ values).double(), ridge)
+
+
+def damped(moments: Tensor, ridge: float) -> Tensor:
     return moments + ridge * moments.diag().mean() * torch.eye(len(moments))
 
 
@@ -67,7 +70,7 @@ def _most_needed(weights: Tensor, moments: Tensor, count: int) -> Tensor:
     return kept.nonzero()[:, 0]
 
 
-def _refit(layer: nn.Conv2d, moments: Tensor, kept: Tensor) -> Tensor:
+def refit(layer: nn.Conv2d, moments: Tensor, kept: Tensor) -> Tensor:
     """Lets the kept inputs of a 1x1 convolution do the work of all. Returns the constant left."""
     used = torch.cat([kept, torch.tensor([len(moments) - 1])])
     stand_ins = torch.linalg.solve(moments[used][:, used], moments[used, :-1])
@@ -81,9 +84,9 @@ def _prune_block(width: int, block: Any, inputs: tuple[Tensor]) -> None:
     moments = _moments(block.se(inner).movedim(1, -1).flatten(0, 2), _INNER_RIDGE)
     gain = block.bn3.weight / (block.bn3.running_var + block.bn3.eps).sqrt()
     kept = _most_needed(block.conv_pwl.weight.flatten(1) * gain[:, None], moments, width)
-    block.bn3.running_mean -= _refit(block.conv_pwl, moments, kept)
+    block.bn3.running_mean -= refit(block.conv_pwl, moments, kept)
     if reduce := getattr(block.se, "conv_reduce", None):
-        reduce.bias += _refit(reduce, _moments(inner.mean((2, 3)), _POOLED_RIDGE), kept)
+        reduce.bias += refit(reduce, _moments(inner.mean((2, 3)), _POOLED_RIDGE), kept)
     keep_channels(block, kept)
 
 

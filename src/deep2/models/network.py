@@ -87,8 +87,10 @@ class DetectorNetwork(nn.Module, ABC):
             if getattr(self.backbone, "output_fmt", "NCHW") == "NHWC":
                 level = level.permute(0, 3, 1, 2)
             # Backbones with unpadded convolutions, such as Inception, give smaller maps.
-            if level.shape[-1] != (side := -(-int(clips.shape[2]) // stride)):
-                level = nn.functional.interpolate(level, side, mode="bilinear")
+            if level.shape[-1] != self.spec.map_side(stride):
+                level = nn.functional.interpolate(
+                    level, self.spec.map_side(stride), mode="bilinear"
+                )
             maps.append(lateral(level))
         new_state = []
         for index, stride in enumerate(self.spec.memory_strides):

@@ -97,26 +97,18 @@ class AugmentSettings(Settings):
     The defaults are the paper's: flips and a mild random crop.
     """
 
-    window: int | None = Field(None, ge=32, le=2048, multiple_of=32)
-    """The side of the training samples, by default `model.size`. A smaller one makes steps quicker.
-    Raise `zoom` to match, so that polyps keep the size at which the model will meet them."""
     flips: bool = True
     """Mirror pictures at random, either way."""
     transpose: bool = False
     """Swap the two axes at random."""
-    turn: Share = 0.0
-    """The share of pictures that is turned by up to 45° and slightly stretched. A box then fits the
-    ellipse that filled it."""
     crop_area: Range = (0.75, 1.0)
     """The least and greatest share of the picture that the random crop keeps."""
     crop_aspect: Range = (0.75, 3.0)
     """The least and greatest width over height of that crop."""
     zoom: Range = (1.0, 1.0)
-    """The least and greatest scale after the crop, where 1 fits the sample."""
+    """The least and greatest scale after the crop, where 1 fits the input."""
     mosaic: Share = 0.0
     """The share of samples that are made of four pictures at half size."""
-    overlay: Share = 0.0
-    """The share that is two samples laid over each other, which makes their polyps faint."""
     paste: Share = 0.0
     """The share that gets a polyp from another training picture, scaled down to 5.5–20% of the
     side, relit and faded into free wall. As many get an unboxed patch of wall, so that a seam gives
@@ -125,8 +117,6 @@ class AugmentSettings(Settings):
     """The share that gets another white balance, hue, saturation, exposure and gamma."""
     degrade: Share = 0.0
     """The share that is blurred, sharpened or compressed."""
-    age: Share = 0.0
-    """The share that looks as from old equipment: soft, yellow and often interlaced."""
     spoil: Share = 0.0
     """For a model with memory: the share of clips in which a run of later frames is blurred, often
     past recognition."""
@@ -150,9 +140,6 @@ class LossSettings(Settings):
     """The focal loss's weight of polyps against background. `quality` does not use it."""
     gamma: float = Field(2.0, ge=0)
     """How strongly either loss discounts the examples that are already easy."""
-    least_side: float = Field(0.0, ge=0)
-    """For `quality`: a smaller polyp is taught to as many anchors as one with this side, in the
-    network's pixels. Use it with `model.fuse_boxes`, which scores by how many anchors agree."""
 
 
 class FreezeSettings(Settings):
@@ -197,7 +184,3 @@ class TrainConfig(Settings):
     """Rounds that add the polyp-free frames which fool the model."""
     budget: Budget = Budget()
     """The false alarms that the operating point may have on the validation videos."""
-
-    @property
-    def sample_side(self) -> int:
-        return self.augment.window or self.model.size

@@ -86,12 +86,11 @@ class ShippedNetwork(Recipe):
         torch.manual_seed(config.train.seed)
         pretrained = config.init == "imagenet" and not (model or resuming)
         network = build_network(config.model, pretrained=pretrained)
-        for side in {config.model.size, config.sample_side}:
-            check_input_size(network.backbone, config.model.backbone, side)
+        check_input_size(network.backbone, config.model.backbone, config.model.size)
         if model and not resuming:
             _take_weights(network, model)
         network.freeze(config.freeze.up_to_stride, depthwise=config.freeze.depthwise)
-        loss = DetectionLoss(network, **config.loss.model_dump(), side=config.sample_side)
+        loss = DetectionLoss(network, **config.loss.model_dump())
 
         def losses(_network: nn.Module, batch: Batch) -> dict[str, Tensor]:
             logits, offsets, *_ = network.run_clips(batch["clips"])

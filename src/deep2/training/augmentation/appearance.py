@@ -42,21 +42,6 @@ def degraded(picture: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return changes[rng.integers(len(changes))](picture, rng)
 
 
-def aged(pictures: list[np.ndarray], rng: np.random.Generator) -> list[np.ndarray]:
-    """One draw of old equipment's softness, yellow cast and interlacing for all the pictures."""
-    scale, yellow = rng.uniform(0.5, 0.9), rng.random()
-    motion = rng.integers(-3, 4, 2) * rng.integers(2)  # between the two fields
-
-    def old(picture: np.ndarray) -> np.ndarray:
-        fields = np.roll(picture, motion, (0, 1))
-        fields[::2] = picture[::2]
-        small = cv2.resize(fields, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-        soft = cv2.resize(small, picture.shape[1::-1])
-        return cv2.transform(soft, np.diag([1, 1 + 0.08 * yellow, 1 - 0.45 * yellow]))
-
-    return [old(picture) for picture in pictures]
-
-
 def spoiled(pictures: list[np.ndarray], rng: np.random.Generator) -> list[np.ndarray]:
     """Blur a run of a clip's later frames, often past recognition.
 

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from deep2.training.config import AugmentSettings
@@ -68,23 +67,6 @@ def _transposed(clip: Clip) -> Clip:
     return Clip([picture.swapaxes(0, 1) for picture in clip.pictures], truths)
 
 
-def _turned(clip: Clip, rng: np.random.Generator) -> Clip:
-    angle, stretch = rng.uniform(-np.pi / 4, np.pi / 4), np.exp(rng.uniform(-0.15, 0.15))
-    cos, sin, middle = np.cos(angle), np.sin(angle), clip.size / 2
-    matrix = np.array([[cos, -sin], [sin, cos]]) * (stretch, 1 / stretch)
-    # OpenCV counts from the first pixel's middle, and boxes from its corner.
-    warp = np.column_stack([matrix, middle - 0.5 - matrix @ (middle - 0.5)])
-
-    def moved(truth: np.ndarray) -> np.ndarray | None:
-        centres = ((truth[:, :2] + truth[:, 2:4]) / 2 - middle) @ matrix.T + middle
-        halves = np.sqrt(((truth[:, 2:4] - truth[:, :2]) / 2) ** 2 @ matrix.T**2)
-        boxes = np.column_stack([centres - halves, centres + halves, truth[:, 4]])
-        return _visible(boxes, clip.size)
-
-    pictures = [cv2.warpAffine(picture, warp, clip.size.tolist()) for picture in clip.pictures]
-    return Clip(pictures, [None if truth is None else moved(truth) for truth in clip.truths])
-
-
 def _random_crop(clip: Clip, settings: AugmentSettings, rng: np.random.Generator) -> Clip:
     for _ in range(TRIES):
         area = rng.uniform(*settings.crop_area) * clip.size.prod()
@@ -98,8 +80,6 @@ def _random_crop(clip: Clip, settings: AugmentSettings, rng: np.random.Generator
 def place(clip: Clip, side: int, settings: AugmentSettings, rng: np.random.Generator) -> Clip:
     """Crop, mirror and zoom a clip at random, and set it on a square of `side` pixels."""
     rng.random()  # unused, but stored runs resume exactly only with this draw
-    if settings.turn and rng.random() < settings.turn:
-        clip = _turned(clip, rng)
     if settings.flips:
         clip = _mirrored(clip, rng.random(2) < 0.5)
     if settings.transpose and rng.random() < 0.5:
@@ -124,17 +104,6 @@ def mosaic(tiles: list[Clip]) -> Clip:
         known = [truth for truth in moved if truth is not None]
         truths.append(np.concatenate(known) if len(known) == len(tiles) else None)
     return Clip(pictures, truths)
-
-
-def overlaid(first: Clip, second: Clip, rng: np.random.Generator) -> Clip:
-    """Two clips of one size, each about half transparent, with the boxes of both."""
-    share = rng.uniform(0.35, 0.65)
-    pictures = zip(first.pictures, second.pictures, strict=True)
-    truths = zip(first.truths, second.truths, strict=True)
-    return Clip(
-        [cv2.addWeighted(a, share, b, 1 - share, 0) for a, b in pictures],
-        [None if a is None or b is None else np.concatenate([a, b]) for a, b in truths],
-    )
 
 
 def drifting(still: Clip, frames: int, rng: np.random.Generator) -> Clip:

@@ -7,14 +7,8 @@ import numpy as np
 
 from deep2.data import Dataset
 from deep2.models.boxes import MAX_BOXES
-from deep2.training.augmentation.appearance import (
-    aged,
-    degraded,
-    motion_blurred,
-    recoloured,
-    spoiled,
-)
-from deep2.training.augmentation.geometry import Clip, drifting, mosaic, overlaid, place
+from deep2.training.augmentation.appearance import degraded, motion_blurred, recoloured, spoiled
+from deep2.training.augmentation.geometry import Clip, drifting, mosaic, place
 from deep2.training.augmentation.pasting import pasted, polyp_patch, wall_patch
 from deep2.training.config import TrainConfig
 from endocore.preprocess import Letterbox
@@ -155,27 +149,21 @@ class Batches:
     def _tile(self, side: int, rng: np.random.Generator) -> Clip:
         settings = self.config.augment
         clip = place(self._draw(self.length, rng), side, settings, rng)
-        if settings.paste and side == self.config.sample_side:
+        if settings.paste and side == self.config.model.size:
             clip = self._with_pastes(clip, rng)
         pictures = clip.pictures
         if rng.random() < settings.colour:
             pictures = recoloured(pictures, rng)
-        if settings.age and rng.random() < settings.age:
-            pictures = aged(pictures, rng)
         pictures = [degraded(p, rng) if rng.random() < settings.degrade else p for p in pictures]
         if self.length > 1 and rng.random() < settings.spoil:
             pictures = spoiled(pictures, rng)
         return Clip(pictures, clip.truths)
 
-    def _layer(self, rng: np.random.Generator) -> Clip:
-        side = self.config.sample_side
+    def _sample(self, rng: np.random.Generator) -> Clip:
+        side = self.config.model.size
         if rng.random() < self.config.augment.mosaic:
             return mosaic([self._tile(side // 2, rng) for _ in range(4)])
         return self._tile(side, rng)
-
-    def _sample(self, rng: np.random.Generator) -> Clip:
-        clip, chance = self._layer(rng), self.config.augment.overlay
-        return overlaid(clip, self._layer(rng), rng) if chance and rng.random() < chance else clip
 
     def __call__(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
         clips = [self._sample(rng) for _ in range(self.config.train.batch_size)]
