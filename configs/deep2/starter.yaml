@@ -12,7 +12,7 @@ data:
   val:
     - {path: data/polypgen-clips, split: val}
   negative_share: 0.16
-init: data/first-starter
+init: runs/first-starter/model
 model: {size: 256}
 freeze: {up_to_stride: 8, depthwise: true}
 augment:
