@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 from compare_starters import compare
-from pack_starter import pack
+from pack_starter import AS_SHIPPED, pack
 
 import deep2
 from deep2.api.train import DEMO_CONFIG
@@ -50,9 +50,9 @@ def main(folder: Path, arms: list[str]) -> None:
     models = {arm: folder / arm / "packed" for arm in ["recipe", *(arms or ARMS)]}
     for arm, packed in models.items():
         overrides = [*SHORT, *ARMS[arm], f"out={folder / arm}"]
-        pack(
-            deep2.train(DEMO_CONFIG.with_name("starter.yaml"), overrides, resume=True).model, packed
-        )
+        model = deep2.train(DEMO_CONFIG.with_name("starter.yaml"), overrides, resume=True).model
+        size = max(read_card(model, DetectorCard).model.size, AS_SHIPPED["size"])
+        pack(model, packed, AS_SHIPPED | {"size": size})
     compare(Path("data"), models)
 
 

@@ -23,7 +23,7 @@ from endocore.runtime.loading import graph_name, trace_graph
 
 MAX_BYTES = 15_000_000
 # Training crops enlarge polyps, so whole pictures suit the network better at a larger size.
-LEAST_SIZE = 320
+AS_SHIPPED = {"size": 320, "fuse_boxes": True}
 CREDITS = (
     "Kvasir-SEG: Jha et al., MMM 2020. For research and education.",
     "CVC-ClinicDB: Bernal et al., Comput Med Imaging Graph 43, 2015. For research and education, "
@@ -39,14 +39,13 @@ FILTERS = [(k, n) for n in range(1, 7) for k in range(1, n + 1)]
 PHANTOM = {"seconds": 20, "fps": FPS, "mimics_per_minute": 6}
 
 
-def pack(source: Path, folder: Path) -> None:
+def pack(source: Path, folder: Path, as_shipped: dict[str, int] = AS_SHIPPED) -> None:
     card = read_card(source, DetectorCard)
     # Vectors are few, and a normalisation's variance can lie outside float16's range.
     weights = {
         name: tensor.half() if tensor.ndim > 1 and tensor.numel() > 64 else tensor
         for name, tensor in read_weights(source, card).items()
     }
-    as_shipped = {"size": max(card.model.size, LEAST_SIZE), "fuse_boxes": True}
     spec = card.model.model_copy(update=as_shipped)
     # A user's patient `p12` is not the `p12` of a public set.
     seen = tuple(key for key in card.trained_on if not key.startswith("patient2:"))

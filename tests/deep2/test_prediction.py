@@ -190,7 +190,7 @@ def test_bench_scores_every_frame_and_names_each_step(plain, video):
 def test_a_packed_starter_needs_no_torch_and_leaves_home_empty(plain, video, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(SCRIPTS)
     script = runpy.run_path(str(SCRIPTS / "pack_starter.py"))
-    script["pack"](plain, tmp_path / "starter")
+    script["pack"](plain, tmp_path / "starter", {})  # so that only the weights' rounding differs
     (tmp_path / "home").mkdir()
     code = f"""
 import pathlib, sys, deep2.models.card

@@ -29,7 +29,6 @@ RUN_FROM_TODAYS_MANUAL = [
     ("evaluation.md", "sh|python"),
     ("extending.md", "python"),
     ("labelling.md", "sh"),
-    ("python.md", "python"),
     ("training.md", "sh"),
     ("tutorial-deep2.md", "sh|python"),
     ("tutorial-ucmayo.md", "sh|yaml"),
@@ -173,6 +172,7 @@ def test_the_trial_table_is_analysed(release, tmp_path, monkeypatch):
         ("f3a0ada", "colitis.md", "scores"),
         ("f3a0ada", "datasets.md", "folder"),
         ("f3a0ada", "detecting.md", "shown"),
+        ("f3a0ada", "python.md", "raised"),
         ("f3a0ada", "video.md", "square"),
     ],
 )
