@@ -56,7 +56,7 @@ BESIDE_PEERS = {
         "ucmayo score ../{video}/looped.mp4 --model ../inceptions --out out",
         "peer eager_inceptions ../{video}/looped.mp4",
     ],
-    "score-no-gpu": ["ucmayo score ../{video}/looped.mp4 --model ../no-gpu/scorer --out out"],
+    "score-no-gpu": ["ucmayo score ../{video}/looped.mp4 --model ../no-gpu/scorer/model --out out"],
     "score-starter": ["ucmayo score ../{video}/60.mp4 --out out"],
     "live": ["deep2 live ../{video}/30.mp4 --threshold 0.5 --json --out out"],
 }

@@ -4,7 +4,7 @@ python scripts/simulated_bf16.py ap50 DATASET [MODEL]
 python scripts/simulated_bf16.py grades PICTURES SCORER
 
 Without bf16, every layer's weights, input and output are rounded to it, and sums stay in float32.
-OpenVINO fuses layers and so rounds less often.
+OpenVINO rounds less often, since it fuses layers and keeps a detector's first ones at fp32.
 """
 
 import sys

@@ -9,7 +9,7 @@ import torch
 from support.untrained import untrained_detector
 
 from deep2.detectors.network import stored_detector
-from deep2.models.card import DetectorCard
+from deep2.models.card import STARTER, DetectorCard
 from endocore.errors import InputError
 from endocore.models.folder import read_card, read_weights, save_model
 from endocore.runtime import cuda, exporting, loading, openvino_cpu, start
@@ -159,6 +159,37 @@ def test_a_cache_that_cannot_be_written_only_costs_time(stored, tmp_path, monkey
     monkeypatch.setenv("ENDOCORE_CACHE", str(tmp_path / "file"))
     assert_like_torch(start(stored, "openvino", "fp32"), stored, 1e-5)
     assert "ENDOCORE_CACHE" in caplog.text
+
+
+def test_a_network_split_after_its_stem_computes_the_same(stored, monkeypatch):
+    monkeypatch.setattr(openvino_cpu, "has_bf16", lambda: True)
+    precisions, real = [], openvino_cpu._compile
+
+    def unrounded(model, precision, *rest):
+        precisions.append(precision)
+        return real(model, "fp32", *rest)
+
+    start(stored, "openvino", "fp32")  # traces the graph, whose check compiles it too
+    monkeypatch.setattr(openvino_cpu, "_compile", unrounded)
+    assert_like_torch(start(stored, "openvino", "bf16"), stored, 1e-5)
+    assert precisions == ["fp32", "bf16"]
+
+
+@pytest.mark.skipif(not openvino_cpu.has_bf16(), reason="this processor lacks bf16")
+@pytest.mark.slow
+def test_an_exact_stem_halves_the_starters_rounding_error():
+    starter = stored_in(STARTER)
+    ramp = np.linspace(0, 1, starter.card.model.size)
+    walls = (
+        np.random.default_rng(0).uniform(60, 255, (4, 1, 1, 3)) * np.outer(ramp, ramp)[..., None]
+    )
+
+    def logits(network, precision):
+        return start(network, "openvino", precision, packaged=True).run(walls.astype(np.uint8))[0]
+
+    exact = logits(starter, "fp32")
+    kept, rounded = (logits(replace(starter, exact_stem=one), "bf16") for one in (True, False))
+    assert (kept - exact).std() < (rounded - exact).std() / 2
 
 
 def test_a_processor_without_bf16_runs_at_full_precision(stored, monkeypatch):

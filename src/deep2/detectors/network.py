@@ -121,7 +121,9 @@ def stored_detector(folder: Path, card: DetectorCard) -> StoredNetwork:
     inputs |= {
         f"state_{s}": zeros for s, zeros in zip(spec.memory_strides, empty_state(spec), strict=True)
     }
-    return StoredNetwork(folder, card, partial(_build, spec), inputs, spec.model_dump())
+    return StoredNetwork(
+        folder, card, partial(_build, spec), inputs, spec.model_dump(), exact_stem=True
+    )
 
 
 def load_network(

@@ -92,13 +92,17 @@ def _check_names(runtime: str, precision: str) -> None:
 
 
 def openvino_runner(
-    graph: bytes, weights: Mapping[str, np.ndarray], precision: str, serial: bool
+    graph: bytes,
+    weights: Mapping[str, np.ndarray],
+    precision: str,
+    serial: bool,
+    exact_stem: bool = False,
 ) -> Runner:
     from endocore.runtime.openvino_cpu import compile_graph
 
     cores = usable_cores()
     lanes = 1 if serial else min(cores, MAX_LANES)
-    run = compile_graph(graph, weights, precision, lanes, cores)
+    run = compile_graph(graph, weights, precision, lanes, cores, exact_stem=exact_stem)
     return Runner(run, "openvino", precision, lanes)
 
 
@@ -112,7 +116,7 @@ def _openvino(stored: StoredNetwork, precision: str, serial: bool, packaged: boo
     weights = read_arrays(stored.folder, stored.card)
     shipped = stored.folder / graph_name(stored, weights)
     graph = shipped.read_bytes() if packaged and shipped.exists() else cached_graph(stored, weights)
-    return openvino_runner(graph, weights, precision, serial)
+    return openvino_runner(graph, weights, precision, serial, stored.exact_stem)
 
 
 def _cuda(stored: StoredNetwork, precision: str, serial: bool) -> Runner:

@@ -30,6 +30,7 @@ class StoredNetwork:
     """build: makes the untrained network, and imports torch.
     inputs: a named example of each input.
     architecture: JSON-like; all that `build` depends on.
+    exact_stem: OpenVINO runs the first layers at fp32, whatever the precision.
     """
 
     folder: Path
@@ -37,6 +38,7 @@ class StoredNetwork:
     build: Callable[[], "nn.Module"]
     inputs: Mapping[str, np.ndarray]
     architecture: object
+    exact_stem: bool = False
 
     def in_torch(self) -> "nn.Module":
         import torch
