@@ -161,7 +161,10 @@ def test_a_cache_that_cannot_be_written_only_costs_time(stored, tmp_path, monkey
     assert "ENDOCORE_CACHE" in caplog.text
 
 
-def test_a_network_split_after_its_stem_computes_the_same(stored, monkeypatch):
+@pytest.mark.parametrize("strides", [[4, 8, 16], [16, 32]])
+@pytest.mark.slow
+def test_a_network_split_after_its_stem_computes_the_same(strides, tmp_path, monkeypatch):
+    stored = stored_in(untrained_detector(tmp_path, strides=strides, memory_strides=strides[:1]))
     monkeypatch.setattr(openvino_cpu, "has_bf16", lambda: True)
     precisions, real = [], openvino_cpu._compile
 

@@ -46,7 +46,7 @@ def compile_graph(
 
     `weights` fill the graph's inputs of the same names. The lanes share `threads`.
     `shape` fixes that of a graph's only input, which can make it several times as quick.
-    `exact_stem` runs the first layers at fp32, since nearly all of bf16's error arises there.
+    `exact_stem` runs the first layers at fp32, where most of the starter's bf16 error arises.
     """
     model = _core().read_model(graph)
     for parameter in model.get_parameters():
@@ -61,7 +61,7 @@ def compile_graph(
         stem, rest = _split(model, end)
         run_stem = _compile(stem, "fp32", lanes, threads)
         run_rest = _compile(rest, precision, lanes, threads)
-        return lambda images, *state: run_rest(images, *state, *run_stem(images))
+        return lambda *inputs: run_rest(*inputs, *run_stem(*inputs))
     return _compile(model, precision, lanes, threads)
 
 
@@ -88,7 +88,7 @@ def _split(model: openvino.Model, end: openvino.Output) -> tuple[openvino.Model,
     for reader in readers:
         reader.replace_source_output(restored.output(0))
     inputs = model.get_parameters()
-    stem = openvino.Model([given], inputs[:1]).clone()
+    stem = openvino.Model([given], inputs).clone()
     return stem, openvino.Model(model.get_results(), [*inputs, taken])
 
 
