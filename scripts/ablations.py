@@ -14,7 +14,7 @@ from pack_starter import AS_SHIPPED, pack
 
 import deep2
 from deep2.api.train import DEMO_CONFIG
-from deep2.models.card import STARTER, DetectorCard
+from deep2.models.card import STARTERS, DetectorCard
 from endocore.models.folder import read_card
 
 SOURCES = [
@@ -23,7 +23,7 @@ SOURCES = [
     "{path: data/polypgen-clips, weight: 0.4}",
     "data/polypgen-negatives",
 ]
-NETWORK = read_card(STARTER, DetectorCard).model.model_copy(update={"size": 256})
+NETWORK = read_card(STARTERS["starter"], DetectorCard).model.model_copy(update={"size": 256})
 # Validation comes only after the last step, so it selects nothing.
 SHORT = [
     *("init=imagenet", f"model={NETWORK.model_dump_json()}", f"data.train=[{', '.join(SOURCES)}]"),

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from shrunken_sets import SOURCES, source_set
+from shrunken_sets import POLYP_SIDES, SOURCES, source_set
 
 import deep2
 from deep2.data.leaks import seen_videos
@@ -30,6 +30,18 @@ def unseen_sets(data: Path, trained_on: list[str]) -> dict[str, deep2.Dataset]:
                 f"{name}-shrunken": deep2.load_dataset(data / f"{name}-shrunken"),
             }
     return sets
+
+
+def with_small_polyps(stills: deep2.Dataset) -> deep2.Dataset:
+    """The stills whose polyps are all as small as the shrunken ones, but as filmed."""
+    boxes = stills.boxes
+    sides = np.maximum(boxes["x2"] - boxes["x1"], boxes["y2"] - boxes["y1"])
+    largest = sides.groupby(boxes["video_id"]).max()
+    return stills.select(
+        name
+        for name, side in largest.items()
+        if side < POLYP_SIDES[1] * max(stills.open(name).size)
+    )
 
 
 def resampled_ap50(dataset: deep2.Dataset, predictions: deep2.Predictions) -> Resampled:
@@ -51,10 +63,15 @@ def compare(data: Path, models: Mapping[str, str | Path]) -> None:
     detectors = {name: deep2.load_detector(model) for name, model in models.items()}
     sets = unseen_sets(data, [key for one in detectors.values() for key in one.trained_on])
 
-    def figures(detector: deep2.Detector) -> dict[str, Resampled]:
-        return {n: resampled_ap50(s, deep2.predict(s, model=detector)) for n, s in sets.items()}
+    def figures(model: str, on: Mapping[str, deep2.Dataset]) -> dict[str, Resampled]:
+        detector = detectors[model]
+        return {n: resampled_ap50(s, deep2.predict(s, model=detector)) for n, s in on.items()}
 
-    print_differences({name: figures(detector) for name, detector in detectors.items()})
+    print_differences({model: figures(model, sets) for model in detectors})
+    if "neopolyp" in sets:
+        # Apart, since these stills already count towards the mean.
+        small = {"neopolyp-small": with_small_polyps(sets["neopolyp"])}
+        print_differences({model: figures(model, small) for model in detectors})
 
 
 if __name__ == "__main__":

@@ -225,6 +225,7 @@ def test_a_file_that_fails_is_named_with_its_line(file):
 def test_models_are_told_from_predictions():
     assert REFERENCE.fullmatch(r"C:\a b\m.py:run").group("file", "name") == (r"C:\a b\m.py", "run")
     assert all(map(names_model, ["starter", Path("starter"), "m.ONNX", "m.py:run", redness]))
+    assert names_model("starter-large")
     assert not any(map(names_model, ["boxes.csv", r"C:\m.py\boxes.csv", Path(__file__).parent]))
 
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from deep2.models.architectures import build_network
-from deep2.models.card import STARTER, DetectorCard
+from deep2.models.card import STARTERS, DetectorCard
 from deep2.models.narrowing import inverted_blocks, keep_channels, prune
 from deep2.models.spec import ModelSpec
 from deep2.training.config import TrainConfig
@@ -50,11 +50,15 @@ def test_pruning_loses_nothing_where_each_channel_has_a_twin():
 
 
 def test_a_run_that_began_with_the_unpruned_starter_can_start_from_todays():
-    spec, picture, maps = read_card(STARTER, DetectorCard).model, torch.randn(1, 3, 64, 64), []
+    spec, picture, maps = (
+        read_card(STARTERS["starter"], DetectorCard).model,
+        torch.randn(1, 3, 64, 64),
+        [],
+    )
     for widths in (spec.block_widths, ()):
         model = spec.model_copy(update={"block_widths": widths})
         config = TrainConfig(out="run", data={"train": ["set"]}, model=model, init="starter")
-        network, _ = ShippedNetwork().start(config, STARTER, resuming=False)
+        network, _ = ShippedNetwork().start(config, STARTERS["starter"], resuming=False)
         maps.append(network.eval().backbone(picture))
     torch.testing.assert_close(*maps, rtol=1e-3, atol=1e-3)
 

@@ -21,7 +21,7 @@ from deep2.api import predict as prediction
 from deep2.cli.main import app
 from deep2.detectors import network as inference
 from deep2.detectors import predicting
-from deep2.models.card import STARTER
+from deep2.models.card import STARTERS
 from endocore.crop import find_crop
 from endocore.io.tables import read_table
 from endocore.preprocess import Letterbox
@@ -194,7 +194,7 @@ def test_a_packed_starter_needs_no_torch_and_leaves_home_empty(plain, video, tmp
     (tmp_path / "home").mkdir()
     code = f"""
 import pathlib, sys, deep2.models.card
-deep2.models.card.STARTER = pathlib.Path("starter")
+deep2.models.card.STARTERS["starter"] = pathlib.Path("starter")
 deep2.predict_to_file({str(video.path)!r}, "boxes.csv", precision="fp32")
 loaded = {{name for name, module in sys.modules.items() if module}}
 sys.exit(", ".join(loaded & {{"torch", "openvino_telemetry", "ray"}}) or 0)
@@ -209,12 +209,34 @@ sys.exit(", ".join(loaded & {{"torch", "openvino_telemetry", "ray"}}) or 0)
     np.testing.assert_allclose(*best, rtol=0.01)
 
 
-def test_the_starters_graph_is_that_of_todays_code():
+def test_the_large_starter_is_found_by_name_and_a_folder_by_its_path(plain, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(plain, "starter-large")
+    quick, large = (deep2.load_detector(name).card for name in STARTERS)
+    assert large.model.size > quick.model.size
+    assert set(large.trained_on) == set(quick.trained_on)
+    assert deep2.load_detector("./starter-large").card == deep2.load_detector(plain).card
+
+
+def test_a_mistyped_starter_gets_a_hint():
+    with pytest.raises(deep2.InputError, match="did you mean `starter-large`"):
+        deep2.load_detector("starter_large")
+
+
+def test_a_report_names_its_model(plain, video, tmp_path):
+    own = deep2.load_detector(plain).card.weights_sha256[:12]
+    for model, title in ("starter-large", "starter-large"), (plain, own):
+        found = deep2.detect(video.path, model=model, out=tmp_path / title, threshold=0.99, end=0.2)
+        assert f"Model: {title}." in found.report.read_text("utf-8")
+
+
+@pytest.mark.parametrize("name", STARTERS)
+def test_a_starters_graph_is_that_of_todays_code(name):
     from endocore.models.folder import read_arrays
     from endocore.runtime.exporting import check_graph
     from endocore.runtime.loading import graph_name
 
-    stored = inference.stored_detector(STARTER, deep2.load_detector().card)
-    weights = read_arrays(STARTER, stored.card)
-    graph = (STARTER / graph_name(stored, weights)).read_bytes()
+    stored = inference.stored_detector(STARTERS[name], deep2.load_detector(name).card)
+    weights = read_arrays(STARTERS[name], stored.card)
+    graph = (STARTERS[name] / graph_name(stored, weights)).read_bytes()
     assert check_graph(stored, stored.in_torch(), graph, weights) < 1e-4

@@ -9,7 +9,7 @@ import torch
 from support.untrained import untrained_detector
 
 from deep2.detectors.network import stored_detector
-from deep2.models.card import STARTER, DetectorCard
+from deep2.models.card import STARTERS, DetectorCard
 from endocore.errors import InputError
 from endocore.models.folder import read_card, read_weights, save_model
 from endocore.runtime import cuda, exporting, loading, openvino_cpu, start
@@ -181,7 +181,7 @@ def test_a_network_split_after_its_stem_computes_the_same(strides, tmp_path, mon
 @pytest.mark.skipif(not openvino_cpu.has_bf16(), reason="this processor lacks bf16")
 @pytest.mark.slow
 def test_an_exact_stem_halves_the_starters_rounding_error():
-    starter = stored_in(STARTER)
+    starter = stored_in(STARTERS["starter"])
     ramp = np.linspace(0, 1, starter.card.model.size)
     walls = (
         np.random.default_rng(0).uniform(60, 255, (4, 1, 1, 3)) * np.outer(ramp, ramp)[..., None]

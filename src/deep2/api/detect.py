@@ -216,8 +216,9 @@ class _Job:
 
 
 def _page(run: Run, uncovered: bool) -> dict[str, Any]:
-    runner = run.detector.runner
-    subtitle = f"Alerts at {run.point}. Run with {runner.runtime} at {runner.precision}."
+    runner, title = run.detector.runner, run.detector.title
+    model = f"Model: {title}. " if title else ""
+    subtitle = f"{model}Alerts at {run.point}. Run with {runner.runtime} at {runner.precision}."
     return {"subtitle": subtitle, "synthetic": run.detector.synthetic, "uncovered": uncovered}
 
 

@@ -264,7 +264,8 @@ def compare_command(
     detectors: Annotated[
         list[str],
         typer.Argument(
-            help="Two or more: predictions, starter, a model folder, FILE.onnx or FILE.py:NAME."
+            help="Two or more: predictions, starter, starter-large, a model folder, FILE.onnx or "
+            "FILE.py:NAME."
         ),
     ],
     as_json: JsonOption = False,

@@ -49,8 +49,8 @@ VidStrideOption = Annotated[
 ModelOption = Annotated[
     str | None,
     typer.Option(
-        help="starter (the default), a model folder, a YOLO's FILE.onnx, or FILE.py:NAME, a "
-        "function of yours that is given each picture as RGB (not BGR)."
+        help="starter (the default), starter-large, a model folder, a YOLO's FILE.onnx, or "
+        "FILE.py:NAME, a function of yours that is given each picture as RGB (not BGR)."
     ),
 ]
 ThresholdOption = Annotated[

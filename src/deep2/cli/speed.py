@@ -19,7 +19,9 @@ app = typer.Typer()
 @app.command()
 def export(
     out: Annotated[Path, typer.Option(help="The .onnx file to write.")],
-    model: Annotated[str | None, typer.Option(help="starter (the default) or a folder.")] = None,
+    model: Annotated[
+        str | None, typer.Option(help="starter (the default), starter-large or a folder.")
+    ] = None,
 ) -> None:
     """Write the detector as ONNX, and check it against torch."""
     stdout.print(str(deep2.export(out, model=model)))

@@ -26,6 +26,8 @@ class Detector(ABC):
     """A new kind of detector sets `name` and `runner`, and defines `scorer`."""
 
     name: str
+    # What a report calls it, if that is known without a path.
+    title = ""
     runner: Runner
     # A hash of all that decides its boxes. Without one, none of its results is ever reused.
     key: str | None = None

@@ -9,6 +9,7 @@ import numpy as np
 from deep2.detectors.base import Detector
 from deep2.detectors.function import FunctionDetector
 from deep2.detectors.network import NetworkDetector, load_network
+from deep2.models.card import STARTERS
 from endocore.errors import InputError
 from endocore.models.folder import CARD_FILE
 from endocore.user_code import REFERENCE, Reference
@@ -24,12 +25,12 @@ def names_model(entry: object) -> bool:
         return callable(entry)
     path = Path(entry).expanduser()
     is_file = path.suffix.lower() in (".onnx", *_PICKLED) or REFERENCE.fullmatch(str(entry))
-    return bool(str(entry) == "starter" or is_file or (path / CARD_FILE).is_file())
+    return bool(str(entry) in STARTERS or is_file or (path / CARD_FILE).is_file())
 
 
 @overload
 def load_detector(
-    model: Literal["starter"] | None = None,
+    model: Literal["starter", "starter-large"] | None = None,
     *,
     runtime: str = "auto",
     precision: str = "fp32",
@@ -52,8 +53,8 @@ def load_detector(
 ) -> Detector:
     """A detector: call it on pictures, `stream` it over a video, or give it to any command.
 
-    model: `starter` (the default), a model folder, an ONNX file from Ultralytics or YOLOv5,
-        `FILE.py:NAME`, or any callable from an RGB picture to `(boxes, scores)`.
+    model: `starter` (the default), `starter-large`, a model folder, an ONNX file from Ultralytics
+        or YOLOv5, `FILE.py:NAME`, or any callable from an RGB picture to `(boxes, scores)`.
         An ONNX file may have a fixed or dynamic size, and a raw or end-to-end head. A raw head gets
         its maker's defaults: suppression within each class at IoU 0.7 (YOLOv5: 0.45), and at most
         300 boxes.

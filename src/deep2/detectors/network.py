@@ -11,7 +11,7 @@ import numpy as np
 from deep2.detections import Detections
 from deep2.detectors.base import Detector, ScoreFrame
 from deep2.models.boxes import anchors_by_level, decode
-from deep2.models.card import STARTER, DetectorCard, model_folder
+from deep2.models.card import STARTERS, DetectorCard, model_folder
 from deep2.models.spec import ModelSpec
 from endocore.crop import find_crop
 from endocore.io.files import key_of
@@ -74,8 +74,9 @@ class FrameScorer:
 class NetworkDetector(Detector):
     foreign = False
 
-    def __init__(self, card: DetectorCard, runner: Runner) -> None:
+    def __init__(self, card: DetectorCard, runner: Runner, title: str = "") -> None:
         self.card, self.runner, self.name = card, runner, card.weights_sha256
+        self.title = title or card.weights_sha256[:12]
         self.key = key_of(card.weights_sha256, card.model.model_dump())
         self.classes, self.remembers = card.model.classes, bool(card.model.memory_strides)
         self.point, self.trained_on = card.operating_point, card.trained_on
@@ -130,12 +131,12 @@ def load_network(
     model: str | Path | None, runtime: str = "auto", precision: str = "fp32", serial: bool = False
 ) -> NetworkDetector:
     folder = model_folder(model)
-    card = read_card(folder, DetectorCard)
+    card, packaged = read_card(folder, DetectorCard), folder in STARTERS.values()
     runner = start(
         stored_detector(folder, card),
         runtime,
         precision,
         serial=serial or bool(card.model.memory_strides),
-        packaged=folder == STARTER,
+        packaged=packaged,
     )
-    return NetworkDetector(card, runner)
+    return NetworkDetector(card, runner, folder.name if packaged else "")

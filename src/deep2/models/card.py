@@ -1,13 +1,14 @@
-"""The card of a detector's model folder, and the starter model in the package."""
+"""The card of a detector's model folder, and the starter models in the package."""
 
 from pathlib import Path
 from typing import Any
 
 from deep2.models.spec import ModelSpec
 from deep2.operating_point import OperatingPoint
+from endocore.errors import InputError, did_you_mean
 from endocore.models.folder import ModelCard
 
-STARTER = Path(__file__).parents[1] / "starter"
+STARTERS = {name: Path(__file__).parents[1] / name for name in ("starter", "starter-large")}
 
 
 class DetectorCard(ModelCard):
@@ -26,4 +27,12 @@ class DetectorCard(ModelCard):
 
 
 def model_folder(model: str | Path | None) -> Path:
-    return STARTER if model in (None, "starter") else Path(str(model)).expanduser()
+    model = "starter" if model is None else model
+    folder = STARTERS[str(model)] if model in STARTERS else Path(model).expanduser()
+    if (
+        not folder.exists()
+        and folder.name == str(model)
+        and (hint := did_you_mean(folder.name, STARTERS))
+    ):
+        raise InputError(f"{model}: no such model folder{hint}")
+    return folder

@@ -169,9 +169,9 @@ class TrainConfig(Settings):
     model: ModelSpec = ModelSpec()
     """The network."""
     init: str = "imagenet"
-    """The first weights: `imagenet`, `random`, `starter` or a model folder. A model supplies the
-    `model` keys that you leave out; only `size`, `classes`, `memory_strides` and `fuse_boxes` can
-    differ from it."""
+    """The first weights: `imagenet`, `random`, `starter`, `starter-large` or a model folder. A
+    model supplies the `model` keys that you leave out; only `size`, `classes`, `memory_strides` and
+    `fuse_boxes` can differ from it."""
     freeze: FreezeSettings = FreezeSettings()
     """Parts of the backbone that do not learn."""
     augment: AugmentSettings = AugmentSettings()

@@ -9,7 +9,7 @@ from torch import nn
 from deep2.data import Dataset
 from deep2.data.leaks import seen_patients_notes, seen_videos, training_keys
 from deep2.models.architectures import build_network
-from deep2.models.card import DetectorCard, model_folder
+from deep2.models.card import STARTERS, DetectorCard, model_folder
 from deep2.models.spec import OWN_NETWORK, ModelSpec
 from deep2.training.config import FROM_SCRATCH, FreezeSettings, TrainConfig
 from deep2.training.recipe import Loss, OwnNetwork, Recipe, ShippedNetwork
@@ -35,9 +35,9 @@ class Origin:
     def first_weights(self) -> str:
         """A key of the first weights.
 
-        The starter's is its name, so that a run outlasts an upgrade.
+        A starter's is its name, so that a run outlasts an upgrade.
         """
-        by_name = self.config.init in (*FROM_SCRATCH, "starter")
+        by_name = self.config.init in (*FROM_SCRATCH, *STARTERS)
         return self.config.init if by_name else self.parent.weights_sha256
 
     def check_unseen(self, videos: Dataset, remedy: str) -> None:
@@ -81,7 +81,7 @@ def origin_of(
         if network is None:
             fitting_weights(partial(build_network, parent.model), model_folder(config.init), parent)
     inherited, stored = parent.model, config.out / "config.yaml"
-    if resume and config.init == "starter" and stored.exists():
+    if resume and config.init in STARTERS and stored.exists():
         inherited = load_config(TrainConfig, stored).model  # the starter may be a newer one
     keys = inherited.model_dump() | config.model.model_dump(exclude_unset=True)
     if network is not None:
