@@ -1,6 +1,6 @@
 import re
 import shutil
-from threading import Barrier
+import threading
 from types import SimpleNamespace
 
 import numpy as np
@@ -36,7 +36,7 @@ def set_free(monkeypatch, count):
 
 
 def test_videos_are_cached_at_once_and_each_frame_is_its_own(videos, tmp_path, monkeypatch):
-    both, find_crop = Barrier(2, timeout=60), frame_cache.find_crop
+    both, find_crop = threading.Barrier(2, timeout=60), frame_cache.find_crop
     monkeypatch.setattr(frame_cache, "find_crop", lambda video: [both.wait(), find_crop(video)][1])
     monkeypatch.setattr(frame_cache, "cores_while_others_wait", lambda: 4)
     monkeypatch.setattr(frame_cache, "FRAMES_IN_A_PACK", 7)
@@ -72,10 +72,13 @@ def test_a_stopped_build_goes_on_where_it_was(videos, tmp_path, monkeypatch, enc
             raise KeyboardInterrupt
         write_pack(folder, frames, jpegs)
 
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+    before = set(threading.enumerate())
+    # A notebook keeps the last error, and with it all that the stopped call had in hand.
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt) as _kept:
         patch.setattr(frame_cache, "FRAMES_IN_A_PACK", 10)
         patch.setattr(frame_cache, "write_pack", die_in_the_third)
         cache.fill([(videos[0], ALL)])
+    assert set(threading.enumerate()) <= before
     encoded.clear()
     (cached,) = cache.fill([(videos[0], ALL)])
     assert sorted(encoded) == list(range(20, 60)) and (cached.packs.frames == ALL).all()

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from typing import TypeVar
@@ -38,10 +38,12 @@ def in_order(
     items: Iterable[ItemT],
     lanes: int,
     waiting: int = WAITING_ITEMS,
-) -> Iterator[ResultT]:
+) -> Generator[ResultT, None, None]:
     """`map(work, items)` on `lanes` threads, while the caller's thread draws the next items.
 
     With one lane, each call ends before the next starts, so `work` may keep state.
+    A caller that names the result and may fail between items closes it, since the error's
+    traceback would keep it, and its threads would work on.
     """
     pending: deque[Future[ResultT]] = deque()
     pool = ThreadPoolExecutor(lanes)

@@ -5,6 +5,7 @@ import os
 import shutil
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import closing
 from copy import copy
 from dataclasses import astuple, dataclass
 from functools import partial
@@ -191,10 +192,11 @@ class FrameCache:
                 partial(self._jpeg, self._letterbox(request, video)),
             )
             frames = takewhile(lambda _: not stopped.is_set(), video.frames_at(missing))
-            jpegs, done = in_order(encode, frames, lanes), 0
-            while pack := list(islice(jpegs, FRAMES_IN_A_PACK)):
-                write_pack(folder, missing[done : done + len(pack)], pack)
-                done += len(pack)
+            with closing(in_order(encode, frames, lanes)) as jpegs:
+                done = 0
+                while pack := list(islice(jpegs, FRAMES_IN_A_PACK)):
+                    write_pack(folder, missing[done : done + len(pack)], pack)
+                    done += len(pack)
 
     def _sampled_bytes(self, request: _Request, count: int) -> float:
         video = copy(request.video)
