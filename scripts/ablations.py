@@ -39,6 +39,7 @@ ARMS = {
     "stride-4": ["model.strides=[4, 8, 16, 32, 64]"],
     "unpruned": ["model.block_widths=[]"],
     "v4": ["model.block_widths=[]", "model.backbone=mobilenetv4_conv_small.e2400_r224_in1k"],
+    "unfrozen": ["freeze.up_to_stride=0", "freeze.depthwise=false"],
     "less-frozen": [
         *("freeze.up_to_stride=4", "train.batch_size=8", "train.steps=800"),
         *("train.lr=0.0015", "train.backbone_lr_factor=0.5"),
