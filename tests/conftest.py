@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -7,6 +8,8 @@ from support.once import made_once
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+# With torch and every test loaded, Python's frequent searches for garbage take 4% of the time.
+gc.set_threshold(50_000)
 
 # They start first, so that no process is left alone with one of them at the end.
 SLOWEST_FILES = ("test_manual.py", "test_training.py", "test_mayo_training.py", "test_tutorials.py")
@@ -31,6 +34,14 @@ def pytest_collection_modifyitems(items):
 def private_cache(tmp_path_factory):
     """Keep the tests' frame caches and exported networks out of the user's cache."""
     os.environ["ENDOCORE_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_waiting_for_the_disk():
+    """No test cuts the power, and a slow disk would hold up each of thousands of small files."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda _: None)
+        yield
 
 
 @pytest.fixture(scope="module", autouse=True)
